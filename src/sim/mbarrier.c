@@ -224,13 +224,14 @@ Outcome execute_mbarrier_wait(Warp *warp, const PtxInstruction *instruction)
     for (uint32_t rest = warp->active, lanes; rest; rest &= ~lanes) {
         lanes = lanes_alike(warp, 1, rest);
         Place place = locate(warp, 1, __builtin_ctz(lanes));
+        if (place.block != warp->block)
+            warp_fault(warp, SIM_FAULT_ILLEGAL, "warp %d waits on an mbarrier of another block", warp->index);
         Mbarrier *mbarrier = valid_mbarrier(warp, 31 - __builtin_clz(lanes), place.block, place.offset);
         EACH_LANE_OF(lane, lanes)
             passed |= (uint32_t)((operand_lanes(warp, 2)[lane] ^ mbarrier->phase) & 1) << lane;
         if (passed & lanes) {
             clock_join(warp->block->cluster, warp->clock, mbarrier->completed);
-            if (place.block == warp->block)
-                mbarrier->passages[warp->index] = (Passage){++warp->clock[warp->actor].waits, warp->pc};
+            mbarrier->passages[warp->index] = (Passage){++warp->clock[warp->actor].waits, warp->pc};
         }
     }
     if (instruction->opcode == DO_MBARRIER_TRY && !passed)

@@ -31,15 +31,6 @@ PtxName *ptx_find(const PtxParser *parser, int scope, PtxToken token)
     return NULL;
 }
 
-PtxName *ptx_lookup(const PtxParser *parser, int scope, PtxToken token)
-{
-    for (;; scope = parser->parents[scope]) {
-        PtxName *name = ptx_find(parser, scope, token);
-        if (name || scope == MODULE_SCOPE)
-            return name;
-    }
-}
-
 PtxName *ptx_define(PtxParser *parser, int scope, PtxToken token, NameKind kind, int64_t value)
 {
     if (ptx_find(parser, scope, token))
@@ -87,18 +78,29 @@ static int special_register(PtxParser *parser, PtxToken token)
     return NO_REGISTER;
 }
 
-/* %r12, where `%r<20>` was declared. */
-static PtxName *member_of_range(PtxParser *parser, PtxToken token)
+/* %r12, if that scope has declared `%r<20>`. */
+static PtxName *member_of_range(PtxParser *parser, int scope, PtxToken token)
 {
     PtxToken prefix = token;
     while (prefix.length > 1 && isdigit((unsigned char)prefix.text[prefix.length - 1]))
         prefix.length--;
-    PtxName *range = ptx_lookup(parser, parser->scope, prefix);
+    PtxName *range = ptx_find(parser, scope, prefix);
     if (!range || range->kind != NAME_RANGE || strtoll(token.text + prefix.length, NULL, 10) >= range->value)
         return NULL;
-    PtxName *name = ptx_define(parser, range->scope, token, NAME_REGISTER, NO_REGISTER);
+    PtxName *name = ptx_define(parser, scope, token, NAME_REGISTER, NO_REGISTER);
     name->is_predicate = range->is_predicate;
     return name;
+}
+
+PtxName *ptx_lookup(PtxParser *parser, int scope, PtxToken token)
+{
+    for (;; scope = parser->parents[scope]) {
+        PtxName *name = ptx_find(parser, scope, token);
+        if (!name)
+            name = member_of_range(parser, scope, token);
+        if (name || scope == MODULE_SCOPE)
+            return name;
+    }
 }
 
 /* The first use of a shared variable in a kernel places it, under a name that hides the declaration. */
@@ -144,8 +146,6 @@ static int named_register(PtxParser *parser, PtxInstruction *instruction, PtxOpe
 {
     PtxToken token = ptx_expect_kind(parser, PTX_WORD, "an operand");
     PtxName *name = ptx_lookup(parser, parser->scope, token);
-    if (!name)
-        name = member_of_range(parser, token);
     if (name && name->kind == NAME_REGISTER) {
         if (name->value == NO_REGISTER)
             name->value = parser->kernel->register_count++;

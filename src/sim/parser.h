@@ -79,7 +79,7 @@ _Noreturn void ptx_error(const PtxParser *parser, int line, const char *format, 
 void ptx_open_scope(PtxParser *parser);
 PtxName *ptx_define(PtxParser *parser, int scope, PtxToken token, NameKind kind, int64_t value);
 PtxName *ptx_find(const PtxParser *parser, int scope, PtxToken token); /* in that scope alone */
-PtxName *ptx_lookup(const PtxParser *parser, int scope, PtxToken token);
+PtxName *ptx_lookup(PtxParser *parser, int scope, PtxToken token);
 void ptx_parse_operand(PtxParser *parser, PtxInstruction *instruction, PtxOperand *operand);
 void ptx_parse_label(PtxParser *parser, PtxOperand *operand);
 

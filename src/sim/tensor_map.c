@@ -5,13 +5,21 @@
 
 #include "sim/isa.h"
 
-_Static_assert(sizeof(TensorMap) <= sizeof(CudaTensorMap), "a map must fit its opaque form");
-
-static const uint64_t magic = 0x70614D726F736E54;
+enum { CHECKSUM_AT = sizeof(CudaTensorMap) - sizeof(uint64_t) };
+_Static_assert(sizeof(TensorMap) <= CHECKSUM_AT, "a map must fit its opaque form");
 
 /* By CUtensorMapDataType. */
 static const PtxType data_types[] = {PTX_U8,  PTX_U16, PTX_U32,  PTX_S32, PTX_U64,  PTX_S64, PTX_F16,
                                      PTX_F32, PTX_F64, PTX_BF16, PTX_F32, PTX_TF32, PTX_TF32};
+
+/* Of every byte but the last eight, which hold it. A kernel can write to a map in global memory. */
+static uint64_t checksum(const uint8_t *encoded)
+{
+    uint64_t sum = 0xCBF29CE484222325;
+    for (size_t i = 0; i < CHECKSUM_AT; i++)
+        sum = (sum ^ encoded[i]) * 0x100000001B3;
+    return sum;
+}
 
 static bool are_choices_valid(const TensorMapArguments *arguments)
 {
@@ -34,7 +42,7 @@ bool tensor_map_encode(CudaTensorMap *encoded, const TensorMapArguments *argumen
     if ((uintptr_t)encoded % 64 || !are_choices_valid(arguments))
         return false;
     PtxType type = data_types[arguments->data_type];
-    TensorMap map = {.magic = magic, .base = arguments->base, .rank = arguments->rank, .type = type};
+    TensorMap map = {.base = arguments->base, .rank = arguments->rank, .type = type};
     map.element_bytes = ptx_types[type].bits / 8;
     map.swizzle_bytes = arguments->swizzle ? TENSOR_CHUNK << arguments->swizzle : 0;
     map.is_modelled = !arguments->interleave && !arguments->fill && type != PTX_TF32;
@@ -50,13 +58,14 @@ bool tensor_map_encode(CudaTensorMap *encoded, const TensorMapArguments *argumen
     if (!arguments->interleave &&
         (row_bytes % TENSOR_CHUNK || (map.swizzle_bytes && row_bytes > map.swizzle_bytes)))
         return false;
-    memset(encoded, 0, sizeof *encoded);
-    memcpy(encoded, &map, sizeof map);
+    uint8_t *bytes = memset(encoded, 0, sizeof *encoded);
+    memcpy(bytes, &map, sizeof map);
+    memcpy(bytes + CHECKSUM_AT, &(uint64_t){checksum(bytes)}, sizeof(uint64_t));
     return true;
 }
 
-bool tensor_map_decode(TensorMap *map, const void *encoded)
+bool tensor_map_decode(TensorMap *map, const uint8_t *encoded)
 {
     memcpy(map, encoded, sizeof *map);
-    return map->magic == magic;
+    return memcmp(encoded + CHECKSUM_AT, &(uint64_t){checksum(encoded)}, sizeof(uint64_t)) == 0;
 }

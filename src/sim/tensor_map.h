@@ -9,7 +9,6 @@ enum { TENSOR_MAX_RANK = 5, TENSOR_MAX_BOX = 256, TENSOR_CHUNK = 16 };
 
 /* Axes run from the innermost. */
 typedef struct TensorMap {
-    uint64_t magic;
     CudaAddress base;
     uint64_t extents[TENSOR_MAX_RANK], strides[TENSOR_MAX_RANK]; /* strides in bytes */
     uint16_t box[TENSOR_MAX_RANK];
@@ -29,7 +28,7 @@ typedef struct TensorMapArguments {
 /* False for arguments that the driver refuses. */
 bool tensor_map_encode(CudaTensorMap *encoded, const TensorMapArguments *arguments);
 /* False for bytes that no encoding made. */
-bool tensor_map_decode(TensorMap *map, const void *encoded);
+bool tensor_map_decode(TensorMap *map, const uint8_t *encoded);
 
 /* Where a byte of a buffer with rows of 32, 64 or 128 bytes lies; 0 for no swizzle. TMA and wgmma both XOR
  * the number of the 16-byte chunk with that of the 128-byte line, as the bits of the address give them. */

@@ -216,6 +216,27 @@ def test_a_block_must_outlive_the_uses_of_its_memory():
     assert launch(f"{body} barrier.cluster.arrive; barrier.cluster.wait;", grid=2, cluster=2).message is None
 
 
+def test_a_wait_cannot_name_another_block():
+    body = f"""{LEADER} setp.eq.and.u32 %p2, %block, 1, %p0; @%p2 mbarrier.init.shared.b64 [%smem], 1;
+        barrier.cluster.arrive; barrier.cluster.wait; mapa.shared::cluster.u32 %r2, %smem, 1;
+        mbarrier.try_wait.parity.shared::cluster.b64 %p1, [%r2], 0;"""
+    assert "waits on an mbarrier of another block" in launch(body, grid=2, cluster=2).message
+
+
+def test_a_tensor_map_that_was_written_to_is_refused():
+    copy = "".join(f"ld.u64 %rd1, [%map+{at}]; st.global.u64 [%x+{at}], %rd1;" for at in range(0, 128, 8))
+    store = f"""st.shared.v4.u32 [%r1], {{0, 0, 0, 0}}; fence.proxy.async; bar.sync 0;
+        @%p0 {TMA_STORE.replace("%map", "%x")} cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"""
+    start = f"{LEADER} mad.lo.u32 %r1, %thread, 16, %smem; {copy}"
+    assert launch(start + store, 32).message is None
+    assert "did not make this tensor map" in launch(f"{start} st.global.u64 [%x+96], 0; {store}", 32).message
+
+
+def test_a_range_of_registers_hides_an_outer_one():
+    body = "mov.u32 %r1, 7; { .reg .b32 %r<2>; mov.u32 %r1, 8; mov.u32 %r2, 9; } st.global.v2.u32 [%x], {%r1, %r2};"
+    assert list(launch(body, 1)["x"][:2]) == [7, 9]
+
+
 def test_statistics():
     body = """mad.wide.u32 %rd1, %thread, 16, %x; mad.lo.u32 %r1, %thread, 16, %smem;
         mad.lo.u32 %r2, %thread, 128, %smem;
