@@ -13,11 +13,12 @@ Array *array_new(Context *context, Element element, int rank, const int64_t *sha
     *array = (Array){.element = element, .rank = rank, .count = 1, .saved_as = element};
     if (element == ELEMENT_BF16 || element == ELEMENT_F8E4M3 || element == ELEMENT_F8E5M2)
         array->saved_as = ELEMENT_F32;
+    int64_t span = 1; /* without the empty axes, so that an empty array's strides are bounded too */
     for (int axis = 0; axis < rank; axis++) {
-        array->shape[axis] = shape[axis];
-        if (__builtin_mul_overflow(array->count, shape[axis], &array->count) ||
-            array->count >> MOST_ELEMENTS_LOG2)
+        if (__builtin_mul_overflow(span, max64(shape[axis], 1), &span) || span >> MOST_ELEMENTS_LOG2)
             error_at(context, NULL, "an array has more than 2^%d elements", MOST_ELEMENTS_LOG2);
+        array->shape[axis] = shape[axis];
+        array->count *= shape[axis];
     }
     char *memory = arena_alloc(&context->arena, array_bytes(array) + ARRAY_ALIGNMENT);
     array->data = memory + -(uintptr_t)memory % ARRAY_ALIGNMENT;

@@ -166,6 +166,7 @@ Settings settings_parse(Context *context, const char *text, const Location *loca
         Setting setting = setting_parse(&context->arena, parts.items[i]);
         if (!setting.name || !*setting.value)
             error_at(context, location, "expected NAME=VALUE, but found '%s'", parts.items[i]);
+        setting.value += strspn(setting.value, " \t");
         VEC_PUSH(&context->arena, &settings, setting);
     }
     return settings;

@@ -49,5 +49,5 @@ Settings settings_parse(Context *context, const char *text, const Location *loca
 int strings_add_new(Arena *arena, Strings *strings, const char *string);
 /* The parts between separators that are outside brackets and quotes, without the spaces around them. */
 Strings strings_split(Arena *arena, const char *text, char separator);
-/* A whole decimal number, with a sign or not. */
+/* A whole decimal number, with a minus sign or not. */
 bool integer_parse(const char *text, int64_t *value);

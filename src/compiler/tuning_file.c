@@ -46,9 +46,11 @@ const char *tuning_config_text(Context *context, const TuningConfig *config)
     return text_string(&text);
 }
 
+/* What follows `prefix` and any spaces after it; NULL if the line starts otherwise. */
 static const char *after_prefix(const char *line, const char *prefix)
 {
-    return strncmp(line, prefix, strlen(prefix)) == 0 ? line + strlen(prefix) : NULL;
+    size_t length = strlen(prefix);
+    return strncmp(line, prefix, length) == 0 ? line + length + strspn(line + length, " \t") : NULL;
 }
 
 static void check_heading(Context *context, const char *line, const Location *location)
@@ -76,9 +78,9 @@ static bool parse_line(Context *context, const char *line, TuningRecord *record)
     } else if ((rest = after_prefix(line, "kernel "))) {
         record->kernel = rest;
     } else if ((rest = after_prefix(line, "device "))) {
-        size_t length = strcspn(rest, " ");
+        size_t length = strcspn(rest, " \t");
         record->target = arena_string(&context->arena, rest, length);
-        record->device = rest + length + strspn(rest + length, " ");
+        record->device = rest + length + strspn(rest + length, " \t");
     } else if (*line) {
         error_at(context, record->location,
                  "expected 'kernel NAME', 'device TARGET NAME' or 'KEY => CONFIG'");
@@ -103,6 +105,8 @@ TuningRecords tuning_parse(Context *context, const char *path, Text text)
         else if (parse_line(context, parts.items[0], &record))
             VEC_PUSH(arena, &records, record);
         at += length + (at[length] != '\0');
+        if (!*at && source->length < text.length)
+            error_at(context, record.location, "the tuning file is damaged: a zero byte comes next");
     }
     return records;
 }

@@ -168,6 +168,7 @@ def test_promises_follow_the_values(tritonc):
         ("x=ones:fp32:4 out=@x n=4 --stats", 2, "need --device sim"),
         ("x=ones:fp32:4 out=@x n=4 -t sm_90a", 2, "needs --device cuda or --device sim"),
         ("x=ones:fp32:4 out=@x n=4 --device tpu", 2, "unknown device"),
+        ("x=zeros:fp32:0,2**40,2**40 out=@x n=0", 1, "more than 2^44 elements"),
         ("x=absent.npy out=@x n=4", 1, "cannot read absent.npy"),
         ("x=ones:i32:4 out=ones:fp32:4 n=4 -T x=*fp32", 1, "does not hold its argument, i32[4]"),
         ("x=ones:fp32:4 out=@x n=300 -T n=i8", 1, "does not hold its argument, 300"),

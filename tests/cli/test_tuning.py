@@ -144,6 +144,16 @@ def test_types_choose_records_and_definitions_win(tritonc):
     assert "has 3 forms" in tritonc.error(REPORTER, "--tuned", "k.tuning", "-g", 1)
 
 
+def test_spaces_in_a_tuning_file_change_nothing(tritonc):
+    spaced = TUNING.replace("=", " = ").replace(" = >", "=>").replace("kernel ", "kernel   ")
+    options = ["--tuned", "k.tuning", "-t", "sm_90a", "-g", 1]
+    headers = []
+    for text in (TUNING, spaced):
+        tritonc.source(text, "k.tuning")
+        headers.append(tritonc.compile(REPORTER, *options, output="h"))
+    assert headers[0] == headers[1] and "BEST=6" in headers[0]
+
+
 @pytest.mark.parametrize(
     "old, new, message",
     [
@@ -154,6 +164,7 @@ def test_types_choose_records_and_definitions_win(tritonc):
         ("BEST=2 ", "BEST ", "expected NAME=VALUE"),
         ("num_warps=1", "num_warps=3", "num_warps cannot be 3"),
         ("n=1024", "n=big", "needs a whole number for n"),
+        ("BEST=2 ", "BEST=2\0", "k.tuning:6:1: error: the tuning file is damaged"),
     ],
 )
 def test_damaged_tuning_files(tritonc, old, new, message):
