@@ -395,6 +395,23 @@ void lower_ops(Lowering *l, const Region *region)
         lower_op(l, op);
 }
 
+static void count_access(Op *op, void *count)
+{
+    *(int *)count += op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC;
+}
+
+/* LLVM copies a mask or a fill value for each access that takes it, and its common subexpression elimination
+ * and register coalescer then walk all the value's uses for each copy. Without them, ptxas drops the copies.
+ */
+static void hurry_if_long(Unit *unit, const Function *function)
+{
+    enum { MOST_ACCESSES = 500 };
+    int accesses = 0;
+    region_walk(function->body, count_access, &accesses);
+    if (accesses > MOST_ACCESSES)
+        unit_hurry(unit);
+}
+
 void lower_function(Entry *entry, const Form *form, const Function *function, int warps, int first_thread,
                     Space *space)
 {
@@ -403,6 +420,7 @@ void lower_function(Entry *entry, const Form *form, const Function *function, in
     Lowering l = {context, e, entry, form, function, .space = space, .thread_bits = log2_ceil(WARP * warps)};
     l.layouts = gpu_coalesce(context, function, l.thread_bits);
     check_size(&l, function->body, 0);
+    hurry_if_long(e->unit, function);
     l.aliases = alias_analyse(context, function);
     l.uses = function_use_counts(context, function);
     l.hazards = (Hazards){

@@ -77,6 +77,14 @@ def test_a_kernel_too_long_to_optimise_for_a_cpu_is_still_right(tritonc):
     np.testing.assert_array_equal(out["x"][:256], [i + x[i : i + 300].sum() for i in range(256)])
 
 
+def test_a_gpu_kernel_with_too_many_accesses_for_llvms_passes_is_still_right(tritonc):
+    loop = "for k in tl.static_range(600): v += tl.load(x + i + k, mask=i + k < n)"
+    x = np.arange(650, dtype=np.int32)
+    source = kernel("i = tl.arange(0, 128)", "v = i", loop, "tl.store(x + 650 + i, v)")
+    out = tritonc.run(source, {"x": np.resize(x, 778), "n": 650}, device="sim-sm_90a")
+    np.testing.assert_array_equal(out["x"][650:], [i + x[i : i + 600].sum() for i in range(128)])
+
+
 def test_a_kernel_too_long_for_a_cpu(tritonc):
     errors = tritonc.error(branches(2500), "-t", "cpu", output="o")
     assert errors.startswith("k.tri:2:5: error: ") and "limit of 50000" in errors
