@@ -509,6 +509,12 @@ Ref emit_intrinsic(Emitter *e, const char *name, Ref *arguments, int count)
     return emit_pure_call(e, LLVMGlobalGetValueType(callee), callee, arguments, count);
 }
 
+Ref emit_special(Emitter *e, const char *name, int axis)
+{
+    return emit_intrinsic(e, arena_format(arena_of(e), "llvm.nvvm.read.ptx.sreg.%s.%c", name, 'x' + axis),
+                          NULL, 0);
+}
+
 Ref emit_extract(Emitter *e, Ref vector, int index)
 {
     return number(e, (Instruction){LLVMExtractElement, .operands = {vector, emit_i32(e, index)}}, 2, NULL);

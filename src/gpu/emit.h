@@ -51,8 +51,7 @@ typedef struct Loop {
     bool may_skip;
 } Loop;
 
-/* A loop that is entered if `enter` holds. `values` go in as the initial ones and come back as the carried.
- */
+/* A loop that runs if `enter` holds. `values` go in as the initial ones and come back as the carried. */
 Loop emit_loop(Emitter *e, Ref enter, Ref *values, int count, ScopeKind kind);
 /* `values` go in as the next ones and come back as the final. */
 void emit_end_loop(Emitter *e, Loop *loop, Ref again, Ref *values);
@@ -86,6 +85,8 @@ Ref emit_select(Emitter *e, Ref condition, Ref x, Ref y);
 Ref emit_cast(Emitter *e, LLVMOpcode code, Ref x, LLVMTypeRef type);
 /* An LLVM intrinsic such as "llvm.fabs", overloaded on its first argument's type if at all. */
 Ref emit_intrinsic(Emitter *e, const char *name, Ref *arguments, int count);
+/* One axis of a special register such as "ctaid". */
+Ref emit_special(Emitter *e, const char *name, int axis);
 Ref emit_pure_call(Emitter *e, LLVMTypeRef signature, Ref callee, Ref *arguments, int count);
 Ref emit_extract(Emitter *e, Ref vector, int index);
 Ref emit_vector(Emitter *e, const Ref *elements, int count);

@@ -30,27 +30,21 @@ static const char *operation_name(Lowering *l, const Op *op, int registers, int 
 
 static bool needs_retry_loop(const Lowering *l, const Op *op)
 {
-    Scalar scalar = op->results[0]->type->scalar;
-    if (scalar_bits(scalar) != 16 || op->attr.atomic == ATOMIC_CAS)
-        return false;
-    return op->attr.atomic == ATOMIC_EXCHANGE || (scalar == SCALAR_BF16 && l->form->target->sm < 90);
+    return op->results[0]->type->scalar == SCALAR_BF16 && op->attr.atomic == ATOMIC_ADD &&
+           l->form->target->sm < 90;
 }
 
-/* A 16-bit exchange or bf16 addition, by compare-and-swap. */
+/* A bf16 addition, by compare-and-swap. */
 static Ref retry(Lowering *l, const Op *op, Ref address, Ref live, Ref value)
 {
     Emitter *e = l->e;
-    LLVMTypeRef type = emit_type(e, op->results[0]->type->scalar);
+    LLVMTypeRef type = emit_type(e, SCALAR_BF16);
     Ref seen = emit_constant(e->i16, 0);
     Loop loop = emit_loop(e, live, &seen, 1, IN_RARE_PATH);
-    Ref expected = seen, next = value;
-    if (op->attr.atomic == ATOMIC_ADD)
-        next = emit_cast(e, LLVMBitCast,
-                         emit_float(e, LLVMFAdd, emit_cast(e, LLVMBitCast, expected, type),
-                                    emit_cast(e, LLVMBitCast, value, type), true),
-                         e->i16);
+    Ref expected = seen, old = emit_cast(e, LLVMBitCast, expected, type);
+    Ref sum = emit_float(e, LLVMFAdd, old, emit_cast(e, LLVMBitCast, value, type), true);
     seen = ptx_value(e, e->i16, "atom.relaxed.%s.global.cas.b16 $0, %a, %v, %v;", scope_name(op), address,
-                     expected, next);
+                     expected, emit_cast(e, LLVMBitCast, sum, e->i16));
     emit_end_loop(e, &loop, emit_compare(e, LLVMIntNE, seen, expected), &seen);
     return seen;
 }

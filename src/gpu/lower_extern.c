@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* ---- Inline assembly. `pack` elements of a block go to one statement; those under 32 bits share registers
- * ---- */
+/* ---- Inline assembly ---- */
 
+/* `pack` elements of a block go to one statement; those under 32 bits share registers. */
 static int elements_per_register(Scalar scalar, int pack)
 {
     return scalar == SCALAR_BOOL ? 1 : min_int(pack, max_int(1, 4 / scalar_bytes(scalar)));
@@ -208,12 +208,10 @@ static void call_printf(Emitter *e, const Message *m)
 
 static void print_element(Lowering *l, const Op *op, const Layout *layout, uint32_t index)
 {
-    static const char *const ids[] = {"llvm.nvvm.read.ptx.sreg.ctaid.x", "llvm.nvvm.read.ptx.sreg.ctaid.y",
-                                      "llvm.nvvm.read.ptx.sreg.ctaid.z"};
     const Shape *shape = &op->operands[0]->type->shape;
     Message m = {.format.arena = &l->context->arena};
     for (int axis = 0; axis < 3; axis++)
-        add_argument(&m, axis ? ", %u" : "pid (%u", emit_intrinsic(l->e, ids[axis], NULL, 0));
+        add_argument(&m, axis ? ", %u" : "pid (%u", emit_special(l->e, "ctaid", axis));
     text_printf(&m.format, ") idx (");
     for (int axis = 0; axis < shape->rank; axis++)
         add_argument(&m, axis ? ", %u" : "%u", lower_position(l, layout, index, axis_mask(shape, axis)));

@@ -29,11 +29,6 @@ static Ref constant(Emitter *e, const Op *op)
 
 static Ref source(Lowering *l, const Op *op, const Layout *layout, uint32_t index)
 {
-    static const char *const grid[2][3] = {
-        {"llvm.nvvm.read.ptx.sreg.ctaid.x", "llvm.nvvm.read.ptx.sreg.ctaid.y",
-         "llvm.nvvm.read.ptx.sreg.ctaid.z"},
-        {"llvm.nvvm.read.ptx.sreg.nctaid.x", "llvm.nvvm.read.ptx.sreg.nctaid.y",
-         "llvm.nvvm.read.ptx.sreg.nctaid.z"}};
     Emitter *e = l->e;
     uint32_t all = index_mask(op->results[0]);
     switch (op->code) {
@@ -51,7 +46,7 @@ static Ref source(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
     default:
         if (l->form->bundled && !op->attr.axis)
             return l->entry->bundled[op->code == OP_NUM_PROGRAMS];
-        return emit_intrinsic(e, grid[op->code == OP_NUM_PROGRAMS][op->attr.axis], NULL, 0);
+        return emit_special(e, op->code == OP_NUM_PROGRAMS ? "nctaid" : "ctaid", op->attr.axis);
     }
 }
 

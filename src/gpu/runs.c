@@ -489,6 +489,9 @@ static Runs of_binary(const Runs *all, const Op *op, const Runs *x, const Runs *
 
 static Runs of_result(const Runs *all, const Op *op, const Value *result)
 {
+    if (op->code == OP_IF)
+        return joined(&all[op->regions[0]->yields.items[result->index]->id],
+                      &all[op->regions[1]->yields.items[result->index]->id]);
     if (op_kind(op->code) == KIND_SOURCE)
         return of_source(all, op);
     if (op_kind(op->code) == KIND_VIEW)
@@ -572,11 +575,7 @@ static void walk_region(Walk *walk, const Region *region)
             walk_region(walk, op->regions[r]);
         }
         for (int i = 0; i < op->result_count; i++)
-            walk->all[op->results[i]->id] = op->code == OP_IF && op->regions[0] && op->regions[1]
-
-                                                ? joined(&walk->all[op->regions[0]->yields.items[i]->id],
-                                                         &walk->all[op->regions[1]->yields.items[i]->id])
-                                                : of_result(walk->all, op, op->results[i]);
+            walk->all[op->results[i]->id] = of_result(walk->all, op, op->results[i]);
     }
 }
 

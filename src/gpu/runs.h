@@ -33,8 +33,7 @@ Bits runs_vector(const Runs *all, const Op *access, uint32_t allowed);
 /* The same as if the mask were no obstacle. */
 Bits runs_aligned_vector(const Runs *all, const Op *access, uint32_t allowed);
 /* For a load that has no aligned vector, but 16-bit elements or FLAG_SLACK: 16 consecutive bytes under one
- * mask, or no bits.
- */
+ * mask, or no bits. */
 Bits runs_stray_vector(const Runs *all, const Op *access, uint32_t allowed);
 /* All the index bits of a pointer block, those that move least through memory first. */
 Bits runs_memory_order(const Runs *all, const Value *pointer);

@@ -10,6 +10,9 @@ static StepId add_step(Form *form, Step step)
     for (int i = 0; i < variant->steps.count; i++)
         if (memcmp(&variant->steps.items[i], &step, sizeof step) == 0)
             return (StepId)i;
+    if (variant->steps.count == PLAN_MAX_STEPS)
+        error_at(form->context, NULL, "the launch of this kernel takes more than %d operations to work out",
+                 PLAN_MAX_STEPS);
     VEC_PUSH(&form->context->arena, &variant->steps, step);
     return (StepId)(variant->steps.count - 1);
 }

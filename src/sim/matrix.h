@@ -1,8 +1,10 @@
 /* What mma and wgmma share: one warp's 16 rows of a product, and how its lanes hold them.
  *
- * Lane l is in quad l / 4, at place l % 4. A register holds e = 32 / bits elements that follow each other in
- * k. A, register r:  row quad + 8 (r % 2),      k from (4 (r / 2) + place) e B, register r:  column quad, k
- * from (4 r + place) e D, element i:   row quad + 8 (i / 2 % 2),  column 8 (i / 4) + 2 place + i % 2 */
+ * Lane l is in quad l / 4, at place l % 4. A register holds e = 32 / bits consecutive elements along k.
+ *
+ *     A, register r:  row quad + 8 (r % 2),      k from (4 (r / 2) + place) e
+ *     B, register r:  column quad,               k from (4 r + place) e
+ *     D, element i:   row quad + 8 (i / 2 % 2),  column 8 (i / 4) + 2 place + i % 2 */
 #pragma once
 
 #include "sim/machine.h"
