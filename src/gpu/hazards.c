@@ -24,12 +24,11 @@ static bool same_threads(const Touch *a, const Touch *b)
            layout_equal(&a->layout, &b->layout) && !a->repeated && !b->repeated;
 }
 
-static bool varies_in(const Value *pointer, const Region *region)
+static bool is_in_loop(const Region *region)
 {
-    for (; region; region = region->parent)
-        if (op_is_loop(region->owner))
-            return region_contains(region, pointer->region);
-    return false;
+    while (region && !op_is_loop(region->owner))
+        region = region->parent;
+    return region != NULL;
 }
 
 static bool conflict_in_global(const Touch *early, const Touch *late, bool next_trip)
@@ -43,9 +42,10 @@ static bool conflict_in_global(const Touch *early, const Touch *late, bool next_
                scalar_bits(a->pointee) == scalar_bits(b->pointee) && !same_threads(early, late);
     if (!same_threads(early, late))
         return true;
-    bool same_elements =
-        early->pointer == late->pointer && !(next_trip && varies_in(late->pointer, late->pointer->region));
-    return !same_elements && !(early->writes && late->writes);
+    if (!early->writes) /* a thread may overwrite what it has read */
+        return early->pointer != late->pointer || (next_trip && is_in_loop(late->pointer->region));
+    /* Even one block of pointers may name an address twice. Only two plain stores have no order to keep. */
+    return shape_count(&a->shape) > 1 && (!late->writes || early->atomic || late->atomic);
 }
 
 static bool conflict(const Touch *early, const Touch *late, bool next_trip)

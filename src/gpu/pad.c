@@ -4,6 +4,7 @@
 #include "ir/rewrite.h"
 
 #include <math.h>
+#include <string.h>
 
 static Shape padded_shape(const Shape *shape)
 {
@@ -120,18 +121,27 @@ static void pad_combination(Rewriter *r, const Op *op)
     rewrite_results(r, op, build_combine(b, op->code, blocks, combiner, op->attr));
 }
 
-/* The lengths that are padded, each with the number of real elements after it, must stay as they are. */
+/* Walks outwards from `*axis` to the next length that is no power of two, and gives its odd factor; or 1.
+ * Adds the factors of two on the way to `*twos`. */
+static int next_odd_factor(const Shape *shape, int *axis, int *twos)
+{
+    int odd = 1;
+    for (; *axis >= 0 && odd == 1; --*axis) {
+        *twos += trailing_zeros(shape->dims[*axis]);
+        odd = shape->dims[*axis] >> trailing_zeros(shape->dims[*axis]);
+    }
+    return odd;
+}
+
+/* A length is padded as its odd factor is. So no element moves if both shapes have the same odd factors, with
+ * as many elements inside each. */
 static bool keeps_padding(const Shape *from, const Shape *to)
 {
-    int64_t after[2] = {1, 1};
-    for (int i = from->rank - 1, j = to->rank - 1; i >= 0 || j >= 0; i--, j--) {
-        while (i >= 0 && is_power_of_two(from->dims[i]))
-            after[0] *= from->dims[i--];
-        while (j >= 0 && is_power_of_two(to->dims[j]))
-            after[1] *= to->dims[j--];
-        if (after[0] != after[1] || (i < 0) != (j < 0) || (i >= 0 && from->dims[i] != to->dims[j]))
+    int axes[] = {from->rank - 1, to->rank - 1}, twos[2] = {0};
+    while (axes[0] >= 0 || axes[1] >= 0)
+        if (next_odd_factor(from, &axes[0], &twos[0]) != next_odd_factor(to, &axes[1], &twos[1]) ||
+            twos[0] != twos[1])
             return false;
-    }
     return true;
 }
 
@@ -194,6 +204,16 @@ static void pad_print(Rewriter *r, const Op *op)
     copy_padded(r, op, op->operand_count + 1, operands);
 }
 
+/* Assembly runs on the padding too, and no mask can keep it from memory. */
+static void check_assembly(Builder *b, const Op *op)
+{
+    const Type *type = op->results[0]->type;
+    if (padded_type(b, type) != type && strchr(((const InlineAsm *)op->attr.detail)->text, '['))
+        error_at(b->context, op->location,
+                 "assembly that accesses memory needs lengths that are powers of two, but this block is %s",
+                 type_name(b->context, type));
+}
+
 static bool pad(Rewriter *r, const Op *op)
 {
     Builder *b = &r->builder;
@@ -224,6 +244,9 @@ static bool pad(Rewriter *r, const Op *op)
         break;
     case OP_HISTOGRAM:
         operands[0] = build_select(b, real_elements(b, shape, ~0u), operands[0], build_i32(b, -1));
+        break;
+    case OP_ASM:
+        check_assembly(b, op);
         break;
     case OP_ASSERT:
         operands[0] = build_binary(b, OP_OR, operands[0], build_not(b, real_elements(b, shape, ~0u)));

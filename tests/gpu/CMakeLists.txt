@@ -1,3 +1,3 @@
-foreach(name rows bundles hopper targets)
+foreach(name rows blocks bundles hopper targets)
   tritonc_python_test(test_${name})
 endforeach()
