@@ -1,5 +1,6 @@
 #include "base/context.h"
 
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,7 +56,7 @@ void context_defer(Context *context, void (*release)(void *), void *object)
     context->cleanups = cleanup;
 }
 
-bool context_protect(Context *context, void (*body)(Context *, void *), void *argument)
+static bool call_with_handler(Context *context, void (*body)(Context *, void *), void *argument)
 {
     jmp_buf handler, *outer = context->handler;
     context->handler = &handler;
@@ -66,6 +67,17 @@ bool context_protect(Context *context, void (*body)(Context *, void *), void *ar
     body(context, argument);
     context->handler = outer;
     return true;
+}
+
+bool context_protect(Context *context, void (*body)(Context *, void *), void *argument)
+{
+    /* A program that uses the library may have set a locale, in which numbers read and print otherwise. */
+    locale_t plain = context->handler ? NULL : newlocale(LC_ALL_MASK, "C", NULL), own = uselocale(plain);
+    bool succeeded = call_with_handler(context, body, argument);
+    uselocale(own);
+    if (plain)
+        freelocale(plain);
+    return succeeded;
 }
 
 void context_fail(Context *context)

@@ -53,7 +53,7 @@ void context_init(Context *context);
 void context_free(Context *context);
 /* Releases something that is not in the arena when the context is freed. */
 void context_defer(Context *context, void (*release)(void *), void *object);
-/* Calls `body`; false if it ended in an error. Calls may nest. */
+/* Calls `body`, in the C locale; false if it ended in an error. Calls may nest. */
 bool context_protect(Context *context, void (*body)(Context *, void *), void *argument);
 
 /* The innermost location in the user's own files. */
