@@ -172,7 +172,7 @@ static Object *export_object(Front *f, Fork *fork, int side, Object *object)
 {
     if (!object || f->speculating)
         return object;
-    if (is_aggregate(object)) {
+    if (may_hold_tensors(object)) {
         Object *copy = object_copy(f, object);
         descend(f);
         for (int i = 0; i < copy->items.count; i++)

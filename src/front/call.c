@@ -43,7 +43,8 @@ static Arguments evaluate_arguments(Front *f, const Node *call)
 
 Object *parameter_default(Front *f, const Callable *function, const Node *parameter)
 {
-    return attempt_in_frame(f, function->home, parameter->first);
+    Object *fixed = map_get(&function->defaults, parameter->text, strlen(parameter->text));
+    return fixed ? fixed : attempt_in_frame(f, function->home, parameter->first);
 }
 
 /* The parameters that have names, and which of them take what. */
@@ -154,13 +155,27 @@ static void check_recursion(Front *f, const Callable *function, const Objects *a
              function->node->text);
 }
 
+/* A function sees its module as that ends, unless a statement of the module itself led to the call: then it
+ * sees what has been bound so far. */
+static void choose_moment(Frame *frame)
+{
+    Frame *statement = frame;
+    while (statement->caller)
+        statement = statement->caller;
+    frame->place.order = scope_end(frame->place.scope).order;
+    for (Place at = statement->place; at.scope && !at.scope->builtin; at = at.scope->outer)
+        if (at.scope == frame->place.scope)
+            frame->place.order = at.order;
+    if (!frame->enclosing && statement->place.scope == frame->place.scope)
+        frame->enclosing = statement;
+}
+
 static Frame *frame_for_call(Front *f, const Callable *function, Objects arguments)
 {
     Frame *home = function->home;
     Place place = home->place;
     while (place.scope->kind == SCOPE_CLASS)
         place = place.scope->outer;
-    place.order = scope_end(place.scope).order;
     Frame *frame = frame_new(f, place);
     frame->enclosing = home->function || home->enclosing ? home : NULL;
     frame->jit = function->jit;
@@ -169,6 +184,7 @@ static Frame *frame_for_call(Front *f, const Callable *function, Objects argumen
     frame->call_depth = f->frame->call_depth + 1;
     frame->function = function;
     frame->arguments = arguments;
+    choose_moment(frame);
     return frame;
 }
 

@@ -63,10 +63,24 @@ static bool makes_jit(Front *f, const Node *decorator, Object *function)
            result->function->node == function->function->node;
 }
 
+/* A default that may read a variable is computed at once, as in `lambda i=i: ...`. */
+static void fix_defaults(Front *f, Callable *function)
+{
+    const Nodes *parameters = &function->node->first->items;
+    for (int i = 0; (f->frame->names.count || f->frame->enclosing) && i < parameters->count; i++) {
+        const Node *parameter = parameters->items[i];
+        if (!parameter->first)
+            continue;
+        Object *value = attempt_in_frame(f, f->frame, parameter->first);
+        *map_slot(f->arena, &function->defaults, parameter->text, strlen(parameter->text)) = value;
+    }
+}
+
 Object *define_function(Front *f, const Node *node)
 {
     Object *object = function_object(f, (Callable){.node = node, .home = f->frame, .jit = f->frame->jit});
     Callable *function = object->function;
+    fix_defaults(f, function);
     for (int i = node->items.count - 1; i >= 0; i--) {
         const Node *decorator = node->items.items[i];
         if (flavour_of(decorator) != FLAVOUR_PLAIN)
@@ -121,25 +135,37 @@ bool class_derives_from(Front *f, const Object *class_object, const char *name)
     return derives;
 }
 
+/* Gives an instance a key for each annotated name of a class, after those of its bases. */
+static void declare_fields(Front *f, Object *instance, const Scope *scope)
+{
+    descend(f);
+    for (int i = scope->bases.count - 1; i >= 0; i--)
+        if (scope->bases.items[i]->kind == OBJECT_CLASS)
+            declare_fields(f, instance, scope->bases.items[i]->scope);
+    ascend(f);
+    for (int i = 0; i < scope->body->items.count; i++) {
+        const Node *field = scope->body->items.items[i];
+        if (field->kind == NODE_ANNOTATED && field->first->kind == NODE_NAME)
+            object_set_item(f, instance, object_string(f, field->first->text), object_none(f));
+    }
+}
+
 /* A class with no __init__, such as a named tuple or a dataclass, takes its annotated names in order. */
 static void fill_fields(Front *f, Object *instance, Arguments arguments)
 {
     const Scope *scope = instance->class_object->scope;
     int taken = 0;
-    for (int i = 0; i < scope->body->items.count; i++) {
-        const Node *field = scope->body->items.items[i];
-        if (field->kind != NODE_ANNOTATED || field->first->kind != NODE_NAME)
-            continue;
-        const char *name = field->first->text;
+    declare_fields(f, instance, scope);
+    for (int i = 0; i < instance->keys.count; i++) {
+        const char *name = instance->keys.items[i]->string;
         Object *value = NULL;
         for (int j = 0; j < arguments.count; j++)
-            if (arguments.items[j].name ? !strcmp(arguments.items[j].name, name) : j == instance->items.count)
+            if (arguments.items[j].name ? !strcmp(arguments.items[j].name, name) : j == i)
                 value = arguments.items[j].object;
         taken += value != NULL;
-        if (!value && !field->second)
+        instance->items.items[i] = value ? value : class_member(f, instance->class_object, name);
+        if (!instance->items.items[i])
             fail(f, "this call of '%s' lacks the argument '%s'", scope->name, name);
-        object_set_item(f, instance, object_string(f, name),
-                        value ? value : class_member(f, instance->class_object, name));
     }
     if (taken != arguments.count)
         fail(f, "these arguments do not match the fields of '%s'", scope->name);

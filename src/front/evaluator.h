@@ -144,6 +144,7 @@ struct Callable {
     Frame *home;      /* where it was defined */
     bool jit;
     Flavour flavour;
+    Map defaults;                /* by a parameter's name; empty if they can wait until a call needs them */
     VEC(Decoration) decorations; /* those outside triton.jit, innermost first */
 };
 
@@ -257,7 +258,8 @@ Object *call_with(Front *f, Object *callee, int count, Object *const *objects);
 Object *call_bound(Front *f, const Callable *function, Objects arguments);
 Object *parameter_default(Front *f, const Callable *function, const Node *parameter);
 
-/* definition of functions and classes (define.c) */
+/* ---- Functions and classes (define.c) ---- */
+
 Object *define_function(Front *f, const Node *node);
 Object *define_class(Front *f, const Node *node);
 Object *decorate(Front *f, const Object *function, Decoration decoration);
@@ -277,7 +279,6 @@ typedef struct Tail {
 } Tail;
 
 void execute_block(Front *f, const Node *block, Ending ending);
-void execute_tail(Front *f, Tail *tail);
 /* `tail` is what follows the statement, and may be NULL. */
 void execute_statement(Front *f, const Node *node, Tail *tail);
 void assign(Front *f, const Node *target, Object *object);

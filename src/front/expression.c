@@ -302,6 +302,10 @@ static Object *evaluate_walrus(Front *f, const Node *node)
 {
     Object *object = evaluate_held(f, node->second);
     object = f->frame->jit ? to_run_time(f, object) : object;
+    point_at(f, node);
+    for (const Frame *frame = f->frame; !frame->function && frame->enclosing; frame = frame->enclosing)
+        if (frame_slot(frame->enclosing, node->first->text) >= 0)
+            fail(f, "a comprehension cannot assign to '%s', which is set outside it", node->first->text);
     assign(f, node->first, object);
     return object;
 }

@@ -1,6 +1,7 @@
 /* Finds the file behind an import. Nothing is read until a name is looked up in it. */
 #include "front/evaluator.h"
 
+#include "base/file.h"
 #include "prelude/prelude.h"
 #include "syntax/syntax.h"
 
@@ -9,24 +10,18 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* ---- Paths, kept as relative as they were given so that messages and outputs do not depend on the folder
- * ---- */
-
-static const char *last_part(const char *path)
-{
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
+/* ---- Paths stay as relative as they were given, so that no output depends on the folder ---- */
 
 static const char *path_join(Front *f, const char *folder, const char *name)
 {
     if (strcmp(folder, ".") == 0)
         return name;
-    return arena_format(f->arena, "%s%s%s", folder, *last_part(folder) ? "/" : "", name);
+    return arena_format(f->arena, "%s%s%s", folder, *path_name(folder) ? "/" : "", name);
 }
 
 static const char *path_parent(Front *f, const char *path)
 {
-    const char *last = last_part(path);
+    const char *last = path_name(path);
     if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0)
         return path_join(f, path, "..");
     return last == path ? "." : last == path + 1 ? "/" : arena_string(f->arena, path, last - path - 1);
@@ -50,16 +45,16 @@ static char *path_real(Front *f, const char *path)
 /* `path` is a source file, or the folder of a package that has none. */
 static Scope *module_of_path(Front *f, const char *path, bool is_file)
 {
-    char *identity = path_real(f, path), *extension = strrchr(last_part(identity), '.');
+    char *identity = path_real(f, path), *extension = strrchr(path_name(identity), '.');
     void **slot = map_slot(f->arena, &f->modules, identity, strlen(identity));
     if (*slot)
         return *slot;
     if (is_file && extension)
         *extension = '\0';
-    bool initialiser = is_file && strcmp(last_part(identity), "__init__") == 0;
+    bool initialiser = is_file && strcmp(path_name(identity), "__init__") == 0;
     Scope *scope = *slot = NEW(f->arena, Scope);
     scope->identity = initialiser ? path_parent(f, identity) : identity;
-    scope->name = last_part(scope->identity);
+    scope->name = path_name(scope->identity);
     scope->path = is_file ? path : NULL;
     scope->folder = is_file ? path_parent(f, path) : path;
     scope->package = initialiser || !is_file;
@@ -127,7 +122,7 @@ static Scope *enclosing_package(Front *f, const char *name)
 {
     const char *folder = f->main->folder;
     for (const char *real = path_real(f, folder); strlen(real) > 1; real = path_parent(f, real)) {
-        if (strcmp(last_part(real), name) == 0)
+        if (strcmp(path_name(real), name) == 0)
             return package_in(f, folder, false);
         folder = path_parent(f, folder);
     }
@@ -155,7 +150,7 @@ Scope *prelude_module(Front *f, const char *name)
     if (!*slot && prelude_source(path)) {
         Scope *scope = *slot = NEW(f->arena, Scope);
         *scope = (Scope){
-            .name = last_part(name), .path = path, .builtin = true, .partial = last_part(name) != name};
+            .name = path_name(name), .path = path, .builtin = true, .partial = path_name(name) != name};
     }
     return *slot;
 }

@@ -113,6 +113,7 @@ typedef struct Loop {
     Region *body;
     Values initial;
     Objects entries; /* each variable at the top of the body */
+    Value *again;    /* whether an OP_LOOP goes round once more */
     bool wrong;
 } Loop;
 
@@ -269,26 +270,6 @@ static void enter_body(Front *f, Loop *loop)
     }
 }
 
-/* Evaluates the body until the guess holds, and stays inside its region. */
-static void settle_body(Front *f, Loop *loop, const Variables *before)
-{
-    for (;;) {
-        point_at(f, loop->node);
-        f->frame->state.variables = variables_copy(f, before);
-        state_revive(f, &f->frame->state);
-        enter_body(f, loop);
-        run_round(f, loop->node->second);
-        point_at(f, loop->node);
-        loop->wrong = false;
-        for (int i = 0; i < loop->carries.count; i++)
-            review_variable(f, loop, &loop->carries.items[i], loop->entries.items[i]);
-        if (!loop->wrong)
-            return;
-        loop->pruned = true;
-        region_close(&f->builder);
-    }
-}
-
 /* Whether a `while` goes round again. Its test may load, so it is not evaluated after a break. */
 static Value *retest(Front *f, const Node *test, Object *stopped)
 {
@@ -307,13 +288,37 @@ static Value *retest(Front *f, const Node *test, Object *stopped)
     return to_tensor(f, merged);
 }
 
+/* Evaluates the body until the guess holds, and stays inside its region. */
+static void settle_body(Front *f, Loop *loop, const Variables *before)
+{
+    for (;;) {
+        point_at(f, loop->node);
+        f->frame->state.variables = variables_copy(f, before);
+        state_revive(f, &f->frame->state);
+        enter_body(f, loop);
+        run_round(f, loop->node->second);
+        if (!loop->trips) /* its test may assign too */
+            loop->again = retest(f, loop->node->first, has_stopped(f));
+        point_at(f, loop->node);
+        loop->wrong = false;
+        for (int i = 0; i < loop->carries.count; i++)
+            review_variable(f, loop, &loop->carries.items[i], loop->entries.items[i]);
+        if (!loop->wrong)
+            return;
+        loop->pruned = true;
+        region_close(&f->builder);
+    }
+}
+
 /* Makes the loop hand out what its last round computed: a flag, or the value returned. */
 static Object *pass_out(Front *f, Loop *loop, Object *object, Objects *outputs)
 {
-    if (object && is_aggregate(object)) {
+    if (object && may_hold_tensors(object)) {
         object = object_copy(f, object);
+        descend(f);
         for (int i = 0; i < object->items.count; i++)
             object->items.items[i] = pass_out(f, loop, object->items.items[i], outputs);
+        ascend(f);
     } else if (object && is_tensor(object)) {
         as_yield(f, loop, object);
         region_close(&f->builder);
@@ -331,14 +336,11 @@ static void close_body(Front *f, Loop *loop)
     State *state = &f->frame->state;
     Object *stopped = has_stopped(f);
     bool counted = loop->trips && stopped == object_bool(f, false);
-    Value *again = NULL;
-    if (!loop->trips) {
-        again = retest(f, loop->node->first, stopped);
-    } else if (!counted) {
+    if (loop->trips && !counted) {
         Value *next = build_with_constant(b, OP_ADD, loop->body->arguments.items[0], 1);
         region_add_yield(b, loop->body, next);
-        again = build_binary(b, OP_AND, build_binary(b, OP_LT, next, loop->trips),
-                             to_tensor(f, flag_not(f, stopped)));
+        loop->again = build_binary(b, OP_AND, build_binary(b, OP_LT, next, loop->trips),
+                                   to_tensor(f, flag_not(f, stopped)));
     }
     point_at(f, loop->node);
     for (int i = 0; i < loop->carries.count; i++) {
@@ -355,7 +357,7 @@ static void close_body(Front *f, Loop *loop)
     state->broke = loop->node->third ? pass_out(f, loop, state->broke, &outputs) : object_bool(f, false);
     state->returned = pass_out(f, loop, state->returned, &outputs);
     state->result = pass_out(f, loop, state->result, &outputs);
-    region_add_yield(b, loop->body, again);
+    region_add_yield(b, loop->body, loop->again);
     region_close(b);
     build_loop(b, loop->initial.items, loop->body);
     for (int i = 0; i < outputs.count; i++)

@@ -437,6 +437,8 @@ LoweredKernel front_lower(Front *f, const Kernel *kernel, const Request *request
     Objects objects = start_function(f, &binder);
     f->builder.location = NULL;
     call_bound(f, binder.definition->function, objects);
+    /* Even in a release build: a closure can take a value out of its branch. */
+    ir_verify(f->context, f->builder.function, "front");
     LoweredKernel lowered = {.function = ir_pass_done(f->context, "front", f->builder.function)};
     for (int i = 0; i < objects.count; i++) {
         if (!binder.slots[i].value)

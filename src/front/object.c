@@ -3,10 +3,17 @@
 
 #include <string.h>
 
+static bool has_items(ObjectKind kind)
+{
+    return kind >= OBJECT_TUPLE && kind <= OBJECT_METHOD;
+}
+
 Object *object_new(Front *f, ObjectKind kind)
 {
     Object *object = NEW(f->arena, Object);
     object->kind = kind;
+    if (has_items(kind) && f->building)
+        object->region = f->builder.region;
     return object;
 }
 
@@ -85,7 +92,9 @@ static Objects objects_copy(Front *f, int count, Object *const *items)
 
 Object *object_with_items(Front *f, ObjectKind kind, int count, Object *const *items)
 {
-    return made(f, (Object){kind, .items = objects_copy(f, count, items)});
+    Object *object = object_new(f, kind);
+    object->items = objects_copy(f, count, items);
+    return object;
 }
 
 Object *object_copy(Front *f, const Object *object)
@@ -111,6 +120,13 @@ void object_append(Front *f, Object *container, Object *item)
         fail(f, "this sequence is longer than the limit of %d items", MAX_SEQUENCE_LENGTH);
     if (container->kind != OBJECT_SET || objects_find(f, &container->items, item) < 0)
         VEC_PUSH(f->arena, &container->items, item);
+}
+
+void require_changeable(Front *f, const Object *container)
+{
+    if (f->building && container->region && container->region != f->builder.region)
+        fail(f, "%s that was made outside this run-time branch or loop cannot be changed in place inside it",
+             object_describe(f, container));
 }
 
 /* ---- Questions ---- */
@@ -140,7 +156,12 @@ bool is_sequence(const Object *object)
     return object->kind == OBJECT_TUPLE || object->kind == OBJECT_LIST;
 }
 
-bool is_string(const Object *object, const char *text)
+bool may_hold_tensors(const Object *object)
+{
+    return is_aggregate(object) || (has_items(object->kind) && object->region);
+}
+
+static bool is_string(const Object *object, const char *text)
 {
     return object->kind == OBJECT_STRING && strcmp(object->string, text) == 0;
 }
@@ -184,7 +205,7 @@ bool object_equal(Front *f, const Object *a, const Object *b)
     /* A kernel's lists are tuples. */
     if (a == b || (a->kind != b->kind && !(is_sequence(a) && is_sequence(b))))
         return a == b;
-    if (a->kind >= OBJECT_TUPLE && a->kind <= OBJECT_METHOD)
+    if (has_items(a->kind))
         return items_equal(f, a, b);
     switch (a->kind) {
     case OBJECT_STRING:

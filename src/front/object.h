@@ -78,6 +78,7 @@ struct Object {
         struct {
             Objects items, keys;
             Object *class_object;
+            const Region *region; /* where a kernel made it; NULL if none did */
         };
         Callable *function;
         const Builtin *builtin;
@@ -105,13 +106,16 @@ Object *object_with_items(Front *f, ObjectKind kind, int count, Object *const *i
 Object *object_copy(Front *f, const Object *object);
 Object *object_from_shape(Front *f, const Shape *shape);
 void object_append(Front *f, Object *container, Object *item);
+/* Fails where a change in place would have to depend on a run-time branch or loop, which it cannot. */
+void require_changeable(Front *f, const Object *container);
 
 bool is_integer(const Object *object); /* a bool too */
 bool is_number(const Object *object);
 bool is_tensor(const Object *object);
 bool is_aggregate(const Object *object);
 bool is_sequence(const Object *object); /* a tuple or a list */
-bool is_string(const Object *object, const char *text);
+/* An aggregate, or anything else with items that a kernel made. */
+bool may_hold_tensors(const Object *object);
 Wide number_wide(const Object *integer);
 double number_real(const Object *number);
 

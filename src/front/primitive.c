@@ -39,6 +39,13 @@ static Object *primitive_tensor(Front *f, const Call *call)
     return object_tensor(f, argument_tensor(f, call->at[0]));
 }
 
+/* Whether the caller is applied to single elements, and so can neither branch nor look at a whole block. */
+static Object *on_single_elements(Front *f, const Call *call)
+{
+    (void)call;
+    return object_bool(f, f->speculating);
+}
+
 static Object *host_math(Front *f, const Call *call)
 {
     static const struct {
@@ -75,7 +82,10 @@ static Object *replace_contents(Front *f, const Call *call)
     Object *container = call->at[0].object, *contents = call->at[1].object;
     if (container->kind != contents->kind || container->kind < OBJECT_LIST || container->kind > OBJECT_DICT)
         fail(f, "%s cannot be changed", object_describe(f, container));
-    *container = *object_copy(f, contents);
+    require_changeable(f, container);
+    contents = object_copy(f, contents);
+    container->items = contents->items;
+    container->keys = contents->keys;
     return object_none(f);
 }
 
@@ -113,6 +123,7 @@ const Builtin primitive_builtins[] = {
     {"fast_cos", "x", primitive_operation, OP_FAST_COS, 0},
     {"fast_tanh", "x", primitive_operation, OP_FAST_TANH, 0},
     {"tensor", "x", primitive_tensor, 0, 0},
+    {"on_single_elements", "", on_single_elements, 0, 0},
     {"math", "name x", host_math, 0, BUILTIN_STATIC},
     {"lower", "text", change_case, 0, BUILTIN_STATIC},
     {"upper", "text", change_case, 1, BUILTIN_STATIC},

@@ -27,31 +27,32 @@ typedef struct NameSearch {
     Front *front;
     void (*found)(const char *, void *);
     void *state;
-    bool changes; /* also names whose container is changed in place */
+    bool rebound, changed; /* which to find: names that get a new value; those whose container may change */
 } NameSearch;
 
 static void found_root(const NameSearch *search, const Node *node)
 {
     while (node->kind == NODE_ATTRIBUTE || node->kind == NODE_SUBSCRIPT)
         node = node->first;
-    if (search->changes && node->kind == NODE_NAME)
+    if (search->changed && node->kind == NODE_NAME)
         search->found(node->text, search->state);
 }
 
 static bool visit_target(const Node *node, void *state)
 {
     const NameSearch *search = state;
-    if (node->kind == NODE_NAME)
-        search->found(node->text, search->state);
-    else
+    if (node->kind != NODE_NAME)
         found_root(search, node);
+    else if (search->rebound)
+        search->found(node->text, search->state);
     return node->kind == NODE_TUPLE || node->kind == NODE_LIST || node->kind == NODE_STAR;
 }
 
 static bool changes_container(const Node *callee)
 {
-    static const char *const methods[] = {"append", "extend", "insert",     "pop",   "remove", "add",
-                                          "update", "sort",   "setdefault", "clear", "reverse"};
+    static const char *const methods[] = {"append",  "extend",  "insert", "pop",        "remove",
+                                          "add",     "update",  "sort",   "setdefault", "clear",
+                                          "reverse", "discard", "popitem"};
     for (int i = 0; callee->kind == NODE_ATTRIBUTE && i < COUNT_OF(methods); i++)
         if (strcmp(callee->text, methods[i]) == 0)
             return true;
@@ -65,14 +66,15 @@ static bool visit_binder(const Node *node, void *state)
     spend(search->front, node->kind >= NODE_BLOCK);
     for (int i = 0; node->kind == NODE_ASSIGN && i < node->items.count; i++)
         node_walk(context, node->items.items[i], visit_target, state);
-    for (int i = 0; node->kind == NODE_IMPORT && i < node->items.count; i++)
+    for (int i = 0; search->rebound && node->kind == NODE_IMPORT && i < node->items.count; i++)
         search->found(import_bound_name(search->front, node, node->items.items[i]), search->state);
     if ((node->kind == NODE_ANNOTATED && node->second) || node->kind == NODE_AUGMENTED ||
         node->kind == NODE_WALRUS || node->kind == NODE_ITERATION || node->kind == NODE_DELETE)
         node_walk(context, node->first, visit_target, state);
-    if (node->kind == NODE_CALL && changes_container(node->first))
+    if ((node->kind == NODE_CALL && changes_container(node->first)) ||
+        (node->kind == NODE_AUGMENTED && !search->rebound))
         found_root(search, node->first);
-    if (node->kind == NODE_DEF || node->kind == NODE_CLASS)
+    if (search->rebound && (node->kind == NODE_DEF || node->kind == NODE_CLASS))
         search->found(node->text, search->state);
     return node->kind != NODE_DEF && node->kind != NODE_CLASS && node->kind != NODE_LAMBDA &&
            node->kind != NODE_COMPREHENSION;
@@ -80,7 +82,7 @@ static bool visit_binder(const Node *node, void *state)
 
 void find_bound_names(Front *f, const Node *node, void (*found)(const char *, void *), void *state)
 {
-    node_walk(f->context, node, visit_binder, &(NameSearch){f, found, state, true});
+    node_walk(f->context, node, visit_binder, &(NameSearch){f, found, state, true, true});
 }
 
 /* ---- The index ---- */
@@ -138,6 +140,8 @@ static void index_decision(Indexer *indexer, const Node *node)
     Decision *decision = NEW(indexer->front->arena, Decision);
     *decision = (Decision){node, indexer->place, NULL};
     if (node->kind == NODE_IF) {
+        indexer->statement = node->first;
+        find_bound_names(indexer->front, node->first, add_binding, indexer);
         index_branch(indexer, decision, 0, node->second);
         index_branch(indexer, decision, 1, node->third);
         return;
@@ -164,7 +168,7 @@ static void index_block(Indexer *indexer, const Node *block)
                 indexer->alias = node->items.items[j];
                 add_binding(import_bound_name(indexer->front, node, indexer->alias), indexer);
             }
-        } else if (node->kind != NODE_DELETE) {
+        } else {
             find_bound_names(indexer->front, node, add_binding, indexer);
         }
         if (node->kind == NODE_DEF)
@@ -233,6 +237,37 @@ static void match_name(const char *name, void *state)
     rebinding->found |= strcmp(name, rebinding->name) == 0;
 }
 
+static bool is_changeable(const Object *object)
+{
+    return object->kind == OBJECT_INSTANCE || (object->kind >= OBJECT_LIST && object->kind <= OBJECT_DICT);
+}
+
+static Object *deep_copy(Front *f, Object *object)
+{
+    if (!is_changeable(object) && object->kind != OBJECT_TUPLE)
+        return object;
+    Object *copy = object_copy(f, object);
+    descend(f);
+    for (int i = 0; i < copy->items.count; i++)
+        copy->items.items[i] = deep_copy(f, copy->items.items[i]);
+    ascend(f);
+    return copy;
+}
+
+static void take_copy(const char *name, void *state)
+{
+    Front *f = state;
+    Object *earlier = frame_slot(f->frame, name) < 0 ? scope_lookup(f, f->frame->place, name) : NULL;
+    if (earlier && is_changeable(earlier))
+        frame_assign(f, name, deep_copy(f, earlier));
+}
+
+/* Statements run in any order, and once for each name that they bind, so each changes copies of its own. */
+static void copy_what_changes(Front *f, const Node *statement)
+{
+    node_walk(f->context, statement, visit_binder, &(NameSearch){f, take_copy, f, false, true});
+}
+
 static Object *compute_binding(Front *f, void *state)
 {
     const Binding *binding = state;
@@ -243,15 +278,15 @@ static Object *compute_binding(Front *f, void *state)
     if (statement->kind == NODE_PARAMETER)
         fail(f, "'%s' is a parameter of a host function", binding->name);
     Rebinding rebinding = {binding->name, false};
-    node_walk(f->context, statement, visit_binder, &(NameSearch){f, match_name, &rebinding, false});
+    node_walk(f->context, statement, visit_binder, &(NameSearch){f, match_name, &rebinding, true, false});
     if (!rebinding.found) {
         /* Such as `module.flag = 1`, which leaves the name as it was. */
         Object *earlier = scope_lookup(f, binding->place, binding->name);
-        if (!earlier || (earlier->kind != OBJECT_INSTANCE &&
-                         (earlier->kind < OBJECT_LIST || earlier->kind > OBJECT_DICT)))
+        if (!earlier || !is_changeable(earlier))
             return earlier;
         f->frame->try_depth = 1;
     }
+    copy_what_changes(f, statement);
     execute_statement(f, statement, NULL);
     int slot = frame_slot(f->frame, binding->name);
     return slot >= 0 ? f->frame->state.variables.items[slot].object
@@ -282,26 +317,26 @@ Object *binding_value(Front *f, Binding *binding)
 static Object *try_outcome(Front *f, const Decision *decision)
 {
     const Node *body = decision->node->first;
-    Object *outcome = object_bool(f, true);
     f->frame->try_depth = 1;
     for (int i = 0; i < body->items.count; i++) {
         const Node *statement = body->items.items[i];
-        if (statement->kind == NODE_DEF || statement->kind == NODE_CLASS)
-            continue;
+        copy_what_changes(f, statement);
         execute_statement(f, statement, NULL);
         for (int slot = 0; slot < f->frame->state.variables.count; slot++)
             if (f->frame->state.variables.items[slot].object)
                 require_known(f, f->frame->state.variables.items[slot].object);
     }
-    return outcome;
+    return object_bool(f, true);
 }
 
 static Object *compute_decision(Front *f, void *state)
 {
     const Decision *decision = state;
     enter_place(f, decision->place, decision->node);
-    return decision->node->kind == NODE_IF ? evaluate_condition(f, decision->node->first)
-                                           : try_outcome(f, decision);
+    if (decision->node->kind == NODE_TRY)
+        return try_outcome(f, decision);
+    copy_what_changes(f, decision->node->first);
+    return evaluate_condition(f, decision->node->first);
 }
 
 static Object *decide(Front *f, Decision *decision)

@@ -55,6 +55,7 @@ static void assign_into(Front *f, const Node *target, Object *object)
         f->frame->jit && !(f->frame->function && !strcmp(f->frame->function->node->text, "__init__"));
     if (copies)
         container = object_copy(f, container);
+    require_changeable(f, container);
     if (is_sequence(container))
         container->items.items[checked_index(f, key, container->items.count)] = object;
     else
@@ -110,6 +111,7 @@ static void execute_augmented(Front *f, const Node *node)
     if (!f->frame->jit && node->op == OPERATOR_ADD &&
         (left->kind == OBJECT_LIST || left->kind == OBJECT_SET)) {
         Objects more = object_elements(f, right);
+        require_changeable(f, left);
         for (int i = 0; i < more.count; i++)
             object_append(f, left, more.items[i]);
         assign(f, node->first, left);
@@ -198,6 +200,8 @@ static void execute_assert(Front *f, const Node *node)
 }
 
 /* ---- Compound statements ---- */
+
+static void execute_tail(Front *f, Tail *tail);
 
 static void execute_if(Front *f, const Node *node, Tail *tail)
 {
@@ -337,7 +341,7 @@ static void run_while_surely_live(Front *f, Tail *tail)
     }
 }
 
-void execute_tail(Front *f, Tail *tail)
+static void execute_tail(Front *f, Tail *tail)
 {
     run_while_surely_live(f, tail);
     while (!tail_is_empty(tail) && is_tensor(f->frame->state.live)) {

@@ -17,7 +17,7 @@ static void print_attributes(Text *text, const Op *op)
 {
     static const char *const flags[] = {"exact",        "propagate_nan", "toward_zero", "reverse",
                                         "hex",          "volatile",      "evict_first", "evict_last",
-                                        "cache_global", "streaming"};
+                                        "cache_global", "streaming",     "one_row",     "slack"};
     static const char *const hints[] = {"multiple_of", "contiguous", "constant", "aligned_vectors"};
     static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};
     static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "exchange", "cas"};

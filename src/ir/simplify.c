@@ -58,10 +58,10 @@ static bool reuse_reduction(Rewriter *r, const Op *op)
     if (!combine || combiner->ops.count != 1 || !op_is_pure(combine))
         return false;
     struct {
-        Attributes attr;
-        int64_t combine, flags, first_argument;
+        Attributes attr, combine_attr;
+        int64_t combine, first_argument;
         Value *block;
-    } key = {op->attr, combine->code, combine->attr.flags, combine->operands[0]->index,
+    } key = {op->attr, combine->attr, combine->code, combine->operands[0]->index,
              rewritten(r, op->operands[0])};
     void **slot = map_slot(&r->builder.context->arena, &r->builder.known, &key, sizeof key);
     Value *earlier = *slot;
@@ -70,7 +70,7 @@ static bool reuse_reduction(Rewriter *r, const Op *op)
         return true;
     }
     rewrite_copy(r, op, &key.block);
-    *map_slot(&r->builder.context->arena, &r->builder.known, &key, sizeof key) = rewritten(r, op->results[0]);
+    *slot = rewritten(r, op->results[0]);
     return true;
 }
 

@@ -82,6 +82,97 @@ def test_tuples_and_ranges_at_run_time(tritonc):
     assert out.tolist() == [55, (1 << 40) + 4, 2]
 
 
+def test_the_test_of_a_while_may_assign(tritonc):
+    source = """
+    @triton.jit
+    def kernel(x):
+        at, total = 0, 0
+        while (v := tl.load(x + at)) > 0:
+            at, total = at + 1, total + v
+        tl.store(x, 100 * total + v)
+    """
+    assert tritonc.run(source, {"x": np.int32([3, 2, 1, -4])})["x"][0] == 596
+
+
+def test_containers_leave_branches_and_loops(tritonc):
+    source = """
+    @triton.jit
+    def first_zero(x, n):
+        for i in range(n):
+            if tl.load(x + i) == 0:
+                return {"at": i}
+
+    @triton.jit
+    def kernel(x, n, ALWAYS: tl.constexpr = True):
+        if ALWAYS:
+            if n > 2:
+                found, rounds = first_zero(x, n), range(tl.load(x))
+            else:
+                return
+        for i in rounds:
+            tl.store(x + i, found["at"])
+    """
+    assert tritonc.run(source, {"x": np.int32([2, 9, 9, 0]), "n": 4})["x"].tolist() == [3, 3, 9, 0]
+
+
+@pytest.mark.parametrize(
+    "statement, message",
+    [
+        ("if n > 9: table.update(a=2)", "cannot be changed in place"),
+        ("for i in range(n): table.setdefault('b', i)", "cannot be changed in place"),
+        ("Box(n)", "cannot be changed in place"),
+        ("[n := n + k for k in (1, 2)]", "a comprehension cannot assign to 'n'"),
+    ],
+)
+def test_a_change_that_would_be_lost_is_refused(tritonc, statement, message):
+    source = f"""
+    class Box:
+        @triton.jit
+        def __init__(self, n):
+            self.value = 1
+            if n > 9:
+                self.value = 2
+
+    @triton.jit
+    def kernel(n: tl.int32):
+        table = {{"a": 1}}
+        {statement}
+    """
+    assert re.match(rf"k\.tri:\d+:\d+: error: .*{message}", tritonc.error(source, output="ir"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_with_a_slow_path_on_single_elements(tritonc, dtype):
+    source = """
+    @triton.jit
+    def both(x, y):
+        return tl.sin(x), x % y
+
+    @triton.jit
+    def kernel(x, y):
+        i = tl.arange(0, 4)
+        sine, rest = tl.map_elementwise(both, tl.load(x + i), tl.load(y + i))
+        tl.store(x + i, sine)
+        tl.store(y + i, rest)
+    """
+    info = np.finfo(dtype)
+    x, y = dtype([1.5, -1e9, info.max, info.max]), dtype([0.4, 0.7, 7 * info.smallest_subnormal, 11 * info.tiny])
+    out = tritonc.run(source, {"x": x, "y": y})
+    np.testing.assert_allclose(out["x"], np.sin(x.astype(np.float64)), rtol=3 * info.eps)
+    np.testing.assert_array_equal(out["y"], np.fmod(x, y))
+
+
+def test_reductions_that_differ_only_in_their_assembly(tritonc):
+    source = "".join(
+        f"@triton.jit\ndef {name}(a, b):\n"
+        f"    return tl.inline_asm_elementwise('{name[:3]}.s32 $0, $1, $2;', '=r,r,r', [a, b], tl.int32, True, 1)\n"
+        for name in ("minimum", "maximum")
+    )
+    source += "@triton.jit\ndef kernel(x):\n    v = tl.load(x + tl.arange(0, 4))\n"
+    source += "    tl.store(x, tl.reduce(v, 0, maximum) - tl.reduce(v, 0, minimum))\n"
+    assert tritonc.run(source, {"x": np.int32([4, 9, 2, 5])}, device="sim-sm_80")["x"][0] == 7
+
+
 def test_recursion_on_constexprs_ends(tritonc):
     source = """
     @triton.jit

@@ -55,12 +55,40 @@ def test_module_level_values(tritonc, header, want):
         ("import nowhere\nX = 5\nif nowhere.flag:\n    X = 6", "X=VALUE", "nowhere.flag=True"),
         ("import nowhere\nX = [1]\nX.extend(nowhere.more)", "X=VALUE", "X=6"),
         ("try:\n    import nowhere\n    X = 1\nexcept ImportError:\n    X = 2", "X=VALUE", "X=2*3"),
+        ("X = {1: 2}\ndel X[1]", "X=VALUE", "X=6"),
+        ("X = {1, 2}\nX.discard(1)", "X=VALUE", "X=6"),
         ("X = 1\ndef set_up():\n    global X\n    X = 2", "X=VALUE", "X=6"),
     ],
 )
 def test_an_unknown_value_asks_for_a_definition(tritonc, header, asked, definition):
     assert value_of(tritonc, header, "-D", definition) == "6"
     assert f"add -D {asked}" in tritonc("k.tri", "-o", "k.ir", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "L = []\nfor i in range(3):\n L.append(i)\nX = i, L",
+        "L = [1, 2, 3]\nlast = L.pop()\nX = last, L",
+        "L = [1]\nbefore = len(L)\nL += [2]\nX = L, before",
+        "D = {'a': [1]}\nbefore = D['a'][0]\nD['a'][0] = 2\nX = D, before",
+        "L = []\ntry:\n L.append(1)\nexcept ValueError:\n pass\nX = L",
+        "L = [1, 2]\nif L.pop():\n X = L",
+        "L = []\ndef f():\n return len(L) + i\nfor i in range(3):\n L.append(f())\nX = L",
+        "N = 1\ndef f():\n return N\nfirst = f()\nclass A:\n n = f()\nN = 2\nX = first, A.n, f()",
+        "try:\n def f():\n  return 1\n X = f()\nexcept NameError:\n X = 2",
+        "X = 1\nif (X := 5) > 2:\n pass",
+        "X = [f() for f in [lambda i=i: i for i in range(3)]]",
+        "def f():\n n = 1\n def g(k=n):\n  return k\n n = 2\n return g()\nX = f()",
+        "from dataclasses import dataclass\n@dataclass\nclass A:\n a: int\n"
+        "@dataclass\nclass B(A):\n b: int = 2\nX = B(5).a, B(5).b",
+        "X = '%3s|%03d' % ('a', -3)",
+    ],
+)
+def test_lazy_evaluation_gives_what_python_does(tritonc, header):
+    names = {}
+    exec(header, names)
+    assert value_of(tritonc, header) == str(names["X"])
 
 
 def test_the_environment_is_an_option(tritonc):
