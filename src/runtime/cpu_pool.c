@@ -28,8 +28,10 @@ typedef struct Job {
     int threads;
     _Atomic uint64_t next; /* the first program that nobody has taken */
     atomic_int status;
-    atomic_int helpers, stalled;
-    int seats; /* for more workers; this and `link` belong to the pool's lock */
+    atomic_int helpers;
+    atomic_uint round;  /* of counting the stalled */
+    atomic_int stalled; /* threads that have waited long in this round */
+    int seats;          /* for more workers; this and `link` belong to the pool's lock */
     struct Job *link;
 } Job;
 
@@ -42,7 +44,8 @@ typedef struct Workspace {
 typedef struct Runner {
     CpuHost host; /* first, so that a call from the kernel can find the runner */
     Job *job;
-    int pauses; /* in the present range */
+    unsigned round;
+    int pauses; /* in that round, and in the present range */
 } Runner;
 
 static struct {
@@ -59,7 +62,23 @@ static struct {
 
 /* ---- Running programs ---- */
 
-static void post(Job *job, int seats);
+static void reinforce(Job *job);
+
+static void lock_pool(void)
+{
+    pthread_mutex_lock(&pool.lock);
+}
+
+static void unlock_pool(void)
+{
+    pthread_mutex_unlock(&pool.lock);
+}
+
+/* The first failure stands, since it makes waiting programs fail too. */
+static void fail(Job *job, CpuStatus status)
+{
+    atomic_compare_exchange_strong(&job->status, &(int){CPU_DONE}, (int)status);
+}
 
 static void deliver_report(CpuHost *host, const CpuReport *report)
 {
@@ -68,28 +87,44 @@ static void deliver_report(CpuHost *host, const CpuReport *report)
         launch->report(launch->listener, report);
         return;
     }
-    char line[1024];
+    char line[CPU_REPORT_MAX_TEXT];
     tritonc_cpu_format(report, line, sizeof line);
     FILE *stream = report->kind == CPU_REPORT_PRINT ? stdout : stderr;
     fprintf(stream, "%s\n", line);
     fflush(stream);
 }
 
+/* Whenever something has changed, each thread must show again that it still waits. */
+static void begin_round(Job *job)
+{
+    job->stalled = 0;
+    job->round++;
+}
+
 /* If every running program is waiting, it can only be for one that has not started. */
+static void note_stall(const Runner *runner)
+{
+    Job *job = runner->job;
+    lock_pool();
+    if (runner->round == job->round && ++job->stalled > job->helpers && job->next < job->launch->programs) {
+        reinforce(job);
+        begin_round(job);
+    }
+    unlock_pool();
+}
+
 static int pause_program(CpuHost *host)
 {
     Runner *runner = (Runner *)host;
-    Job *job = runner->job;
-    if (runner->pauses < PAUSES_UNTIL_STALLED && ++runner->pauses == PAUSES_UNTIL_STALLED)
-        job->stalled++;
-    if (job->stalled > job->helpers && job->next < job->launch->programs) {
-        pthread_mutex_lock(&pool.lock);
-        if (job->seats == 0 && job->stalled > job->helpers && job->next < job->launch->programs)
-            post(job, 1);
-        pthread_mutex_unlock(&pool.lock);
+    unsigned round = runner->job->round;
+    if (runner->round != round) {
+        runner->round = round;
+        runner->pauses = 0;
     }
+    if (runner->pauses < PAUSES_UNTIL_STALLED && ++runner->pauses == PAUSES_UNTIL_STALLED)
+        note_stall(runner);
     sched_yield();
-    return job->status != CPU_DONE;
+    return runner->job->status != CPU_DONE;
 }
 
 /* Into how many parts what is left is cut. With few, a repeated launch gives each thread much the same
@@ -119,12 +154,15 @@ static bool take_range(Job *job, uint64_t *first, uint64_t *end)
 static void run_ranges(Job *job, Workspace *workspace)
 {
     const CpuLaunch *launch = job->launch;
-    Runner runner = {{deliver_report, pause_program}, job, 0};
+    Runner runner = {.host = {deliver_report, pause_program}, .job = job};
     for (uint64_t first, end; take_range(job, &first, &end); runner.pauses = 0) {
         if (launch->range(launch->block, workspace->bytes, first, end, &runner.host) != CPU_DONE)
-            job->status = CPU_FAILED;
-        if (runner.pauses == PAUSES_UNTIL_STALLED)
-            job->stalled--;
+            fail(job, CPU_FAILED);
+        if (job->stalled) {
+            lock_pool();
+            begin_round(job);
+            unlock_pool();
+        }
     }
 }
 
@@ -167,10 +205,10 @@ static bool keep_spinning(int64_t start)
 static void await_posting(void)
 {
     unsigned seen = pool.postings;
-    pthread_mutex_unlock(&pool.lock);
+    unlock_pool();
     for (int64_t start = nanoseconds(); pool.postings == seen && keep_spinning(start);)
         continue;
-    pthread_mutex_lock(&pool.lock);
+    lock_pool();
     pool.sleeping++;
     while (pool.postings == seen)
         pthread_cond_wait(&pool.posted, &pool.lock);
@@ -180,7 +218,7 @@ static void await_posting(void)
 static void *work(void *unused)
 {
     Workspace *workspace = NULL;
-    pthread_mutex_lock(&pool.lock);
+    lock_pool();
     while (!pool.closing) {
         Job *job = pool.jobs;
         while (job && job->seats == 0)
@@ -192,16 +230,18 @@ static void *work(void *unused)
         job->seats--;
         job->helpers++;
         pool.busy++;
-        pthread_mutex_unlock(&pool.lock);
+        unlock_pool();
         workspace = fit_workspace(workspace, job->launch->workspace_bytes);
         if (workspace)
             run_ranges(job, workspace);
-        pthread_mutex_lock(&pool.lock);
+        else if (job->launch->work >= CPU_WORK_UNBOUNDED)
+            fail(job, CPU_NO_MEMORY);
+        lock_pool();
         pool.busy--;
         if (--job->helpers == 0)
             pthread_cond_broadcast(&pool.left);
     }
-    pthread_mutex_unlock(&pool.lock);
+    unlock_pool();
     free(workspace);
     return unused;
 }
@@ -226,33 +266,32 @@ static bool start_worker(void)
     return started;
 }
 
-/* Asks for more workers, with the lock held. Callers share the pool, unless a job cannot end without help. */
+/* Whether the pool now has so many workers. This and the next two need the lock. */
+static bool grow_pool(int count)
+{
+    while (pool.count < count && start_worker())
+        continue;
+    return pool.count >= count;
+}
+
 static void post(Job *job, int seats)
 {
-    int wanted = job->stalled ? pool.busy + seats : seats;
-    while (pool.count < wanted && start_worker())
-        continue;
-    if (job->stalled && pool.count < wanted) {
-        job->status = CPU_NO_MEMORY;
-        return;
-    }
     job->seats += seats;
     pool.postings++;
     for (int i = 0; i < seats && i < pool.sleeping; i++)
         pthread_cond_signal(&pool.posted);
 }
 
+/* Callers share the pool, but a job that cannot end without help needs a worker that is free now. */
+static void reinforce(Job *job)
+{
+    if (!grow_pool(pool.busy + 1))
+        fail(job, CPU_NO_MEMORY);
+    else if (job->seats == 0)
+        post(job, 1);
+}
+
 /* ---- The process ---- */
-
-static void lock_pool(void)
-{
-    pthread_mutex_lock(&pool.lock);
-}
-
-static void unlock_pool(void)
-{
-    pthread_mutex_unlock(&pool.lock);
-}
 
 /* A child has only the thread that forked, which was not in a launch. */
 static void restart_in_child(void)
@@ -293,7 +332,7 @@ static int choose_threads(const CpuLaunch *launch)
     if (__builtin_mul_overflow(launch->programs, launch->work, &work))
         work = UINT64_MAX;
     uint64_t threads = work / WORK_PER_THREAD < launch->programs ? work / WORK_PER_THREAD : launch->programs;
-    if (threads <= 1)
+    if (threads <= 1 && launch->work < CPU_WORK_UNBOUNDED)
         return 1;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_pool);
@@ -308,6 +347,7 @@ static void begin_job(Job *job)
     lock_pool();
     job->link = pool.jobs;
     pool.jobs = job;
+    grow_pool(job->threads - 1);
     post(job, job->threads - 1);
     unlock_pool();
 }
@@ -328,6 +368,8 @@ static void end_job(Job *job)
 
 CpuStatus tritonc_cpu_launch(const CpuLaunch *launch)
 {
+    if (launch->programs == 0)
+        return CPU_DONE;
     Workspace *workspace = fit_workspace(atomic_exchange(&pool.spare, NULL), launch->workspace_bytes);
     if (!workspace)
         return CPU_NO_MEMORY;

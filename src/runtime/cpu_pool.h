@@ -14,7 +14,10 @@ enum { CPU_BLOCK_WORKSPACE = 8, CPU_BLOCK_PARAMETERS = 16, CPU_WORKSPACE_ALIGNME
 /* A range entry returns one of the first two. */
 typedef enum CpuStatus { CPU_DONE, CPU_FAILED, CPU_NO_MEMORY } CpuStatus;
 
-enum { CPU_REPORT_MAX_WORDS = 32 };
+enum {
+    CPU_REPORT_MAX_WORDS = 32,
+    CPU_REPORT_MAX_TEXT = 16384, /* a word takes up to 317 characters */
+};
 
 typedef enum CpuReportKind {
     CPU_REPORT_PRINT,

@@ -1,4 +1,5 @@
 tritonc_unit_test(pool tc_runtime)
+target_link_options(cpu_pool PRIVATE -Wl,--wrap=pthread_create)
 
 tritonc_python_test(test_runs)
 tritonc_python_test(test_order)

@@ -1,10 +1,13 @@
 /* The thread pool, with C functions in the place of kernels. */
 #include "runtime/cpu_pool.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -20,6 +23,31 @@ typedef struct Tally {
     pthread_t caller;
     uint64_t failing;
 } Tally;
+
+/* The linker sends every pthread_create here. */
+static atomic_int threads_allowed = INT32_MAX;
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __wrap_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
+                          void *state)
+{
+    return threads_allowed-- > 0 ? __real_pthread_create(thread, attributes, start, state) : EAGAIN;
+}
+
+/* A child's pool has no workers yet. */
+static void assert_in_child(bool (*holds)(void), int threads)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        threads_allowed = threads;
+        _exit(!holds());
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
 
 static uint32_t count_programs(const void *block, void *workspace, uint64_t first, uint64_t end,
                                CpuHost *host)
@@ -76,6 +104,11 @@ static void small_or_capped_launches_stay_on_the_caller(void **state)
     assert_int_equal(tally.strangers, 0);
 }
 
+static bool runs_many(void)
+{
+    return runs_each_once(PROGRAMS, HEAVY);
+}
+
 static void *launch_often(void *faults)
 {
     for (int i = 0; i < 30; i++)
@@ -93,16 +126,8 @@ static void callers_share_the_pool_and_a_child_gets_its_own(void **state)
     for (int i = 0; i < CALLERS; i++)
         pthread_join(callers[i], NULL);
     assert_int_equal(faults, 0);
-
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        _exit(!runs_each_once(PROGRAMS, HEAVY));
-    }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
-    assert_true(runs_each_once(PROGRAMS, HEAVY));
+    assert_in_child(runs_many, INT32_MAX);
+    assert_true(runs_many());
 }
 
 static uint32_t meet(const void *block, void *workspace, uint64_t first, uint64_t end, CpuHost *host)
@@ -130,6 +155,49 @@ static void waiting_programs_get_threads_and_end_when_one_fails(void **state)
     assert_int_equal(launch(&tally, meet, WAITERS, CPU_WORK_UNBOUNDED), CPU_FAILED);
 }
 
+static bool lacks_threads(void)
+{
+    return launch(&(Tally){.failing = WAITERS}, meet, WAITERS, CPU_WORK_UNBOUNDED) == CPU_NO_MEMORY;
+}
+
+static void only_waiting_programs_need_threads(void **state)
+{
+    (void)state;
+    assert_in_child(runs_many, 0);
+    assert_in_child(lacks_threads, 0);
+    assert_in_child(lacks_threads, 3);
+}
+
+/* Program 0 waits until 1 has started, and then works while all the others wait for it. */
+static uint32_t relay(const void *block, void *workspace, uint64_t first, uint64_t end, CpuHost *host)
+{
+    (void)workspace;
+    (void)end;
+    Tally *tally = (Tally *)block;
+    while (first == 0 && !tally->arrived)
+        if (host->pause(host))
+            return CPU_FAILED;
+    while (first == 0 && tally->arrived < 200)
+        sched_yield();
+    while (first > 0 && tally->arrived++ < 200)
+        if (host->pause(host))
+            return CPU_FAILED;
+    return CPU_DONE;
+}
+
+static bool relays(void)
+{
+    setenv("TRITONC_THREADS", "1", 1);
+    return launch(&(Tally){0}, relay, WAITERS, CPU_WORK_UNBOUNDED) == CPU_DONE;
+}
+
+static void a_program_that_has_stopped_waiting_is_not_stalled(void **state)
+{
+    (void)state;
+    /* One thread more than it needs, since program 0 may count as stalled again before 1 starts. */
+    assert_in_child(relays, 2);
+}
+
 static void a_report_is_cut_to_fit(void **state)
 {
     (void)state;
@@ -149,6 +217,8 @@ int main(void)
         cmocka_unit_test(small_or_capped_launches_stay_on_the_caller),
         cmocka_unit_test(callers_share_the_pool_and_a_child_gets_its_own),
         cmocka_unit_test(waiting_programs_get_threads_and_end_when_one_fails),
+        cmocka_unit_test(only_waiting_programs_need_threads),
+        cmocka_unit_test(a_program_that_has_stopped_waiting_is_not_stalled),
         cmocka_unit_test(a_report_is_cut_to_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -91,6 +91,15 @@ def test_prints_come_in_order(run):
     assert lines[5] == "pid (1, 0, 0) idx (1) x: 3.000000" and len(lines) == 8
 
 
+def test_long_numbers_are_printed_whole(run):
+    source = """
+        @triton.jit
+        def k(x):
+            tl.device_print("x:", tl.load(x), tl.load(x), tl.load(x), tl.load(x))
+    """
+    assert run(source, dict(x=np.array([1e308]))).stdout.split()[-4:] == [f"{1e308:f}"] * 4
+
+
 def test_inline_assembly_is_refused(tritonc):
     source = """
         @triton.jit
