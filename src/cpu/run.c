@@ -78,7 +78,7 @@ static void take_report(void *state, const CpuReport *received)
     report.format = listener->sites->items[report.site].format;
     pthread_mutex_lock(&listener->lock);
     if (report.kind == CPU_REPORT_PRINT && listener->printed) {
-        char line[1024];
+        char line[CPU_REPORT_MAX_TEXT];
         tritonc_cpu_format(&report, line, sizeof line);
         text_printf(listener->printed, "%s\n", line);
     } else if (report.kind != CPU_REPORT_PRINT &&
@@ -193,11 +193,14 @@ static uint32_t run_elsewhere(Context *context, Text object, const char *entry, 
 
 void cpu_run(Context *context, const CpuTarget *target, const Function *function, const CpuRun *run)
 {
-    if (target->family == CPU_X86_64 && !cpu_host_runs(target))
+    bool here = cpu_host_runs(target);
+    if (target->family == CPU_X86_64 && !here)
         error_at(context, NULL, "this machine cannot run code for %s; leave out --target and --cpu",
                  target->cpu);
     CpuTarget hosted = *target;
     hosted.freestanding = false;
+    if (here)
+        hosted.features = cpu_features_here(context, target);
     CpuKernel kernel = {.function = function};
     Sites sites = {0};
     Text object =
@@ -215,9 +218,8 @@ void cpu_run(Context *context, const CpuTarget *target, const Function *function
     /* Lines come in the order of their programs if one thread runs them all. */
     bool in_order = region_find(function->body, OP_PRINT) && kernel.work < CPU_WORK_UNBOUNDED;
     const char *entry = arena_format(&context->arena, "%s.range", function->name);
-    uint32_t status = cpu_host_runs(target)
-                          ? run_here(context, object, entry, in_order ? 0 : kernel.work, &invocation)
-                          : run_elsewhere(context, object, entry, &invocation);
+    uint32_t status = here ? run_here(context, object, entry, in_order ? 0 : kernel.work, &invocation)
+                           : run_elsewhere(context, object, entry, &invocation);
     if (listener.failed && listener.failure.kind == CPU_REPORT_ACCESS)
         blame_access(context, &invocation, &sites.items[listener.failure.site], &listener.failure);
     if (listener.failed)

@@ -64,19 +64,12 @@ static CpuTarget target_at(const char *name, Level level, const char *cpu, const
                        .has_half_casts = modern};
 }
 
-static const char *take_message(Context *context, char *message)
-{
-    const char *copy = arena_string(&context->arena, message, strlen(message));
-    LLVMDisposeMessage(message);
-    return copy;
-}
-
 static CpuTarget host_target(Context *context, const char *name)
 {
-    const char *cpu = take_message(context, LLVMGetHostCPUName());
+    const char *cpu = llvm_take_message(context, LLVMGetHostCPUName());
     if (host_level() != LEVEL_AARCH64 && strcmp(cpu, "generic") == 0)
         cpu = "x86-64";
-    return target_at(name, host_level(), cpu, take_message(context, LLVMGetHostCPUFeatures()));
+    return target_at(name, host_level(), cpu, llvm_take_message(context, LLVMGetHostCPUFeatures()));
 }
 
 static CpuTarget named_target(Context *context, const char *name, bool arm, const char *cpu)
@@ -121,4 +114,15 @@ bool cpu_host_runs(const CpuTarget *target)
         if (is_listed(processors[level], target->cpu))
             return strstr(target->features, "+sse2") != NULL; /* the host's own list, whatever its model */
     return true;
+}
+
+const char *cpu_features_here(Context *context, const CpuTarget *target)
+{
+    Text features = {.arena = &context->arena};
+    text_printf(&features, "%s", target->features);
+    const char *list = llvm_take_message(context, LLVMGetHostCPUFeatures());
+    for (const char *at = list; *at; at += strcspn(at, ","), at += *at == ',')
+        if (*at == '-')
+            text_printf(&features, "%s%.*s", features.length ? "," : "", (int)strcspn(at, ","), at);
+    return text_string(&features);
 }

@@ -10,11 +10,9 @@ static void check(Context *context, LLVMOrcLLJITRef jit, LLVMErrorRef error)
 {
     if (!error)
         return;
-    char *message = LLVMGetErrorMessage(error);
-    report_at(context, SEVERITY_ERROR, NULL, "cannot load the compiled code: %s", message);
-    LLVMDisposeErrorMessage(message);
+    const char *message = llvm_take_error(context, error);
     jit_free((Jit *)jit);
-    context_fail(context);
+    error_at(context, NULL, "cannot load the compiled code: %s", message);
 }
 
 /* Without this, LLVM prints what went wrong as well as returning it. */
@@ -31,8 +29,11 @@ static void define_imports(Context *context, LLVMOrcLLJITRef jit, const JitSymbo
         pairs[i] =
             (LLVMOrcCSymbolMapPair){LLVMOrcLLJITMangleAndIntern(jit, imports[i].name),
                                     {(uintptr_t)imports[i].address, {LLVMJITSymbolGenericFlagsExported, 0}}};
-    check(context, jit,
-          LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(jit), LLVMOrcAbsoluteSymbols(pairs, count)));
+    LLVMOrcMaterializationUnitRef symbols = LLVMOrcAbsoluteSymbols(pairs, count);
+    LLVMErrorRef error = LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(jit), symbols);
+    if (error)
+        LLVMOrcDisposeMaterializationUnit(symbols);
+    check(context, jit, error);
 }
 
 Jit *jit_load(Context *context, const void *object, size_t size, const JitSymbol *imports, int count)

@@ -1,7 +1,6 @@
 #include "llvm/unit.h"
 
 #include <llvm-c/Analysis.h>
-#include <llvm-c/Error.h>
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -44,11 +43,18 @@ void unit_register_targets(void)
     pthread_once(&once, register_targets);
 }
 
-/* Moves one of LLVM's strings into the arena. */
-static const char *take_message(Unit *unit, char *message)
+const char *llvm_take_message(Context *context, char *message)
 {
-    const char *copy = arena_string(&unit->context->arena, message, strlen(message));
+    const char *copy = arena_string(&context->arena, message, strlen(message));
     LLVMDisposeMessage(message);
+    return copy;
+}
+
+const char *llvm_take_error(Context *context, LLVMErrorRef error)
+{
+    char *message = LLVMGetErrorMessage(error);
+    const char *copy = arena_string(&context->arena, message, strlen(message));
+    LLVMDisposeErrorMessage(message);
     return copy;
 }
 
@@ -57,7 +63,7 @@ static void note_complaint(LLVMDiagnosticInfoRef info, void *state)
 {
     Unit *unit = state;
     if (LLVMGetDiagInfoSeverity(info) == LLVMDSError && !unit->complaint)
-        unit->complaint = take_message(unit, LLVMGetDiagInfoDescription(info));
+        unit->complaint = llvm_take_message(unit->context, LLVMGetDiagInfoDescription(info));
 }
 
 static void release(void *object)
@@ -78,7 +84,7 @@ Unit *unit_create(Context *context, const char *triple, const char *cpu, const c
     LLVMTargetRef target;
     char *message;
     if (LLVMGetTargetFromTriple(triple, &target, &message))
-        error_at(context, NULL, "LLVM has no target %s: %s", triple, take_message(unit, message));
+        error_at(context, NULL, "LLVM has no target %s: %s", triple, llvm_take_message(context, message));
     unit->machine =
         LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelDefault);
     unit->llvm = LLVMContextCreate();
@@ -99,28 +105,24 @@ void unit_optimise(Unit *unit, const char *passes)
     if (unit->context->verify) {
         char *message;
         bool broken = LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message);
-        const char *text = take_message(unit, message);
+        const char *text = llvm_take_message(unit->context, message);
         if (broken)
             error_at(unit->context, NULL, "internal error: invalid LLVM IR: %.2000s", text);
     }
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(unit->module, passes, unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
-    if (error) {
-        char *message = LLVMGetErrorMessage(error);
-        report_at(unit->context, SEVERITY_ERROR, NULL, "internal error: LLVM: %s", message);
-        LLVMDisposeErrorMessage(message);
-        context_fail(unit->context);
-    }
+    if (error)
+        error_at(unit->context, NULL, "internal error: LLVM: %s", llvm_take_error(unit->context, error));
 }
 
 void unit_hurry(Unit *unit)
 {
     LLVMTargetMachineRef old = unit->machine;
-    unit->machine = LLVMCreateTargetMachine(LLVMGetTargetMachineTarget(old),
-                                            take_message(unit, LLVMGetTargetMachineTriple(old)),
-                                            take_message(unit, LLVMGetTargetMachineCPU(old)),
-                                            take_message(unit, LLVMGetTargetMachineFeatureString(old)),
+    const char *triple = llvm_take_message(unit->context, LLVMGetTargetMachineTriple(old));
+    const char *cpu = llvm_take_message(unit->context, LLVMGetTargetMachineCPU(old));
+    const char *features = llvm_take_message(unit->context, LLVMGetTargetMachineFeatureString(old));
+    unit->machine = LLVMCreateTargetMachine(LLVMGetTargetMachineTarget(old), triple, cpu, features,
                                             LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelDefault);
     LLVMDisposeTargetMachine(old);
 }
@@ -130,7 +132,7 @@ Text unit_emit(Unit *unit, LLVMCodeGenFileType type)
     LLVMMemoryBufferRef buffer;
     char *message;
     if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &buffer))
-        error_at(unit->context, NULL, "LLVM: %s", take_message(unit, message));
+        error_at(unit->context, NULL, "LLVM: %s", llvm_take_message(unit->context, message));
     Text text = {.arena = &unit->context->arena};
     text_append(&text, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMDisposeMemoryBuffer(buffer);
@@ -141,7 +143,7 @@ Text unit_emit(Unit *unit, LLVMCodeGenFileType type)
 
 const char *unit_print(Unit *unit)
 {
-    return take_message(unit, LLVMPrintModuleToString(unit->module));
+    return llvm_take_message(unit->context, LLVMPrintModuleToString(unit->module));
 }
 
 LLVMValueRef unit_call(Unit *unit, const char *name, LLVMTypeRef result, LLVMValueRef *arguments, int count)

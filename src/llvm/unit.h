@@ -4,6 +4,7 @@
 #include "base/context.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/Error.h>
 #include <llvm-c/TargetMachine.h>
 
 typedef struct Unit {
@@ -14,6 +15,10 @@ typedef struct Unit {
     LLVMTargetMachineRef machine;
     const char *complaint; /* LLVM's first error */
 } Unit;
+
+/* These move LLVM's string, or an error's text, into the arena, and release what they are given. */
+const char *llvm_take_message(Context *context, char *message);
+const char *llvm_take_error(Context *context, LLVMErrorRef error);
 
 /* For users of LLVM that make no Unit. */
 void unit_register_targets(void);

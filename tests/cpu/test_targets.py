@@ -79,6 +79,18 @@ def test_an_unknown_processor(tritonc, target, cpu):
     assert f"unknown --cpu '{cpu}'" in done.stderr
 
 
+def test_a_run_leaves_out_what_this_machine_lacks(tritonc):
+    source = """
+        @triton.jit
+        def k(x):
+            at = x + tl.arange(0, 64)
+            tl.store(at, tl.load(at).to(tl.float32) * 1.5)
+    """
+    x = np.arange(64, dtype=np.float16)
+    out = tritonc.run(source, dict(x=x), options=["--target", "x86_64", "--cpu", "graniterapids"], status=None)
+    assert "this machine cannot run code" in out.stderr or np.array_equal(out["x"], x * 1.5)
+
+
 @pytest.fixture
 def sixteen_lanes(tritonc):
     """Builds the LLVM IR that AVX-512 gets, and has llc split its vectors for whatever this machine has."""
