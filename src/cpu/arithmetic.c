@@ -3,6 +3,8 @@
 #include "base/bits.h"
 #include "cpu/emit.h"
 
+#include <llvm/Config/llvm-config.h>
+
 static LLVMValueRef freeze(Emitter *e, LLVMValueRef x)
 {
     return LLVMIsAConstantInt(x) ? x : LLVMBuildFreeze(e->builder, x, "");
@@ -93,19 +95,28 @@ static LLVMValueRef integer_arithmetic(Emitter *e, const Op *op, LLVMValueRef *o
 
 /* ---- Floats ---- */
 
+/* AArch64's plain instructions skip only a quiet NaN; LLVM's newer intrinsics quieten any other first. */
+static const char *extreme_intrinsic(const Emitter *e, const Op *op)
+{
+    bool lesser = op->code == OP_MIN;
+    if (op->attr.flags & FLAG_PROPAGATE_NAN)
+        return lesser ? "llvm.minimum" : "llvm.maximum";
+    if (e->target->family == CPU_AARCH64 && LLVM_VERSION_MAJOR >= 22)
+        return lesser ? "llvm.minimumnum" : "llvm.maximumnum";
+    return lesser ? "llvm.minnum" : "llvm.maxnum";
+}
+
 static LLVMValueRef float_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands)
 {
     LLVMBuilderRef b = e->builder;
     LLVMValueRef x = operands[0], y = operands[op->operand_count > 1];
-    bool keeps_nan = op->attr.flags & FLAG_PROPAGATE_NAN;
     /* clang-format off */
     switch (op->code) {
     case OP_ADD: return LLVMBuildFAdd(b, x, y, "");
     case OP_SUB: return LLVMBuildFSub(b, x, y, "");
     case OP_MUL: return LLVMBuildFMul(b, x, y, "");
     case OP_DIV: return LLVMBuildFDiv(b, x, y, "");
-    case OP_MIN: return code_intrinsic(e, keeps_nan ? "llvm.minimum" : "llvm.minnum", 2, operands);
-    case OP_MAX: return code_intrinsic(e, keeps_nan ? "llvm.maximum" : "llvm.maxnum", 2, operands);
+    case OP_MIN: case OP_MAX: return code_intrinsic(e, extreme_intrinsic(e, op), 2, operands);
     case OP_EQ: return LLVMBuildFCmp(b, LLVMRealOEQ, x, y, "");
     case OP_NE: return LLVMBuildFCmp(b, LLVMRealUNE, x, y, "");
     case OP_LT: return LLVMBuildFCmp(b, LLVMRealOLT, x, y, "");

@@ -1,5 +1,7 @@
 """Dots, reductions, scans and views, at lengths that leave partial vectors and partial register patches."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -121,6 +123,21 @@ def test_extremes_skip_nan_unless_there_is_nothing_else(run):
     x[1, 77], x[2, 3], x[3, ::2] = -np.inf, np.inf, np.arange(128) - 5
     want = [[np.nan, np.nan], [-np.inf, -np.inf], [np.inf, np.inf], [122, -5]]
     np.testing.assert_array_equal(run(source, dict(x=x, out=np.zeros((4, 2), np.float32)), 4)["out"], want)
+
+
+def test_extremes_skip_a_signalling_nan(run, tritonc):
+    source = """
+        @triton.jit
+        def k(x, out):
+            row = tl.load(x + tl.arange(0, 64))
+            tl.store(out, tl.max(row))
+            tl.store(out + 1, tl.min(row))
+    """
+    if int(re.search(r"LLVM (\d+)", tritonc("--version").stdout)[1]) < 22:
+        pytest.skip("needs LLVM 22")
+    x = np.arange(64, dtype=np.float32)
+    x.view(np.uint32)[20:] = 0x7FA00000
+    np.testing.assert_array_equal(run(source, dict(x=x, out=np.zeros(2, np.float32)))["out"], [19, 0])
 
 
 def test_a_long_fp16_sum_keeps_growing(run):
