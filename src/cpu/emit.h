@@ -53,7 +53,7 @@ typedef struct Scope {
 typedef struct Window {
     int lanes;
     LLVMValueRef position; /* of the first lane in its row */
-    LLVMValueRef valid;    /* the lanes that lie inside the row; NULL if all do */
+    LLVMValueRef valid; /* the first lanes, if the others lie beyond the row or are left for later; or NULL */
     Scope *scope;
     LLVMBasicBlockRef row; /* where what is constant along the row is computed, if anywhere */
     Scope *row_scope;
@@ -229,9 +229,12 @@ void emit_pause(Emitter *e, LLVMValueRef trips);
 /* ---- prefetch.c ---- */
 /* Notes where a row of an access will be next time, from where it starts now. */
 void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef origin);
-/* Whether a store's row, which starts at `origin`, goes past the caches; NULL if it never does. Its windows
- * start at multiples of `lanes`. */
-LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, int lanes);
+/* Whether a store goes past the caches in a run of windows from `start`; NULL if it never does. */
+LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef start,
+                             int lanes);
+/* How many elements from `position` a store at an odd address must write first, so that the rest may go past
+ * the caches; NULL if it is always none. */
+LLVMValueRef prefetch_lead(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef position);
 /* Of the blocks that a stage prefetches, asks for what lies in the window; or for the next of so many shares.
  */
 void prefetch_window(Emitter *e, const Stage *stage, LLVMValueRef row);

@@ -15,7 +15,6 @@ typedef struct Forecaster {
     const Op *loop;  /* NULL outside all loops */
     Stages stages;   /* of its body and of the branches in that, in order */
     int busy_stages; /* those of them that do more than load a scalar */
-    int *first;      /* by op id: the first of them that makes an access, plus one */
 } Forecaster;
 
 static bool is_clock(const Forecaster *f, const Value *factor)
@@ -55,18 +54,10 @@ static Ops accesses_of(const Forecaster *f, const Stage *stage)
     return accesses;
 }
 
-static int size_of(const Stage *stage)
-{
-    int size = 0;
-    for (int i = 0; i < stage->tasks.count; i++)
-        size += stage->tasks.items[i]->size;
-    return size;
-}
-
 /* How much arithmetic a sweep has for each prefetch, if it takes on one more. */
 static double leisure(const Stage *stage)
 {
-    return size_of(stage) / (stage->prefetches.count + 1.0);
+    return tasks_size(&stage->tasks) / (stage->prefetches.count + 1.0);
 }
 
 /* The next dot, if there is one; else the best sweep of the same shape. */
@@ -126,7 +117,7 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
     VEC_PUSH(arena, &host->prefetches, f->plan->forecasts[access->id]);
 }
 
-static void forecast_region(Plan *plan, int *first, const Op *loop, const Stages *stages);
+static void forecast_region(Plan *plan, const Op *loop, const Stages *stages);
 
 /* Returns whether it met a loop. */
 static bool collect_stages(Forecaster *f, const Stages *stages)
@@ -135,7 +126,7 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
     for (int i = 0; i < stages->count; i++) {
         Stage *stage = stages->items[i];
         if (op_is_loop(stage->op)) {
-            forecast_region(f->plan, f->first, stage->op, &stage->regions[0]);
+            forecast_region(f->plan, stage->op, &stage->regions[0]);
             loops = true;
             continue;
         }
@@ -147,23 +138,18 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
     return loops;
 }
 
-static void forecast_region(Plan *plan, int *first, const Op *loop, const Stages *stages)
+static void forecast_region(Plan *plan, const Op *loop, const Stages *stages)
 {
-    Forecaster f = {.plan = plan, .loop = loop, .first = first};
+    Forecaster f = {.plan = plan, .loop = loop};
     /* What is fetched before an inner loop is gone again after it. */
     if (collect_stages(&f, stages))
         return;
-    Ops distinct = {0};
     for (int at = 0; at < f.stages.count; at++) {
         Ops accesses = accesses_of(&f, f.stages.items[at]);
         for (int i = 0; i < accesses.count; i++)
-            if (!first[accesses.items[i]->id]) {
-                first[accesses.items[i]->id] = at + 1;
-                VEC_PUSH(&plan->context->arena, &distinct, accesses.items[i]);
-            }
+            if (!plan->forecasts[accesses.items[i]->id])
+                forecast_access(&f, accesses.items[i], at);
     }
-    for (int i = 0; i < distinct.count; i++)
-        forecast_access(&f, distinct.items[i], first[distinct.items[i]->id] - 1);
 }
 
 static bool only_moves(const Stage *stage)
@@ -172,7 +158,7 @@ static bool only_moves(const Stage *stage)
     int streams = 0;
     for (int i = 0; i < stage->prefetches.count; i++)
         streams += stage->prefetches.items[i]->streams;
-    return streams && size_of(stage) <= OPERATIONS_PER_STREAM * streams;
+    return streams && tasks_size(&stage->tasks) <= OPERATIONS_PER_STREAM * streams;
 }
 
 void plan_forecasts(Plan *plan)
@@ -181,7 +167,7 @@ void plan_forecasts(Plan *plan)
     plan->forecasts = NEW_ARRAY(arena, const Forecast *, plan->function->op_count);
     /* The notes are kept on the stack, and nothing says how much of that an AI CPU has. */
     if (!plan->target->freestanding)
-        forecast_region(plan, NEW_ARRAY(arena, int, plan->function->op_count), NULL, &plan->stages);
+        forecast_region(plan, NULL, &plan->stages);
     for (int i = 0; i < plan->stages.count; i++)
         plan->only_moves |= only_moves(plan->stages.items[i]);
 }

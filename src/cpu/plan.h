@@ -31,6 +31,8 @@ typedef struct Task {
     int size;      /* operations for each element */
 } Task;
 
+typedef VEC(Task *) Tasks;
+
 /* An access whose next block is a known distance from its present one. */
 typedef struct Forecast {
     const Op *access;
@@ -55,7 +57,7 @@ typedef VEC(Stage *) Stages;
 struct Stage {
     StageKind kind;
     Shape shape; /* without its axes of length 1 */
-    VEC(Task *) tasks;
+    Tasks tasks;
     const Op *op;
     Stages regions[2];
     VEC(const Forecast *) prefetches;
@@ -100,12 +102,16 @@ void plan_schedule(Plan *plan);
 void plan_tiles(Plan *plan);
 void plan_forecasts(Plan *plan);
 
+/* Their operations for each element. */
+int tasks_size(const Tasks *tasks);
 /* Whether a load may be made a vector at a time between the vectors of a later store of its shape. */
 bool plan_may_interleave(const Plan *plan, const Op *load, const Op *store);
 
 Shape shape_squeezed(const Shape *shape);
 /* The axis of the rows: the last that is longer than 1, or else 0. */
 int shape_last_long_axis(const Shape *shape);
+/* Its result can be computed wherever it is needed, a vector at a time. */
+bool op_is_computable(const Op *op);
 /* A permutation that turns columns into rows, and can do so in registers. */
 bool op_transposes(const Op *op);
 /* A reshape that only adds or drops axes of length 1, which changes no element's position. */

@@ -6,12 +6,18 @@
 enum {
     UNCACHED_BYTES = 16 << 20, /* shorter streams are likely in a cache, where asking for them only costs */
     BYPASS_BYTES = 32 << 20,   /* such an output leaves the caches unread, so its lines need not be fetched */
+    FEWEST_LINES_LED = 16,     /* in a shorter row, the two ends cost more than the rest gains */
 };
 
 struct Notes {
     LLVMValueRef rows;   /* the list */
     LLVMValueRef cursor; /* an i64 variable: the first line that a dot has not asked for */
 };
+
+static int element_bytes_of(const Op *access)
+{
+    return scalar_bytes(access->operands[ACCESS_POINTER]->type->pointee);
+}
 
 static int lines_in_row(const Forecast *forecast)
 {
@@ -65,17 +71,39 @@ static LLVMValueRef grid_covers(Emitter *e, int bytes_per_program, int bytes)
     return code_compare(e, LLVMIntUGE, e->grid[0], code_like(e, e->grid[0], bytes / bytes_per_program));
 }
 
-LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, int lanes)
+/* The bytes from an element of a row up to the next multiple of a power of two. */
+static LLVMValueRef bytes_short(Emitter *e, LLVMValueRef origin, LLVMValueRef position, int size,
+                                int multiple)
+{
+    LLVMValueRef address = code_binary(e, LLVMAdd, LLVMBuildPtrToInt(e->builder, origin, e->i64, ""),
+                                       code_binary(e, LLVMMul, position, code_i64(e, size)));
+    return code_binary(e, LLVMAnd, LLVMBuildNeg(e->builder, address, ""), code_i64(e, multiple - 1));
+}
+
+LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef start, int lanes)
 {
     const Forecast *forecast = e->plan->forecasts[access->id];
-    int size = scalar_bytes(access->operands[ACCESS_POINTER]->type->pointee);
+    int size = element_bytes_of(access);
     if (!forecast || !forecast->may_bypass || !origin || lanes * size % BYPASS_ALIGNMENT)
         return NULL;
     e->bypasses = true;
     LLVMValueRef large = grid_covers(e, forecast->row_bytes, BYPASS_BYTES);
-    LLVMValueRef address = LLVMBuildPtrToInt(e->builder, origin, e->i64, "");
-    LLVMValueRef excess = code_binary(e, LLVMAnd, address, code_i64(e, BYPASS_ALIGNMENT - 1));
-    return code_both(e, large, code_compare(e, LLVMIntEQ, excess, code_i64(e, 0)));
+    LLVMValueRef missing = bytes_short(e, origin, start, size, BYPASS_ALIGNMENT);
+    return code_both(e, large, code_compare(e, LLVMIntEQ, missing, code_i64(e, 0)));
+}
+
+/* The lead ends at a line, not just at an aligned address: a line that is written partly through the caches
+ * and partly past them goes to memory twice. */
+LLVMValueRef prefetch_lead(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef position)
+{
+    const Forecast *forecast = e->plan->forecasts[access->id];
+    int size = element_bytes_of(access);
+    if (!forecast || !forecast->may_bypass || !origin || lines_in_row(forecast) < FEWEST_LINES_LED)
+        return NULL;
+    LLVMValueRef zero = code_i64(e, 0), large = grid_covers(e, forecast->row_bytes, BYPASS_BYTES);
+    LLVMValueRef odd = code_compare(e, LLVMIntNE, bytes_short(e, origin, zero, size, BYPASS_ALIGNMENT), zero);
+    LLVMValueRef bytes = bytes_short(e, origin, position, size, CACHE_LINE);
+    return code_select(e, code_both(e, large, odd), code_binary(e, LLVMUDiv, bytes, code_i64(e, size)), zero);
 }
 
 static LLVMValueRef row_start(Emitter *e, const Forecast *forecast, LLVMValueRef row)
@@ -93,7 +121,7 @@ static void prefetch_line(Emitter *e, LLVMValueRef start, LLVMValueRef bytes)
 
 static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef row)
 {
-    int size = scalar_bytes(forecast->access->operands[ACCESS_POINTER]->type->pointee);
+    int size = element_bytes_of(forecast->access);
     LLVMValueRef bypass = e->routes[forecast->access->id].bypass;
     LLVMBasicBlockRef done = bypass ? code_when(e, LLVMBuildNot(e->builder, bypass, ""), "") : NULL;
     LLVMValueRef start = row_start(e, forecast, row);

@@ -261,10 +261,9 @@ static void schedule_region(Scheduler *s, const Region *region, Stages *stages)
     append_stage(s, &t, STAGE_EMPTY, (Shape){0});
     EACH_OP(op, region) {
         OpKind kind = op_kind(op->code);
-        bool computable = kind <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_LOAD;
         if (kind == KIND_CONTROL || op->code == OP_BARRIER)
             place_control(s, &t, op);
-        else if (!computable)
+        else if (!op_is_computable(op))
             place(s, &t, new_task(s, op), op);
         else if (kind <= KIND_ELEMENTWISE && op->results[0]->type->shape.rank == 0)
             place_scalar(s, &t, op);
@@ -276,11 +275,17 @@ static void schedule_region(Scheduler *s, const Region *region, Stages *stages)
 
 /* ---- Times and work ---- */
 
+int tasks_size(const Tasks *tasks)
+{
+    int size = 0;
+    for (int i = 0; i < tasks->count; i++)
+        size += tasks->items[i]->size;
+    return size;
+}
+
 static int64_t stage_work(const Stage *stage)
 {
-    int64_t size = 0, count = shape_count(&stage->shape);
-    for (int i = 0; i < stage->tasks.count; i++)
-        size += stage->tasks.items[i]->size;
+    int64_t size = tasks_size(&stage->tasks), count = shape_count(&stage->shape);
     if (stage->kind == STAGE_DOT) {
         const Shape *b = &stage->tasks.items[0]->op->operands[1]->type->shape;
         size = b->dims[b->rank - 1];

@@ -52,6 +52,11 @@ int shape_last_long_axis(const Shape *shape)
     return axis;
 }
 
+bool op_is_computable(const Op *op)
+{
+    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_LOAD;
+}
+
 bool op_transposes(const Op *op)
 {
     if (op->code != OP_PERMUTE)
@@ -120,16 +125,11 @@ bool plan_may_interleave(const Plan *plan, const Op *load, const Op *store)
 
 /* ---- Supply, from the first operation to the last ---- */
 
-static bool is_computable(const Op *op)
-{
-    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_LOAD;
-}
-
 static Supply supply_of(const Storage *s, const Value *value)
 {
     if (value->type->shape.rank == 0)
         return (Supply){.is_index = true};
-    if (!value->op || !is_computable(value->op) || value->op->code == OP_LOAD)
+    if (!value->op || !op_is_computable(value->op) || value->op->code == OP_LOAD)
         return (Supply){.is_index = !scalar_is_float(value->type->scalar), .irregular = true};
     return s->supplies[value->id];
 }
@@ -137,7 +137,7 @@ static Supply supply_of(const Storage *s, const Value *value)
 static void measure(Op *op, void *state)
 {
     Storage *s = state;
-    if (!is_computable(op))
+    if (!op_is_computable(op))
         return;
     const Value *result = op->results[0];
     Supply total = {.cost = op_kind(op->code) == KIND_ELEMENTWISE && op->code != OP_BITCAST,
@@ -256,7 +256,7 @@ static void decide_region(Storage *s, const Region *region)
         epoch -= op_has_effects(op);
         for (int r = 0; r < 2 && op->regions[r] && op_kind(op->code) == KIND_CONTROL; r++)
             decide_region(s, op->regions[r]);
-        if (is_computable(op))
+        if (op_is_computable(op))
             decide_computable(s, op, epoch);
         else
             decide_task(s, op, epoch);

@@ -16,14 +16,15 @@ typedef struct Course {
     const Op *op;
     Line address, mask;
     Route route;
-    bool decided; /* its mask is constant over a run, but not known to be true */
+    LLVMValueRef bypass; /* as in Route, for the present dense run */
+    bool decided;        /* its mask is constant over a run, but not known to be true */
 } Course;
 
 typedef struct Sweep {
     Emitter *e;
     const Stage *stage;
     const Shape *shape;
-    VEC(const Task *) tasks;
+    Tasks tasks;
     VEC(Course) courses;
     Combination **combinations; /* by task */
     Coordinate at[MAX_RANK];
@@ -34,6 +35,11 @@ typedef struct Sweep {
 static bool is_code(const Task *task, Opcode code)
 {
     return task->op && task->op->code == code;
+}
+
+static bool combines(const Task *task)
+{
+    return is_code(task, OP_REDUCE) || is_code(task, OP_SCAN);
 }
 
 static const Index *index_at(Sweep *s, LLVMValueRef position, int64_t step)
@@ -124,25 +130,23 @@ static void settle_mask(Emitter *e, const Value *mask, const Index *index, bool 
         settle_mask(e, op->operands[i], index, live);
 }
 
-static void emit_window(Sweep *s, Mode mode, LLVMValueRef position, int lanes)
+/* Only the first `count` lanes are done, unless that is NULL. */
+static void emit_window(Sweep *s, Mode mode, LLVMValueRef position, int lanes, LLVMValueRef count)
 {
     Emitter *e = s->e;
     Window outer = e->window;
     Scope scope = {0};
     e->window = (Window){lanes, position, NULL, &scope, outer.row, outer.row_scope};
-    if (mode == MODE_GENERAL && s->length % lanes) {
-        LLVMValueRef left =
-            code_resize(e, code_binary(e, LLVMSub, code_i64(e, s->length), position), e->i32, false);
-        e->window.valid = code_compare(e, LLVMIntSLT, code_steps(e->i32, lanes, 0, 1), left);
-    }
+    if (count)
+        e->window.valid = code_compare(e, LLVMIntSLT, code_steps(e->i32, lanes, 0, 1),
+                                       code_resize(e, count, e->i32, false));
     const Index *index = index_at(s, position, 1);
     for (int i = 0; i < s->courses.count; i++) {
         const Course *course = &s->courses.items[i];
         e->routes[course->op->id] =
             mode == MODE_GENERAL && course->address.reach ? (Route){0} : course->route;
         if (mode == MODE_DENSE)
-            e->routes[course->op->id].bypass =
-                prefetch_bypass(e, course->op, course->route.origin, s->narrow);
+            e->routes[course->op->id].bypass = course->bypass;
         if (mode == MODE_DENSE && has_open_stride(course))
             e->routes[course->op->id].stride = code_i64(e, 1);
         if (course->decided && mode != MODE_GENERAL)
@@ -159,10 +163,13 @@ static void emit_window(Sweep *s, Mode mode, LLVMValueRef position, int lanes)
 static void emit_run(Sweep *s, Mode mode, LLVMValueRef start, LLVMValueRef end, int lanes)
 {
     static const char *const names[] = {"dense", "live", "dead"};
-    for (int i = 0; i < s->courses.count && mode == MODE_DENSE; i++)
-        prefetch_note(s->e, s->courses.items[i].op, row_number(s), s->courses.items[i].route.origin);
+    for (int i = 0; i < s->courses.count && mode == MODE_DENSE; i++) {
+        Course *course = &s->courses.items[i];
+        prefetch_note(s->e, course->op, row_number(s), course->route.origin);
+        course->bypass = prefetch_bypass(s->e, course->op, course->route.origin, start, lanes);
+    }
     Loop loop = code_loop(s->e, start, names[mode]);
-    emit_window(s, mode, loop.counter, lanes);
+    emit_window(s, mode, loop.counter, lanes, NULL);
     code_loop_end(s->e, loop, lanes, end);
 }
 
@@ -174,6 +181,8 @@ typedef struct Run {
     LLVMValueRef live, dead; /* whether all decided masks are true, and whether all are false; or NULL */
     bool mixed;              /* neither may hold */
     LLVMValueRef dense;      /* whether all strides that were not known are 1; or NULL */
+    LLVMValueRef
+        lead; /* the reach of a store's lead (see prefetch_lead), all ones where it has none; or NULL */
 } Run;
 
 static void add_course(Sweep *s, const Op *op)
@@ -195,6 +204,22 @@ static Route find_route(Sweep *s, const Course *course, LLVMValueRef position)
     LLVMValueRef here = evaluate(e, pointer, index_at(s, position, 1));
     return (Route){.origin = code_offset(e, code_type(e, pointer->type->pointee), here, back),
                    .stride = stride};
+}
+
+/* A lead shifts the windows along the row, which a reduction or a scan would not survive. */
+static LLVMValueRef find_lead(Sweep *s, LLVMValueRef position)
+{
+    for (int i = 0; i < s->tasks.count; i++)
+        if (combines(s->tasks.items[i]))
+            return NULL;
+    for (int i = 0; i < s->courses.count; i++) {
+        const Course *course = &s->courses.items[i];
+        LLVMValueRef count =
+            course->mask.straight ? prefetch_lead(s->e, course->op, course->route.origin, position) : NULL;
+        if (count)
+            return code_binary(s->e, LLVMSub, count, code_i64(s->e, 1));
+    }
+    return NULL;
 }
 
 static Run find_run(Sweep *s, LLVMValueRef position)
@@ -225,25 +250,19 @@ static Run find_run(Sweep *s, LLVMValueRef position)
         run.live = code_both(e, run.live, live);
         run.dead = code_both(e, run.dead, LLVMBuildNot(e->builder, live, ""));
     }
+    run.lead = find_lead(s, position);
+    run.reach = line_nearer(e, run.reach, run.lead);
     return run;
-}
-
-static int size_of_tasks(const Sweep *s)
-{
-    int size = 0;
-    for (int i = 0; i < s->tasks.count; i++)
-        size += s->tasks.items[i]->size;
-    return size;
 }
 
 /* Several vectors at once hide each other's latency and share the loop's overhead. */
 static int choose_wide(const Sweep *s, Run run)
 {
     enum { LIGHT = 8, HEAVY = 64, VECTORS_PER_EDGE = 8 };
-    int size = size_of_tasks(s);
+    int size = tasks_size(&s->tasks);
     for (int i = 0; i < s->tasks.count; i++) {
         const Task *task = s->tasks.items[i];
-        if (task->shuffles || (task->op && task->op->regions[0] && !combine_may_widen(task->op)))
+        if (task->shuffles || (combines(task) && !combine_may_widen(task->op)))
             return s->narrow;
     }
     for (int i = 0; i < s->courses.count; i++) {
@@ -271,13 +290,19 @@ static bool dead_runs_do_nothing(const Sweep *s)
     return true;
 }
 
+/* The elements from a position to the end of a reach, or of the row. */
+static LLVMValueRef count_within(Sweep *s, LLVMValueRef reach, LLVMValueRef position)
+{
+    Emitter *e = s->e;
+    LLVMValueRef more = line_nearer(e, reach, code_binary(e, LLVMSub, code_i64(e, s->length - 1), position));
+    return code_binary(e, LLVMAdd, more, code_i64(e, 1));
+}
+
 /* Where the run's last whole vector ends. */
 static LLVMValueRef run_end(Sweep *s, Run run, LLVMValueRef position, int lanes)
 {
     Emitter *e = s->e;
-    LLVMValueRef more =
-        line_nearer(e, run.reach, code_binary(e, LLVMSub, code_i64(e, s->length - 1), position));
-    LLVMValueRef count = code_binary(e, LLVMAdd, more, code_i64(e, 1));
+    LLVMValueRef count = count_within(s, run.reach, position);
     return code_binary(e, LLVMAdd, position, code_binary(e, LLVMAnd, count, code_i64(e, -lanes)));
 }
 
@@ -328,7 +353,7 @@ static void begin_combinations(Sweep *s)
     LLVMPositionBuilderBefore(e->builder, LLVMGetBasicBlockTerminator(e->window.row));
     s->combinations = NEW_ARRAY(&e->context->arena, Combination *, s->tasks.count);
     for (int i = 0; i < s->tasks.count; i++)
-        if (is_code(s->tasks.items[i], OP_REDUCE) || is_code(s->tasks.items[i], OP_SCAN))
+        if (combines(s->tasks.items[i]))
             s->combinations[i] = combine_begin(e, s->tasks.items[i]->op, s->axis, s->narrow, s->wide);
     LLVMPositionBuilderAtEnd(e->builder, here);
 }
@@ -365,8 +390,10 @@ static void emit_runs(Sweep *s)
         try_run(s, MODE_LIVE, run, row, next, done);
     if (run.dead)
         try_run(s, MODE_DEAD, run, row, next, done);
-    emit_window(s, MODE_GENERAL, row.counter, s->narrow);
-    code_store(e, code_binary(e, LLVMAdd, row.counter, code_i64(e, s->narrow)), next);
+    LLVMValueRef count = run.lead || s->length % s->narrow ? count_within(s, run.lead, row.counter) : NULL;
+    emit_window(s, MODE_GENERAL, row.counter, s->narrow, count);
+    LLVMValueRef step = line_nearer(e, run.lead ? count : NULL, code_i64(e, s->narrow));
+    code_store(e, code_binary(e, LLVMAdd, row.counter, step), next);
     code_jump(e, done, done);
     LLVMValueRef position = code_read(e, next);
     LLVMBasicBlockRef after = code_block(e, "");
@@ -381,7 +408,7 @@ static void emit_runs(Sweep *s)
 static bool expects_whole_rows(const Sweep *s, Run run)
 {
     enum { SMALL = 32 };
-    return s->shape->rank > 1 && run.reach && s->length % s->wide == 0 && size_of_tasks(s) <= SMALL;
+    return s->shape->rank > 1 && run.reach && s->length % s->wide == 0 && tasks_size(&s->tasks) <= SMALL;
 }
 
 static void emit_row(Sweep *s)
@@ -437,7 +464,7 @@ static void collect_tasks(Sweep *s, const Stage *stage)
 {
     Tile *const *tiles = s->e->plan->tiles;
     for (int i = 0; i < stage->tasks.count; i++) {
-        const Task *task = stage->tasks.items[i];
+        Task *task = stage->tasks.items[i];
         if (!task->op && task->source != task->target && tiles[task->source->id] == tiles[task->target->id])
             continue;
         VEC_PUSH(&s->e->context->arena, &s->tasks, task);

@@ -69,12 +69,46 @@ def test_a_long_stream_at_any_alignment_and_in_place(tritonc):
     kernel = ctypes.CDLL(tritonc.folder / "k.so").k
     n = 9 * 2**20 - 5
     x = np.arange(n, dtype=np.int32)
-    for start in (4, 5, 8):
+    for start in (4, 5, 8, 11):
         out = np.full(n + 16, -1, np.int32)
         part = out[start : start + n]
         assert kernel(None, -(-n // 1024), 1, 1, x.ctypes, part.ctypes, n) == 0
         assert kernel(None, -(-n // 1024), 1, 1, part.ctypes, part.ctypes, n) == 0
         assert np.array_equal(part, 9 * x) and (out[:start] == -1).all() and (out[start + n :] == -1).all()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 stores past the caches")
+@pytest.mark.parametrize(
+    ("cpu", "element", "block", "mask", "value"),
+    [
+        ("native", "i8", 2048, "(i >= 7) & (i < n)", "v + 1"),
+        ("x86-64", "i16", 1001, "(i >= 7) & (i < n)", "v + 1"),
+        ("native", "i64", 256, "None", "v + 1"),
+        ("native", "i32", 1024, "None", "tl.cumsum(v)"),
+    ],
+)
+def test_long_streams_that_start_within_a_line(tritonc, cpu, element, block, mask, value):
+    source = f"""
+        @triton.jit
+        def k(x, one, other, n):
+            i = tl.program_id(0) * {block} + tl.arange(0, {block})
+            v = tl.load(x + i, {mask})
+            tl.store(one + i, {value}, {mask})
+            tl.store(other + i, v, {mask})
+    """
+    tritonc.compile(source, "-s", f"*{element}," * 3 + "i32", "-t", "cpu", "--cpu", cpu, output="so")
+    dtype = np.dtype(f"int{element[1:]}")
+    programs = 2**25 // (block * dtype.itemsize) + 2
+    size = programs * block
+    x = np.resize(np.arange(101, dtype=dtype), size)
+    live = slice(0, size) if mask == "None" else slice(7, size - block - 9)
+    first = x + 1 if value == "v + 1" else x.reshape(-1, block).cumsum(1, dtype).ravel()
+    one, other = np.full(size + 2, -1, dtype)[1:], np.full(size + 1, -1, dtype)
+    kernel = ctypes.CDLL(tritonc.folder / "k.so").k
+    assert kernel(None, programs, 1, 1, x.ctypes, one.ctypes, other.ctypes, live.stop) == 0
+    for got, want in (one, first), (other, x):
+        assert np.array_equal(got[live], want[live])
+        assert (got[: live.start] == -1).all() and (got[live.stop :] == -1).all()
 
 
 def test_no_store_passes_the_caches_ahead_of_a_signal(tritonc):
