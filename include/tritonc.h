@@ -83,7 +83,7 @@ typedef struct TritoncKernel TritoncKernel;
  * is trusted as any library's is. GPU code goes to the driver at its first launch in each context. Returns
  * NULL after an error, which the job describes. */
 TritoncKernel *tritonc_load(TritoncJob *job, const void *object, size_t size, const char *name);
-/* No launch may be in progress. */
+/* No launch may be in progress, wait in a stream, or be part of a CUDA graph that will run again. */
 void tritonc_unload(TritoncKernel *kernel);
 
 /* Later versions may add members at the end. */

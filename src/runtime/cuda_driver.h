@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 typedef int CudaResult; /* 0 is success */
+enum { CUDA_INVALID_VALUE = 1, CUDA_OUT_OF_MEMORY = 2 };
 typedef uint64_t CudaAddress;
 
 typedef struct CudaTensorMap {

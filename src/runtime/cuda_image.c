@@ -22,16 +22,20 @@ static CudaResult load_code(const CudaDriver *driver, const Blob *blob, const Bl
                             void **module)
 {
     bool has_cubin = image->cubin.count && image->sm / 10 == sm / 10;
-    if (has_cubin && driver->cuModuleLoadData(module, blob_items(blob, image->cubin)) == 0)
-        return 0;
+    if (has_cubin) {
+        CudaResult result = driver->cuModuleLoadData(module, blob_items(blob, image->cubin));
+        if (!result || result == CUDA_OUT_OF_MEMORY)
+            return result;
+    }
     return driver->cuModuleLoadData(module, blob_items(blob, image->ptx));
 }
 
+/* A GPU that is short of memory now must not be left with slower code for good. */
 static int load_best_image(const CudaDriver *driver, const Blob *blob, int sm, LoadedImage *loaded)
 {
     int result = TRITONC_ERROR_WRONG_GPU;
     const BlobImage *images = blob_items(blob, blob->images);
-    for (uint32_t i = 0; i < blob->images.count && result; i++) {
+    for (uint32_t i = 0; i < blob->images.count && result && result != CUDA_OUT_OF_MEMORY; i++) {
         if (runs_on(&images[i], sm)) {
             loaded->image = &images[i];
             result = load_code(driver, blob, &images[i], sm, &loaded->module);
@@ -40,6 +44,23 @@ static int load_best_image(const CudaDriver *driver, const Blob *blob, int sm, L
     if (result)
         loaded->module = NULL;
     return result;
+}
+
+/* A later GPU may have less shared memory than the target. The function is then NULL, and a smaller variant
+ * may still run. Any other failure may pass, so it is returned and not remembered. */
+static CudaResult find_function(const CudaDriver *driver, const Blob *blob, void *module,
+                                const BlobVariant *variant, void **function)
+{
+    CudaResult result = driver->cuModuleGetFunction(function, module, blob_text(blob, variant->entry));
+    /* The 48 KiB that need no opt-in include the static shared memory, so ask from well below that. */
+    int shared = (int)variant->plan.max_shared_bytes;
+    if (result || shared <= SHARED_WITHOUT_OPT_IN)
+        return result;
+    result = driver->cuFuncSetAttribute(*function, CUDA_FUNCTION_MAX_DYNAMIC_SHARED, shared);
+    if (result != CUDA_INVALID_VALUE)
+        return result;
+    *function = NULL;
+    return 0;
 }
 
 static int find_functions(const CudaDriver *driver, const Blob *blob, LoadedImage *loaded)
@@ -52,17 +73,8 @@ static int find_functions(const CudaDriver *driver, const Blob *blob, LoadedImag
         return TRITONC_ERROR_MEMORY;
     for (uint32_t i = count; i-- > 0;) {
         loaded->first_variant[variants[i].kernel] = i;
-        void **function = &loaded->functions[i];
-        CudaResult result =
-            driver->cuModuleGetFunction(function, loaded->module, blob_text(blob, variants[i].entry));
-        /* The 48 KiB that need no opt-in include the static shared memory, so ask from well below that. */
-        int shared = (int)variants[i].plan.max_shared_bytes;
-        if (!result && shared > SHARED_WITHOUT_OPT_IN)
-            result = driver->cuFuncSetAttribute(*function, CUDA_FUNCTION_MAX_DYNAMIC_SHARED, shared);
-        /* A later GPU may have less shared memory than the target; a smaller variant may still run. */
-        if (result && *function)
-            *function = NULL;
-        else if (result)
+        CudaResult result = find_function(driver, blob, loaded->module, &variants[i], &loaded->functions[i]);
+        if (result)
             return result;
     }
     return TRITONC_SUCCESS;

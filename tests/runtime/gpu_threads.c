@@ -1,6 +1,6 @@
 /* Calls a compiled `int accumulate(void *stream, void *x, float step, int32_t n)`, which adds `step` to each
- * of x's floats: from eight threads that have no context, each on a stream of its own, and then from a CUDA
- * graph. The graph comes first, so that the kernel's code is loaded during the capture.
+ * of x's floats: from a CUDA graph, from eight threads that have no context, each on a stream of its own, and
+ * after the device is reset. The graph comes first, so that the kernel's code is loaded during the capture.
  *
  * N is the number of floats, and LAUNCHES the calls of each thread. With ONES, the function also takes an
  * array of that many fp16 ones. */
@@ -103,15 +103,9 @@ static void from_threads(void)
     printf("threads: right\n");
 }
 
-int main(void)
+static void enter_context(void)
 {
-    cuda = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!cuda) {
-        fprintf(stderr, "%s\n", dlerror());
-        return 1;
-    }
     void *context;
-    CALL(cuInit, 0, 0, 0);
     CALL(cuDevicePrimaryCtxRetain, &context, 0, 0);
     CALL(cuCtxSetCurrent, context, 0, 0);
 #ifdef ONES
@@ -121,8 +115,32 @@ int main(void)
     CALL(cuMemAlloc_v2, &ones, sizeof halves, 0);
     CALL(cuMemcpyHtoD_v2, ones, halves, sizeof halves);
 #endif
+}
+
+/* The context keeps its handle, but has lost the kernel's code. */
+static void after_a_reset(void)
+{
+    CALL(cuDevicePrimaryCtxReset_v2, 0, 0, 0);
+    enter_context();
+    Work work = new_work(2);
+    launch_all(&work);
+    check(&work, LAUNCHES);
+    printf("reset: right\n");
+}
+
+int main(void)
+{
+    cuda = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!cuda) {
+        fprintf(stderr, "%s\n", dlerror());
+        return 1;
+    }
+    CALL(cuInit, 0, 0, 0);
+    enter_context();
     if (dlsym(cuda, "cuGraphLaunch"))
         from_a_graph();
     from_threads();
+    if (dlsym(cuda, "cuDevicePrimaryCtxReset_v2"))
+        after_a_reset();
     return 0;
 }

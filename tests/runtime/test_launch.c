@@ -11,10 +11,13 @@
 #include <cmocka.h>
 
 enum { COUNTERS = 0x100000, COUNTER_WORDS = STREAM_COUNTERS + 2, CAPTURING_STREAM = 7777, THREADS = 8 };
+enum { FAST_SHARED_BYTES = 200 << 10 };
 
 static struct {
     int sm;
     bool refuse_cubin, refuse_maps;
+    int failing_loads;         /* so many find no memory */
+    CudaResult shared_refusal; /* the answer to a request for much shared memory */
     const char *name;
     _Atomic int loads, unloads;
     const char *image;
@@ -80,6 +83,8 @@ static CudaResult get_name(char *name, int size, int device)
 
 static CudaResult load(void **module, const void *image)
 {
+    if (gpu.failing_loads && gpu.failing_loads--)
+        return CUDA_OUT_OF_MEMORY;
     if (gpu.refuse_cubin && strncmp(image, "cubin", 5) == 0)
         return 200;
     gpu.loads++;
@@ -97,6 +102,14 @@ static CudaResult get_function(void **function, void *module, const char *name)
 {
     *function = (void *)name;
     return module == NULL;
+}
+
+static CudaResult set_attribute(void *function, int attribute, int value)
+{
+    assert_string_equal(function, "fast");
+    assert_int_equal(attribute, CUDA_FUNCTION_MAX_DYNAMIC_SHARED);
+    assert_int_equal(value, FAST_SHARED_BYTES);
+    return gpu.shared_refusal;
 }
 
 static CudaResult get_global(CudaAddress *address, size_t *bytes, void *module, const char *name)
@@ -158,6 +171,7 @@ static const CudaDriver driver = {.cuCtxGetCurrent = get_context,
                                   .cuModuleLoadData = load,
                                   .cuModuleUnload = unload,
                                   .cuModuleGetFunction = get_function,
+                                  .cuFuncSetAttribute = set_attribute,
                                   .cuModuleGetGlobal = get_global,
                                   .cuTensorMapEncodeTiled = encode,
                                   .cuStreamIsCapturing = is_capturing,
@@ -201,10 +215,11 @@ static GpuVariant plain_variant(const char *entry)
  * plain one. */
 static Image make_image(Arena *arena, const GpuTarget *target)
 {
-    GpuVariant fast = {.entry = "fast",
-                       .plan = {IS_LARGE, {PERSISTENT, ONE, ONE}, ZERO, TWO, 384, 1, 0, 1, 1, {COUNTER}},
-                       .maps = {{POINTER, {SIZE, SIZE}, {0, ROW_BYTES}, {64, 8}, 2, 2, 128}},
-                       .steps = {steps, COUNT_OF(steps), 0}};
+    GpuVariant fast = {
+        .entry = "fast",
+        .plan = {IS_LARGE, {PERSISTENT, ONE, ONE}, ZERO, TWO, 384, 1, FAST_SHARED_BYTES, 1, 1, {COUNTER}},
+        .maps = {{POINTER, {SIZE, SIZE}, {0, ROW_BYTES}, {64, 8}, 2, 2, 128}},
+        .steps = {steps, COUNT_OF(steps), 0}};
     Image image = {
         .target = target, .kernels = NEW_ARRAY(arena, GpuKernel, 2), .kernel_count = 2, .cubin.arena = arena};
     VEC_PUSH(arena, &image.kernels[0].variants, fast);
@@ -337,6 +352,24 @@ static void loads_the_best_image_in_each_context(void **state)
     assert_int_equal(gpu.unloads, 1);
 }
 
+static void only_lasting_failures_are_remembered(void **state)
+{
+    gpu.failing_loads = 1;
+    assert_int_equal(launch(*state, 0, 512), CUDA_OUT_OF_MEMORY);
+    gpu.shared_refusal = CUDA_OUT_OF_MEMORY;
+    assert_int_equal(launch(*state, 0, 512), CUDA_OUT_OF_MEMORY);
+    assert_int_equal(gpu.unloads, 1);
+    gpu.shared_refusal = 0;
+    assert_int_equal(launch(*state, 0, 512), 0);
+    assert_string_equal(gpu.image, "cubin sm_90a");
+    assert_string_equal(thread.entry, "fast");
+
+    thread.context = 10;
+    gpu.shared_refusal = CUDA_INVALID_VALUE;
+    assert_int_equal(launch(*state, 0, 512), 0);
+    assert_string_equal(thread.entry, "plain");
+}
+
 static int64_t counter_for(Fixture *f, uintptr_t stream)
 {
     assert_int_equal(launch(f, stream, 512), 0);
@@ -420,6 +453,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(takes_the_first_variant_that_fits, set_up, tear_down),
         cmocka_unit_test_setup_teardown(refuses_before_it_touches_the_driver, set_up, tear_down),
         cmocka_unit_test_setup_teardown(loads_the_best_image_in_each_context, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(only_lasting_failures_are_remembered, set_up, tear_down),
         cmocka_unit_test_setup_teardown(counters_are_never_shared, set_up, tear_down),
         cmocka_unit_test_setup_teardown(threads_without_a_context_share_one_load, set_up, tear_down),
         cmocka_unit_test_setup_teardown(tuning_picks_by_device_then_nearest_ratio, set_up, tear_down),
