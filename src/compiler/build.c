@@ -4,6 +4,19 @@
 
 #include <string.h>
 
+/* Further entries are named by a suffix, which may give the name of another kernel. */
+static void check_entry_names(Context *context, const Image *image)
+{
+    Strings names = {0};
+    int count = 0;
+    for (const GpuKernel *kernel = image->kernels; kernel < image->kernels + image->kernel_count; kernel++)
+        for (int v = 0; v < kernel->variants.count; v++)
+            if (strings_add_new(&context->arena, &names, kernel->variants.items[v].entry) != count++)
+                error_at(context, kernel->function->location,
+                         "two kernels would both have a GPU entry named '%s'; rename one",
+                         kernel->variants.items[v].entry);
+}
+
 static Image compile_image(TritoncJob *job, const JobTarget *target, BuildKind kind)
 {
     Context *context = &job->context;
@@ -17,6 +30,7 @@ static Image compile_image(TritoncJob *job, const JobTarget *target, BuildKind k
     int first = context->diagnostics.count;
     image.module = gpu_compile(context, &options, image.kernels, image.kernel_count);
     job_drop_repeats(job, first);
+    check_entry_names(context, &image);
     if (context->dump_pass && strcmp(context->dump_pass, "ptx") == 0)
         text_printf(&context->dumps, "%s", image.module.ptx);
     return image;

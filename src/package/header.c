@@ -13,9 +13,8 @@ static const char reserved[] =
     " friend goto if inline int int8_t int16_t int32_t int64_t linux long mutable namespace new noexcept not"
     " not_eq NULL nullptr operator or or_eq private protected public register reinterpret_cast requires"
     " restrict return short signed sizeof static static_assert static_cast struct switch template this"
-    " thread_local throw true try typedef typeid typename typeof uint8_t uint16_t uint32_t uint64_t union "
-    "unix"
-    " unsigned using virtual void volatile wchar_t while xor xor_eq ";
+    " thread_local throw true try typedef typeid typename typeof uint8_t uint16_t uint32_t uint64_t union"
+    " unix unsigned using virtual void volatile wchar_t while xor xor_eq ";
 
 static bool is_listed(Context *context, const char *list, const char *name)
 {

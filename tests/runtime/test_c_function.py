@@ -127,6 +127,20 @@ def test_heuristics_become_variants(tritonc):
     assert "-D EVEN=True" in tritonc.error(source, "-D", "BLOCK=16")
 
 
+def test_a_kernel_cannot_take_the_entry_of_anothers_variant(tritonc):
+    source = """
+    @triton.heuristics({"EVEN": lambda a: a["n"] % 2 == 0})
+    @triton.jit
+    def k(out: "*i32", n: tl.int32, EVEN: tl.constexpr):
+        tl.store(out, EVEN)
+
+    @triton.jit
+    def k__1(out: "*i32", n: tl.int32):
+        tl.store(out, 7)
+    """
+    assert "k.tri:7:5: error: two kernels would both have a GPU entry named 'k__1'" in tritonc.error(source, output="o")
+
+
 def test_failed_assertion_is_a_return_code(tritonc):
     source = """
     @triton.jit
@@ -146,6 +160,13 @@ def test_shared_library_needs_only_libc_and_exports_only_its_kernel(tritonc, tar
     assert exported == ["accumulate", "accumulate_error_text"]
     needed = [line for line in shell(tritonc, "readelf", "-d", "k.so").splitlines() if "NEEDED" in line]
     assert all("libc.so" in line or "ld-linux" in line for line in needed)
+
+
+def test_runtime_library_takes_no_name_that_a_program_may_use(tritonc):
+    runtime = Path(tritonc.path).with_name("libtritonc_runtime.a")
+    lines = map(str.split, shell(tritonc, "nm", "-g", "--defined-only", runtime).splitlines())
+    names = [words[2] for words in lines if len(words) == 3]
+    assert names and [name for name in names if not name.startswith("tritonc_")] == []
 
 
 def threads_program(tritonc, *options, source=ACCUMULATE, macros="-DN=1003 -DLAUNCHES=25"):
@@ -174,7 +195,7 @@ def test_persistent_kernel_from_threads_on_the_mock_driver(tritonc, mock_cuda):
 
 
 def test_threads_and_graph_on_a_gpu(tritonc, gpu):
-    expected = "graph: right\nthreads: right\n"
+    expected = "graph: right\nthreads: right\nreset: right\n"
     assert shell(tritonc, threads_program(tritonc, "-t", "sm_80,sm_90a")) == expected
     assert shell(tritonc, persistent_program(tritonc, "-DN=1000003 -DLAUNCHES=25")) == expected
 
