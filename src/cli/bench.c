@@ -37,9 +37,24 @@ static double bytes_of(const Placed *placed)
     return bytes;
 }
 
+/* The first point's variables are the columns of the table. */
+static void check_variables(const Point *point, Settings first)
+{
+    bool same = point->variables.count == first.count;
+    for (int i = 0; same && i < first.count; i++)
+        same = strcmp(point->variables.items[i].name, first.items[i].name) == 0;
+    if (!same)
+        job_wrong_call(point->cli.job,
+                       "every --at must name the same variables, but one is %s and another %s",
+                       bundle_settings_text(&point->cli.job->context, first),
+                       bundle_settings_text(&point->cli.job->context, point->variables));
+}
+
 static void measure(Point *point, void *state)
 {
     Bench *bench = state;
+    if (point->index)
+        check_variables(point, bench->results.rows.items[0].variables);
     TritoncJob *job = point->cli.job;
     Context *lasting = &bench->cli->job->context;
     const CliOptions *options = &point->cli.options;

@@ -47,6 +47,18 @@ Combinations points_combine(TritoncJob *job, Settings lists)
     return all;
 }
 
+/* Tables and tuning keys go by position, so every point has its names in the order of the first. */
+static Settings in_order_of(Arena *arena, Settings first, Settings point)
+{
+    Settings both = settings_join(arena, first, point), ordered = {0};
+    for (int i = 0; i < both.count; i++) {
+        Setting setting = {both.items[i].name, settings_find(point, both.items[i].name)};
+        if (setting.value && !settings_find(ordered, setting.name))
+            VEC_PUSH(arena, &ordered, setting);
+    }
+    return ordered.count == point.count ? ordered : point; /* a name given twice is reported later */
+}
+
 static Combinations all_points(Cli *cli)
 {
     Context *context = &cli->job->context;
@@ -58,7 +70,10 @@ static Combinations all_points(Cli *cli)
         for (int c = 0; c < swept.count; c++)
             VEC_PUSH(&context->arena, &all, settings_join(&context->arena, swept.items[c], given));
     }
-    return all.count ? all : swept;
+    all = all.count ? all : swept;
+    for (int i = 0; i < all.count; i++)
+        all.items[i] = in_order_of(&context->arena, all.items[0], all.items[i]);
+    return all;
 }
 
 static void destroy_job(void *job)

@@ -91,6 +91,16 @@ static TuningRecords best_agreeing(TritoncJob *job, const Kernel *kernel, Tuning
     return best;
 }
 
+/* A GPU is known only at the first launch, but a processor is known now. */
+static TuningRecords for_this_processor(TritoncJob *job, TuningRecords records)
+{
+    TuningRecords own = {0};
+    for (int i = 0; job->bundle.is_cpu && i < records.count; i++)
+        if (strcmp(records.items[i].device, job->cpu.cpu) == 0)
+            VEC_PUSH(&job->context.arena, &own, records.items[i]);
+    return own.count ? own : records;
+}
+
 static int config_index(Context *context, TunedConfigs *tuned, const TuningConfig *config)
 {
     const char *text = tuning_config_text(context, config);
@@ -116,7 +126,7 @@ TunedConfigs tuned_select(TritoncJob *job, const Kernel *kernel, TuningRecords r
         VEC_PUSH(&context->arena, &tuned.configs, job->config);
         return tuned;
     }
-    tuned.records = best_agreeing(job, kernel, tuned.records);
+    tuned.records = for_this_processor(job, best_agreeing(job, kernel, tuned.records));
     for (int i = 0; i < tuned.records.count; i++)
         VEC_PUSH(&context->arena, &tuned.config_of,
                  config_index(context, &tuned, &tuned.records.items[i].config));

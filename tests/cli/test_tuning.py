@@ -137,6 +137,12 @@ def test_tuned_function_picks_by_gpu(tritonc, mock_cuda, name, sm, best):
     assert f"[{best}, 1]" in tritonc("run", *words, "-g", 1, "out=zeros:i32:2", "n=60", env=environment).stdout
 
 
+def test_the_processors_own_records_win(tritonc):
+    tuning = tritonc.source(TUNING + "device cpu znver3\nn=16, out=*i32 => BEST=8\n", "k.tuning")
+    header = tritonc.compile(REPORTER, "--tuned", tuning, "-t", "x86_64", "--cpu", "znver3", "-g", 1, output="h")
+    assert re.findall(r"BEST=\d", header) == ["BEST=8"]
+
+
 def test_types_choose_records_and_definitions_win(tritonc):
     options = ["--tuned", tritonc.source(TUNING, "k.tuning"), "-t", "cpu", "-g", 1]
     assert "BEST=3" in tritonc.compile(REPORTER, *options, "-T", "out=*fp16", output="h")
@@ -185,6 +191,14 @@ def test_bench_sweeps_and_writes_each_format(tritonc, mock_cuda):
             assert row["gb_per_s"] == pytest.approx(8e-3 / row["median_us"], rel=1e-4)
             assert float(line["median_us"]) == row["median_us"]
     assert len(xml.dom.minidom.parse(str(tritonc.folder / "b.svg")).getElementsByTagName("polyline")) == 2
+
+
+def test_bench_keeps_each_variable_in_its_column(tritonc):
+    words = ["bench", tritonc.source(KERNEL), "-g1", "out=zeros:i32:1", "--time=1", "--warm-cache", "--at=n=1,BEST=2"]
+    tritonc(*words, "--at=BEST=3,n=4", "-o", "b.csv")
+    with open(tritonc.folder / "b.csv") as file:
+        assert [(row["n"], row["BEST"]) for row in csv.DictReader(file)] == [("1", "2"), ("4", "3")]
+    assert "the same variables" in tritonc(*words, "--at=n=1,BEST=2,unused=3", status=2).stderr
 
 
 def test_bench_restores_arrays_before_each_launch(tritonc):
