@@ -10,9 +10,7 @@
 
 enum { MAX_OUTCOMES = 64, MAX_FOUND = 20, LARGEST_SIZE_LOG2 = 16, SAMPLE_ROUNDS = 8 };
 
-typedef VEC(int64_t) Integers;
-
-static void add_value(Arena *arena, Integers *values, int64_t value)
+void integers_add_new(Arena *arena, Integers *values, int64_t value)
 {
     for (int i = 0; i < values->count; i++)
         if (values->items[i] == value)
@@ -49,7 +47,7 @@ static Integers sample(Context *context, const Kernel *kernel, const OpenHeurist
                 launch->slots[i] = size > 0 ? size : 1;
             }
             launch_evaluate(launch, steps.items, steps.count, computed);
-            add_value(arena, &values, computed[result]);
+            integers_add_new(arena, &values, computed[result]);
         }
     }
     if (values.count > MAX_FOUND)
@@ -66,21 +64,27 @@ static bool is_bool(const OpenHeuristic *heuristic)
     return heuristic->function->body->yields.items[0]->type->scalar == SCALAR_BOOL;
 }
 
-static Integers values_of(TritoncJob *job, const Kernel *kernel, const OpenHeuristic *heuristic)
+Integers heuristics_listed_values(TritoncJob *job, const char *list)
 {
     Arena *arena = &job->context.arena;
-    const char *listed = settings_find(job->options.variants, heuristic->name);
-    if (!listed && !is_bool(heuristic))
-        return sample(&job->context, kernel, heuristic);
-    Strings texts = strings_split(arena, listed ? listed : "True,False", ',');
+    Strings texts = strings_split(arena, list, ',');
     Integers values = {0};
     for (int i = 0; i < texts.count; i++) {
         Constant value = front_evaluate(job->targets.items[0].front, texts.items[i], "--variants");
         if (value.kind != CONSTANT_BOOL && value.kind != CONSTANT_INTEGER)
-            job_wrong_call(job, "--variants takes integers or bools, not %s", texts.items[i]);
-        add_value(arena, &values, value.integer);
+            job_wrong_call(job, "a constexpr that depends on the call is an integer or a bool, not %s",
+                           texts.items[i]);
+        integers_add_new(arena, &values, value.integer);
     }
     return values;
+}
+
+static Integers values_of(TritoncJob *job, const Kernel *kernel, const OpenHeuristic *heuristic)
+{
+    const char *listed = settings_find(job->options.variants, heuristic->name);
+    if (!listed && !is_bool(heuristic))
+        return sample(&job->context, kernel, heuristic);
+    return heuristics_listed_values(job, listed ? listed : "True,False");
 }
 
 static Outcome extend(Arena *arena, Outcome outcome, const OpenHeuristic *heuristic, int64_t value)
@@ -100,8 +104,8 @@ Outcomes heuristics_outcomes(TritoncJob *job, const Kernel *kernel, OpenHeuristi
     Arena *arena = &job->context.arena;
     Outcomes outcomes = {0};
     VEC_PUSH(arena, &outcomes, (Outcome){0});
-    for (const OpenHeuristic *heuristic = open.items; outcomes.items[0].definitions.count < open.count;
-         heuristic++) {
+    for (int h = 0; h < open.count; h++) {
+        const OpenHeuristic *heuristic = &open.items[h];
         Integers values = values_of(job, kernel, heuristic);
         if ((int64_t)outcomes.count * values.count > MAX_OUTCOMES)
             error_at(

@@ -3,6 +3,12 @@
 
 #include "compiler/job.h"
 
+typedef VEC(int64_t) Integers;
+
+void integers_add_new(Arena *arena, Integers *values, int64_t value);
+/* The distinct values in a list such as --variants gives. The job is open. */
+Integers heuristics_listed_values(TritoncJob *job, const char *list);
+
 /* One value for each open heuristic. */
 typedef struct Outcome {
     Settings definitions;

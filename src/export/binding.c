@@ -98,20 +98,6 @@ static bool find_stride(const Binder *b, const char *name, Formula *formula)
 
 /* ---- Parameters ---- */
 
-static Integers listed_values(const Binder *b, const char *list)
-{
-    Strings texts = strings_split(b->e->arena, list, ',');
-    Integers values = {0};
-    for (int i = 0; i < texts.count; i++) {
-        Constant value = front_evaluate(b->front, texts.items[i], "--variants");
-        if (value.kind != CONSTANT_BOOL && value.kind != CONSTANT_INTEGER)
-            job_wrong_call(b->e->job, "a constexpr that depends on the call is an integer or a bool, not %s",
-                           texts.items[i]);
-        VEC_PUSH(b->e->arena, &values, value.integer);
-    }
-    return values;
-}
-
 static void add_variant(const Binder *b, const char *name, const Clause *clause)
 {
     Export *e = b->e;
@@ -125,7 +111,7 @@ static void add_variant(const Binder *b, const char *name, const Clause *clause)
     const char *list = settings_find(e->options.variants, name);
     list = list ? list : settings_find(e->options.definitions, name);
     list = list || variant.formula.type != SCALAR_BOOL ? list : "False,True";
-    variant.values = list     ? listed_values(b, list)
+    variant.values = list     ? heuristics_listed_values(e->job, list)
                      : clause ? formula_values(e, clause->value)
                               : (Integers){0};
     if (!variant.values.count)

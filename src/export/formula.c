@@ -290,28 +290,21 @@ bool formula_depends_on_call(Export *e, const Description *op, const Node *node)
     return search.found;
 }
 
-static void add_value(Arena *arena, Integers *values, int64_t value)
-{
-    for (int i = 0; i < values->count; i++)
-        if (values->items[i] == value)
-            return;
-    VEC_PUSH(arena, values, value);
-}
-
 Integers formula_values(Export *e, const Node *node)
 {
     Integers values = {0};
     int64_t literal;
     if (read_integer(e->arena, node, &literal))
-        add_value(e->arena, &values, literal);
+        integers_add_new(e->arena, &values, literal);
     for (int power = 1; is_call(node, "next_power_of_2", 1) && power <= LARGEST_POWER; power *= 2)
-        add_value(e->arena, &values, power);
+        integers_add_new(e->arena, &values, power);
     if (is_call(node, "min", 2) || is_call(node, "max", 2)) {
         Integers a = formula_values(e, node->items.items[0]), b = formula_values(e, node->items.items[1]);
         for (int i = 0; i < a.count; i++)
             for (int k = 0; k < b.count; k++)
-                add_value(e->arena, &values,
-                          (a.items[i] < b.items[k]) == is_call(node, "min", 2) ? a.items[i] : b.items[k]);
+                integers_add_new(e->arena, &values,
+                                 (a.items[i] < b.items[k]) == is_call(node, "min", 2) ? a.items[i]
+                                                                                      : b.items[k]);
     }
     return values;
 }

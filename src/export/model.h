@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "compiler/heuristics.h"
 #include "export/export.h"
 #include "syntax/ast.h"
 
@@ -53,7 +54,6 @@ typedef struct Formula {
 } Formula;
 
 typedef VEC(Formula) Formulas;
-typedef VEC(int64_t) Integers;
 
 /* The value of a parameter that the kernel takes at run time. */
 typedef struct Argument {
