@@ -83,7 +83,8 @@ static bool read_arguments(const Code *code, const Numbers *numbers, TritoncArgu
     return true;
 }
 
-/* The data decide the device. If another is current, it is so again afterwards. */
+/* The data decide the device. If another is current, it is so again afterwards; to other libraries, a thread
+ * with no context is on device 0. */
 static int launch_on_gpu(Code *code, void *stream, const uint32_t grid[3], const TritoncArgument *arguments)
 {
     const CudaDriver *driver;
@@ -103,7 +104,7 @@ static int launch_on_gpu(Code *code, void *stream, const uint32_t grid[3], const
     result = driver->cuCtxSetCurrent(context);
     if (!result)
         result = tritonc_launch(code->kernel, stream, grid, arguments);
-    if (before)
+    if (before || code->device != 0)
         driver->cuCtxSetCurrent(before);
     return result;
 }

@@ -35,6 +35,7 @@ class Array:
     strides: tuple[int, ...]
     read_only: bool
     owner: Any
+    of_cupy: bool = False
 
     @property
     def span(self) -> tuple[int, int]:
@@ -43,6 +44,10 @@ class Array:
             return self.address, 0
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return self.address + sum(r for r in reaches if r < 0), sum(map(abs, reaches)) + element_bytes(self.element)
+
+    def overlaps(self, other: "Array") -> bool:
+        (start, size), (other_start, other_size) = self.span, other.span
+        return max(start, other_start) < min(start + size, other_start + other_size)
 
 
 def device_name(device: int) -> str:
@@ -89,8 +94,9 @@ def _from_dlpack(name: str, value: Any) -> Array:
     if kind not in _DLPACK_HOST + _DLPACK_GPU:
         raise ValueError(f"'{name}' is neither on the CPU nor on a CUDA device")
     device = int(index) if kind in _DLPACK_GPU else CPU
+    of_cupy = type(value).__module__.startswith("cupy")
     # DLPack's number for the default stream is 1.
-    stream = {} if device == CPU else {"stream": _cuda.stream_finder(value, device)() or 1}
+    stream = {} if device == CPU else {"stream": _cuda.stream_finder(device, of_cupy)() or 1}
     try:
         capsule = value.__dlpack__(max_version=(1, 1), **stream)
     except TypeError:
@@ -98,9 +104,8 @@ def _from_dlpack(name: str, value: Any) -> Array:
     address, _, dtype, shape, strides, read_only = _native.read_dlpack(capsule)
     element = _element(name, element_of_dlpack(*dtype) or f"DLPack {dtype}")
     strides = strides or tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    return Array(
-        address, element, device, shape, tuple(s * element_bytes(element) for s in strides), read_only, capsule
-    )
+    strides = tuple(stride * element_bytes(element) for stride in strides)
+    return Array(address, element, device, shape, strides, read_only, capsule, of_cupy)
 
 
 def as_array(name: str, value: Any) -> Array | None:
@@ -208,7 +213,7 @@ def describe(name: str, value: Any, mode: int) -> tuple[Any, int, tuple[int | fl
         return constant_key(value), _DETAIL_CONSTANT, (), None
     leaves: list[Array | int | float] = []
     spelling = _flatten(name, value, mode, leaves)
-    places = tuple((leaf.device, leaf.read_only) for leaf in leaves if isinstance(leaf, Array))
+    places = tuple((leaf.device, leaf.read_only, leaf.of_cupy) for leaf in leaves if isinstance(leaf, Array))
     pattern = constant_key(split_tuple(name, value, [])) if isinstance(value, tuple) else None
     values = tuple(leaf.address if isinstance(leaf, Array) else leaf for leaf in leaves)
     return (spelling, places, pattern), 0, values, leaves

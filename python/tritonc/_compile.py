@@ -1,5 +1,6 @@
 """Compiles one form of a kernel for one device, through the cache on disk."""
 
+import functools
 import json
 import re
 import types
@@ -23,6 +24,8 @@ _IGNORED_OPTIONS = frozenset(
 _UNSUPPORTED_OPTIONS = frozenset({"launch_cooperative_grid", "extern_libs"})
 # A tuner meets configs that spill all the time, so this warning, with its line and caret, becomes `n_spills`.
 _SPILLS = re.compile(r"^.*: warning: \w+ spills registers on \w+ \((\d+) bytes stored.*\n.*\n.*\^~*\n?", re.MULTILINE)
+# A GPU's code is never unloaded, so a kernel that is compiled again must not load it again.
+_gpu_code = functools.cache(_native.Code)
 
 
 class CompilationError(Exception):
@@ -85,7 +88,7 @@ class CompiledKernel:
         text = messages.decode(errors="replace")
         if "warning:" in (others := _SPILLS.sub("", text)):
             warnings.warn(snapshot.relocate(others), RuntimeWarning, stacklevel=4)
-        self.code = _native.Code(object_file, device)
+        self.code = _native.Code(object_file, device) if device == CPU else _gpu_code(object_file, device)
         self.asm = _Listings(lambda extension: self._compile(extension)[0][0])
 
         facts = json.loads(description)["kernels"][0]

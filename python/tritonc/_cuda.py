@@ -63,9 +63,9 @@ def torch_in_use() -> Any:
     return torch if torch and torch.cuda.is_initialized() else None
 
 
-def stream_finder(array: object, device: int) -> Callable[[], int]:
-    """A function that gives the current stream of the array's library: CuPy's, else torch's, else the default one."""
-    if type(array).__module__.startswith("cupy"):
+def stream_finder(device: int, of_cupy: bool = False) -> Callable[[], int]:
+    """A function that gives the current stream: CuPy's if that is asked for, else torch's, else the default one."""
+    if of_cupy:
         return lambda: int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
     if torch := torch_in_use():
         return functools.partial(torch._C._cuda_getCurrentRawStream, device)

@@ -39,6 +39,11 @@ def common_device(arrays: Iterable[tuple[str, Array]]) -> int:
     return device
 
 
+def stream_finder(arrays: Iterable[tuple[str, Array]], device: int) -> Callable[[], int]:
+    """For a launch on a GPU, which goes to the current stream of its first array's library."""
+    return _cuda.stream_finder(device, next((array.of_cupy for _, array in arrays if array.device == device), False))
+
+
 def _with_annotation(name: str, found: str, annotation: str | None) -> str:
     """An annotation decides the type; the argument still decides what is promised."""
     if annotation is None:
@@ -48,6 +53,8 @@ def _with_annotation(name: str, found: str, annotation: str | None) -> str:
         raise TypeError(f"'{name}' is annotated as {annotation}, but is {found.partition(':')[0]}")
     if found.startswith("*") and not is_pointer:
         raise TypeError(f"'{name}' is annotated as {annotation}, but is an array")
+    if found.startswith(("i64", "u64")) and annotation.startswith(("i8", "i16", "i32", "u8", "u16")):
+        raise OverflowError(f"'{name}' is annotated as {annotation}, which cannot hold it")
     keeps_promise = ":" not in annotation and (found.startswith("*") or annotation in ("i32", "i64", "u32", "u64"))
     return annotation + "".join(found.partition(":")[1:]) if keeps_promise else annotation
 
@@ -134,13 +141,7 @@ class Kernel(_native.Launcher):
             if isinstance(leaf, Array) and leaf.read_only and "write" in parameter["access"]:
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
         compiled.relaunch = functools.partial(self._relaunch, constants, options or {})
-        first = next((bound[name] for name, array in arrays if array.device == device), None)
-        result = (
-            compiled.code,
-            snapshot.guards,
-            None if device == CPU else _cuda.stream_finder(first, device),
-            compiled,
-        )
+        result = (compiled.code, snapshot.guards, None if device == CPU else stream_finder(arrays, device), compiled)
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.
         if {array.device for _, array in arrays} == {device}:
             self._entries[key] = result

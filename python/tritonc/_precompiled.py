@@ -45,6 +45,6 @@ class Precompiled(CompiledKernel):
         self.code.launch((x, y, z), stream, tuple([v.data_ptr() if hasattr(v, "data_ptr") else v for v in values]))
 
     def relaunch(self, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        current = 0 if self.device == _arguments.CPU else _cuda.stream_finder(None, self.device)()
+        current = 0 if self.device == _arguments.CPU else _cuda.stream_finder(self.device)()
         x, y, z = (*grid, 1, 1)[:3]
         self.run(x, y, z, keywords.get("stream") or current, *[None] * 5, *arguments)

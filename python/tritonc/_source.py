@@ -7,7 +7,6 @@ not matter how the values came about. Each look-up leaves a guard, by which a la
 
 import ast
 import builtins
-import copy
 import enum
 import functools
 import inspect
@@ -141,6 +140,13 @@ def _known_path(value: Any) -> str | None:
     return path if path.partition(".")[0] in _KNOWN_PACKAGES else None
 
 
+def _as_it_is_now(value: Any) -> Any:
+    """A copy of as much as may change in place."""
+    if isinstance(value, dict):
+        return {key: _as_it_is_now(item) for key, item in value.items()}
+    return [_as_it_is_now(item) for item in value] if isinstance(value, list) else value
+
+
 def _float_literal(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
@@ -261,7 +267,7 @@ class Snapshot:
             value = owner[name] if isinstance(owner, dict) else getattr(owner, name)
         except (KeyError, AttributeError, ValueError):
             return _MISSING
-        self._guards[id(owner), name] = (owner, name, copy.copy(value) if isinstance(value, list | dict) else value)
+        self._guards[id(owner), name] = (owner, name, _as_it_is_now(value))
         return value
 
     def _global(self, function: Any, name: str) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 from . import _cache, _cuda
 from ._arguments import CPU, Array, arrays_of
 from ._compile import CompilationError, CompiledKernel
-from ._kernel import common_device
+from ._kernel import common_device, stream_finder
 from ._types import element_bytes
 
 _SECONDS_PER_CONFIG, _LEAST_RUNS, _MOST_RUNS = 0.02, 3, 25
@@ -87,8 +87,7 @@ class Trial:
         self.named = dict(zip(kernel.arg_names, arguments, strict=False)) | keywords
         self._arrays = list(arrays_of(self.named))
         self._device = common_device(self._arrays)
-        first = next((self.named[name] for name, array in self._arrays if array.device == self._device), None)
-        self._stream = 0 if self._device == CPU else _cuda.stream_finder(first, self._device)()
+        self._stream = 0 if self._device == CPU else stream_finder(self._arrays, self._device)()
 
     def _run(self, config: Any, warmup: bool = False) -> Any:
         return self._kernel.run(
@@ -108,6 +107,16 @@ class Trial:
 
     def can_measure(self) -> bool:
         return self._device == CPU or not _cuda.is_capturing(self._device, self._stream)
+
+    def _updated(self, kernels: Sequence[CompiledKernel]) -> set[str]:
+        """The arguments that are written, and whose memory is also read, under that name or another."""
+
+        def used(access: str) -> list[tuple[str, Array]]:
+            names = {p["argument"] for kernel in kernels for p in kernel.parameters if access in p.get("access", "")}
+            return [(name, array) for name, array in self._arrays if name in names]
+
+        read = used("read")
+        return {name for name, array in used("write") if any(array.overlaps(other) for _, other in read)}
 
     def fastest(
         self,
@@ -132,7 +141,7 @@ class Trial:
         if remember_as is not None and (known := _cache.read(name)):
             return sound[int(known)][0]
 
-        updated = {p["argument"] for kernel in ours for p in kernel.parameters if p.get("access") == "read-write"}
+        updated = self._updated(ours)
         with contextlib.ExitStack() as stack:
             saved = (array for name, array in self._arrays if name in updated or name in restored)
             restores = [stack.enter_context(_saved(array, self._stream)) for array in saved]

@@ -71,3 +71,23 @@ def test_a_script_for_triton_runs_where_there_is_none(python, tmp_path):
     for name in ("numpy", "numpy.libs"):
         (tmp_path / "site" / name).symlink_to(Path(numpy.__file__).parents[1] / name)
     assert python(source).finish() == "True True"
+
+
+def test_a_launch_on_a_second_gpu_loads_once_and_leaves_no_context(python, mock_cuda):
+    script = """
+    import ctypes
+    import tritonc
+
+    @tritonc.jit
+    def nothing(n):
+        pass
+
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    driver.cuInit(0)
+    tritonc._arguments.default_device = lambda: 1
+    tritonc._cuda.target = lambda device: "sm_80"
+    first, second = nothing[1,](5), nothing[1,](5)
+    driver.cuCtxGetCurrent(ctypes.byref(context))
+    print(first.code is second.code, context.value)
+    """
+    assert python(script, **mock_cuda).finish() == "True None"

@@ -112,18 +112,18 @@ settings = types.SimpleNamespace(offset=1)
 
 
 def test_module_level_values_come_from_the_live_module(monkeypatch):
-    table = [10]
+    table = [{"first": 10}]
 
     @tritonc.jit
     def live(out):
-        tl.store(out, twice(SCALE) + settings.offset + table[0])
+        tl.store(out, twice(SCALE) + settings.offset + table[0]["first"])
 
     assert result(live) == 15
     monkeypatch.setitem(globals(), "SCALE", int("3"))
     assert result(live) == 17
     monkeypatch.setattr(settings, "offset", 2)
     assert result(live) == 18
-    table[0] = 20
+    table[0]["first"] = 20
     assert result(live) == 28
 
 
@@ -147,6 +147,16 @@ def test_annotations_and_do_not_specialize():
     out = np.zeros(1)
     assert len({wide[1,](out, 0.1, n) for n in (1, 16, 3)}) == 1
     assert out[0] == 0.1 * 3
+
+
+def test_an_integer_that_its_annotation_cannot_hold():
+    @tritonc.jit
+    def narrow(out, n: tl.int32, u: tl.uint32):
+        tl.store(out, n + u.to(tl.int64))
+
+    assert result(narrow, -5, 2**31 + 5) == 2**31
+    with pytest.raises(OverflowError, match="'n' is annotated as i32"):
+        result(narrow, 2**32 + 5, 0)
 
 
 def test_a_compilation_error_points_into_the_users_file():
@@ -226,6 +236,13 @@ def test_autotune_picks_the_fastest_and_leaves_one_launchs_effect():
     bump[1,](total, zeroed, sink, n=3)
     bump[1,](total, zeroed, sink, 3)
     assert (total[0], zeroed[0], len(bump.cache)) == (111, 2, 2)
+
+
+def test_autotune_leaves_one_launchs_effect_in_place():
+    tuned = tritonc.autotune([tritonc.Config({"BLOCK": 4}), tritonc.Config({"BLOCK": 8})], [], cache_results=False)(add)
+    x = np.ones(4, np.float32)
+    tuned[1,](x, x, x, 4)
+    assert (x == 2).all()
 
 
 def test_pruning_and_hooks():

@@ -65,10 +65,11 @@ EXPORT(cuInit, (unsigned flags))
     return sim && !flags ? 0 : OUT_OF_MEMORY;
 }
 
+/* A second device is the same simulator. */
 EXPORT(cuDevicePrimaryCtxRetain, (void **context, int device))
 {
     *context = sim;
-    return sim && device == 0 ? 0 : NOT_INITIALISED;
+    return sim && device < 2 ? 0 : NOT_INITIALISED;
 }
 
 EXPORT(cuStreamGetCtx, (void *stream, void **context))
