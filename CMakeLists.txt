@@ -25,11 +25,9 @@ find_package(Threads REQUIRED)
 include(cmake/LLVM.cmake)
 include(cmake/Component.cmake)
 
-# Each folder uses only those before it. A folder is built once it has a CMakeLists.txt.
+# Each folder uses only those before it.
 foreach(folder runtime sim base syntax ir prelude front llvm gpu cpu package compiler export cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 add_subdirectory(packaging)

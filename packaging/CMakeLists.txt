@@ -13,9 +13,9 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/ops DESTINATION ${data_dir} PATTERN __pycache__ EXCLUDE)
 install(FILES tritonc.mk DESTINATION ${data_dir})
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME tritonc)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC OPTIONAL)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${data_dir} OPTIONAL)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC OPTIONAL)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${data_dir})
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # The binaries contain LLVM, zlib and zstd, whose notices are taken from the packages that they came from.
