@@ -216,7 +216,9 @@ static bool decode_mnemonic(PtxInstruction *instruction, PtxToken token)
         at += length + 1;
     }
     instruction->traits = rows[instruction->opcode].traits;
-    return type_count == rows[instruction->opcode].type_count;
+    bool is_mixed = (instruction->traits & TRAIT_MIXED) && instruction->types[0] == PTX_F32 &&
+                    (instruction->types[1] == PTX_F16 || instruction->types[1] == PTX_BF16);
+    return type_count == rows[instruction->opcode].type_count + is_mixed;
 }
 
 PtxInstruction ptx_decode(PtxParser *parser, PtxToken mnemonic)

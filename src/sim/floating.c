@@ -100,8 +100,11 @@ static uint64_t evaluate_element(const Warp *warp, PtxType type, uint32_t lane, 
         return (first & sign) | (operand_lanes(warp, 2)[lane] & (sign - 1));
 
     double x[3] = {0};
-    for (int i = 1; i < instruction->operand_count; i++)
-        x[i - 1] = format_read(type, operand_lanes(warp, i)[lane] >> shift, instruction->modifiers);
+    for (int i = 1; i < instruction->operand_count; i++) {
+        PtxType source =
+            instruction->types[1] && i < instruction->operand_count - 1 ? instruction->types[1] : type;
+        x[i - 1] = format_read(source, operand_lanes(warp, i)[lane] >> shift, instruction->modifiers);
+    }
     return format_write(type, evaluate(warp, type, x[0], x[1], x[2]), instruction->rounding,
                         instruction->modifiers);
 }
@@ -163,7 +166,7 @@ Outcome execute_floating(Warp *warp, const PtxInstruction *instruction)
     PtxType type = instruction->types[0];
     if (ptx_types[type].kind != CLASS_FLOAT)
         warp_refuse(warp);
-    bool is_plain = instruction->rounding == ROUND_NEAREST &&
+    bool is_plain = instruction->rounding == ROUND_NEAREST && !instruction->types[1] &&
                     !(instruction->modifiers & (WITH_FTZ | WITH_SAT | WITH_RELU | WITH_MAGNITUDE));
     Lanes result;
     if (type != PTX_F32 || !is_plain || !evaluate_singles(warp, instruction, result))

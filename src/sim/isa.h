@@ -144,6 +144,7 @@ enum {
 enum {
     TRAIT_ALIGNED = 1, /* every live lane of the warp must execute it together */
     TRAIT_HOPPER = 2,  /* needs sm_90 */
+    TRAIT_MIXED = 4,   /* as .f32.f16 or .f32.bf16, all its sources but the last have the second type */
 };
 
 /* Name; spellings; the function that executes it; operands; how many types it has; modifiers; traits.
@@ -153,12 +154,12 @@ enum {
  *   s  a register or a number          S  the same, or a list in braces
  *   i  a number      m  a mask of the lanes that take part      a  an address      l  a label */
 #define PTX_INSTRUCTIONS(X)                                                                                  \
-    X(ADD, "add", arithmetic, "dss", 1, WITH_FLOAT | WITH_CARRY, 0)                                          \
-    X(SUB, "sub", arithmetic, "dss", 1, WITH_FLOAT | WITH_CARRY, 0)                                          \
+    X(ADD, "add", arithmetic, "dss", 1, WITH_FLOAT | WITH_CARRY, TRAIT_MIXED)                                \
+    X(SUB, "sub", arithmetic, "dss", 1, WITH_FLOAT | WITH_CARRY, TRAIT_MIXED)                                \
     X(ADDC, "addc", integer, "dss", 1, WITH_CARRY, 0)                                                        \
     X(SUBC, "subc", integer, "dss", 1, WITH_CARRY, 0)                                                        \
     X(MUL, "mul", arithmetic, "dss", 1, WITH_PRODUCT, 0)                                                     \
-    X(MAD, "mad fma", arithmetic, "dsss", 1, WITH_PRODUCT | WITH_RELU | WITH_CARRY, 0)                       \
+    X(MAD, "mad fma", arithmetic, "dsss", 1, WITH_PRODUCT | WITH_RELU | WITH_CARRY, TRAIT_MIXED)             \
     X(MADC, "madc", integer, "dsss", 1, WITH_HIGH | WITH_CARRY, 0)                                           \
     X(DIV, "div div.full", arithmetic, "dss", 1, WITH_FUNCTION, 0)                                           \
     X(REM, "rem", integer, "dss", 1, 0, 0)                                                                   \

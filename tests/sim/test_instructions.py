@@ -143,6 +143,8 @@ FLOAT = [
     ("add.sat.f32 D, A, B", "f32", "f32 f32", lambda a, b: np.clip(np.nan_to_num(a + b), 0, 1) + 0.0),
     ("fma.rn.f32 D, A, B, C", "f32", "f32 f32 f32", lambda a, b, c: a * b + c),
     ("fma.rn.f16 D, A, B, C", "f16", "f16 f16 f16", lambda a, b, c: a * b + c),
+    ("sub.rn.f32.bf16 D, A, B", "f32", "bf16 f32", np.subtract),
+    ("fma.rn.f32.f16 D, A, B, C", "f32", "f16 f16 f32", lambda a, b, c: a * b + c),
     ("div.rn.f64 D, A, B", "f64", "f64 f64", lambda a, b: a.astype(np.float64) / b.astype(np.float64)),
     ("sqrt.rn.f32 D, A", "f32", "f32", np.sqrt),
     ("ex2.approx.f32 D, A", "f32", "f32", np.exp2),

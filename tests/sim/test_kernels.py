@@ -62,6 +62,27 @@ def test_a_fault_names_its_line(tritonc, line, message):
     assert error.startswith("k.tri:4:") and re.search(message, error)
 
 
+@pytest.mark.parametrize("target", ["sm_86", "sm_89", "sm_100a", "sm_120"])
+def test_the_later_targets_run_too(tritonc, target):
+    """Their casts and sums are instructions that sm_80 and sm_90a do not get."""
+    source = """
+        @triton.jit
+        def k(x, out):
+            i = tl.arange(0, 128)
+            a, b = tl.load(x + i), tl.load(x + 128 + i)
+            wide = tl.load(out + i) + a.to(tl.float8e4nv).to(tl.float32)
+            tl.store(out + i, tl.fma(a.to(tl.float32), b.to(tl.float32), b.to(tl.bfloat16) - (wide + a)))
+    """
+    x = (np.arange(256) % 13).astype(np.float16)
+    np.save(tritonc.folder / "x.npy", x)
+    np.save(tritonc.folder / "want.npy", np.float32(x[:128] * x[128:] + x[128:] - 1 - 2 * x[:128]))
+    call = f"--device sim -t {target} --grid 1 x=x.npy out=ones:fp32:128 --expect out=want.npy"
+    done = tritonc("run", tritonc.source(source), *call.split(), status=None)
+    if "needs LLVM 20" in done.stderr:
+        pytest.skip("this LLVM is older than the target")
+    assert done.returncode == 0, done.stderr
+
+
 def test_prints_agree_with_the_cpu(tritonc, gpu_device):
     source = """
         @triton.jit
