@@ -145,14 +145,14 @@ static bool same_specialisation(Front *f, const Objects *a, const Objects *b)
 /* A jit function may call itself only with other constexprs, so that inlining can end. */
 static void check_recursion(Front *f, const Callable *function, const Objects *arguments)
 {
+    if (f->frame->call_depth >= MAX_CALL_DEPTH)
+        fail(f, "calls nest deeper than the limit of %d; does the recursion in '%s' end?", MAX_CALL_DEPTH,
+             function->node->text);
     for (const Frame *frame = f->frame; frame && function->jit; frame = frame->caller)
         if (frame->function && frame->function->node == function->node &&
             same_specialisation(f, &frame->arguments, arguments))
             fail(f, "'%s' calls itself, but recursion must end at compile time, since every call is inlined",
                  function->node->text);
-    if (f->frame->call_depth >= MAX_CALL_DEPTH)
-        fail(f, "calls nest deeper than the limit of %d; does the recursion in '%s' end?", MAX_CALL_DEPTH,
-             function->node->text);
 }
 
 /* A function sees its module as that ends, unless a statement of the module itself led to the call: then it
