@@ -489,9 +489,6 @@ static Runs of_binary(const Runs *all, const Op *op, const Runs *x, const Runs *
 
 static Runs of_result(const Runs *all, const Op *op, const Value *result)
 {
-    if (op->code == OP_IF)
-        return joined(&all[op->regions[0]->yields.items[result->index]->id],
-                      &all[op->regions[1]->yields.items[result->index]->id]);
     if (op_kind(op->code) == KIND_SOURCE)
         return of_source(all, op);
     if (op_kind(op->code) == KIND_VIEW)
@@ -561,18 +558,28 @@ static void walk_loop(Walk *walk, const Op *op)
     }
 }
 
+static void walk_branch(Walk *walk, const Op *op)
+{
+    const Region *then = op->regions[0], *otherwise = op->regions[1];
+    walk_region(walk, then);
+    walk_region(walk, otherwise);
+    for (int i = 0; i < op->result_count; i++)
+        walk->all[op->results[i]->id] =
+            joined(&walk->all[then->yields.items[i]->id], &walk->all[otherwise->yields.items[i]->id]);
+}
+
 static void walk_region(Walk *walk, const Region *region)
 {
     EACH_OP(op, region) {
-        if (op_is_loop(op)) {
-            walk_loop(walk, op);
+        if (op_kind(op->code) == KIND_CONTROL) {
+            (op_is_loop(op) ? walk_loop : walk_branch)(walk, op);
             continue;
         }
-        for (int r = 0; r < 2 && op->regions[r]; r++) {
-            for (int i = 0; i < op->regions[r]->arguments.count; i++)
-                walk->all[op->regions[r]->arguments.items[i]->id] =
-                    unknown(op->regions[r]->arguments.items[i]);
-            walk_region(walk, op->regions[r]);
+        const Region *combiner = op->regions[0];
+        if (combiner) {
+            for (int i = 0; i < combiner->arguments.count; i++)
+                walk->all[combiner->arguments.items[i]->id] = unknown(combiner->arguments.items[i]);
+            walk_region(walk, combiner);
         }
         for (int i = 0; i < op->result_count; i++)
             walk->all[op->results[i]->id] = of_result(walk->all, op, op->results[i]);

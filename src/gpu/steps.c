@@ -11,8 +11,8 @@ static StepId add_step(Form *form, Step step)
         if (memcmp(&variant->steps.items[i], &step, sizeof step) == 0)
             return (StepId)i;
     if (variant->steps.count == PLAN_MAX_STEPS)
-        error_at(form->context, NULL, "the launch of this kernel takes more than %d operations to work out",
-                 PLAN_MAX_STEPS);
+        error_at(form->context, form->consumer ? form->consumer->location : NULL,
+                 "the launch of this kernel takes more than %d operations to work out", PLAN_MAX_STEPS);
     VEC_PUSH(&form->context->arena, &variant->steps, step);
     return (StepId)(variant->steps.count - 1);
 }

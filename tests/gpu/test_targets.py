@@ -51,6 +51,13 @@ def test_blocks_that_cannot_fit_get_both_sizes(tritonc):
     )
 
 
+def test_a_launch_that_the_runtime_has_no_room_for_is_refused(tritonc):
+    names = [f"p{i}" for i in range(400)]
+    source = f"@triton.jit\ndef k(x, {', '.join(names)}):\n    tl.store(x + {'+'.join(names)} + tl.arange(0, 1024), 1)"
+    error = tritonc.error(source, "-T*=i32", "-Tx=*i32", "--ptxas", "none", output="o")
+    assert error.startswith("k.tri:2:") and "more than 1024 operations" in error
+
+
 def test_the_layouts_can_be_dumped(tritonc):
     call = "bench/kernels/elementwise.py -n transpose -T*=i32:16 -Tx=*fp16:16 -Tout=*fp16:16 -DBLOCK_R=64 -DBLOCK_C=64"
     dump = tritonc(*words_of(call), "--dump=coalesce").stdout
