@@ -4,9 +4,18 @@
 
 enum { MOST_STEPS = 2000 };
 
-static const char *obstacle(const Aliases *aliases, const Region *body, const Op *op, bool through_loads,
-                            int *budget)
+typedef struct Search {
+    const Aliases *aliases;
+    const Region *body;
+    const Value *key; /* tells the trips apart */
+    bool through_loads;
+    int budget;
+} Search;
+
+static const char *obstacle(Search *s, const Op *op)
 {
+    const Aliases *aliases = s->aliases;
+    const Region *body = s->body;
     if (op->code == OP_LOAD &&
         alias_overlap(aliases->roots[op->operands[ACCESS_POINTER]->id], alias_written_in(aliases, body)))
         return "the loop may write what it reads";
@@ -14,14 +23,14 @@ static const char *obstacle(const Aliases *aliases, const Region *body, const Op
         return "it is volatile";
     for (int i = 0; i < op->operand_count; i++) {
         const Value *operand = op->operands[i];
-        if (!region_contains(body, operand->region) || operand == body->arguments.items[0])
+        if (!region_contains(body, operand->region) || operand == s->key)
             continue;
         if (!operand->op ||
-            (op_kind(operand->op->code) > KIND_VIEW && !(through_loads && operand->op->code == OP_LOAD)))
+            (op_kind(operand->op->code) > KIND_VIEW && !(s->through_loads && operand->op->code == OP_LOAD)))
             return "its address or mask depends on what the loop computes";
-        const char *why = --*budget < 0 || operand->op->code == OP_ASM
+        const char *why = --s->budget < 0 || operand->op->code == OP_ASM
                               ? "its address or mask is too involved"
-                              : obstacle(aliases, body, operand->op, through_loads, budget);
+                              : obstacle(s, operand->op);
         if (why)
             return why;
     }
@@ -30,8 +39,14 @@ static const char *obstacle(const Aliases *aliases, const Region *body, const Op
 
 const char *ahead_obstacle(const Aliases *aliases, const Op *loop, const Op *load, bool through_loads)
 {
-    int budget = MOST_STEPS;
-    return obstacle(aliases, loop->regions[0], load, through_loads, &budget);
+    const Region *body = loop->regions[0];
+    return obstacle(&(Search){aliases, body, body->arguments.items[0], through_loads, MOST_STEPS}, load);
+}
+
+bool ahead_knows_address(const Aliases *aliases, const Op *loop, const Value *key, const Op *access)
+{
+    Op address = {.code = OP_SELECT, .operands = access->operands, .operand_count = ACCESS_MASK + 1};
+    return !obstacle(&(Search){aliases, loop->regions[0], key, true, MOST_STEPS}, &address);
 }
 
 Value **ahead_start(Rewriter *r, const Op *loop, Value *trip)

@@ -455,7 +455,8 @@ static void record_layouts(Coalescer *c, const Function *function)
         if (is_repeatable(c, use->node) && count_of(use->node->block) > 1)
             continue;
         Layout layout = layout_mapped(&use->node->layout, &use->map);
-        demand(c, use->value, &layout);
+        if (!(op->attr.flags & FLAG_PART) || use->value != op->operands[ACCESS_VALUE])
+            demand(c, use->value, &layout);
         /* A gather's source comes last, and its result's layout is that result's own. */
         c->result.ops[op->id] = use->node->layout;
     }

@@ -176,7 +176,7 @@ static int producer_registers(const Form *form)
 {
     if (form->producer_warps == 1)
         return 40;
-    if (form->sum_registers > 128 || form->blocks_per_sm > 1)
+    if (form->sum_registers + form->held_registers > 128 || form->blocks_per_sm > 1)
         return 56;
     return form->sum_registers == form->largest_sum ? 88 : 72;
 }

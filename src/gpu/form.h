@@ -37,6 +37,7 @@ typedef struct Form {
     int producer_warps; /* of that group's four, those that have work */
     int sum_registers;  /* that the dots' results take in a consumer */
     int largest_sum;    /* the registers of the largest among them */
+    int held_registers; /* of results that wait to be stored */
     VEC(Ring *) rings;
 } Form;
 

@@ -68,7 +68,8 @@ static void build_form(const Job *job, Form *form)
     f = gpu_sum_late(form, f);
     if (form->producer)
         f = gpu_rotate_loops(form, f);
-    form->consumer = form->has_wgmma ? gpu_schedule(form, f) : f;
+    f = form->has_wgmma ? gpu_schedule(form, f) : f;
+    form->consumer = form->producer ? gpu_store_late(form, f) : f;
 }
 
 /* ---- Variants ---- */

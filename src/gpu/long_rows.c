@@ -12,13 +12,16 @@ enum {
     RESIDENT_THREADS = 1024,
     FEW_WARPS = 8, /* and twice as many from this length on: */
     LENGTH_OF_MANY_WARPS = 65536,
+    PREFETCHED_BYTES = 64 * 1024, /* for each multiprocessor; more would leave the cache before its use */
 };
 
 typedef struct Chunker {
     Sweeps plan;
     int threads;
+    int resident; /* programs that fit on a multiprocessor */
     bool peeled;
-    bool shares;       /* some load is not parked, since one sweep alone needs it */
+    bool pieces; /* a ragged row meets one that is not parked, which is then pieced together */
+    int tile_count;
     int chunk, parked; /* a chunk's length, and how many of them a tile holds */
     Tile **tiles;      /* by op id */
     Value *trip;
@@ -55,8 +58,10 @@ static Value *park(const Chunk *chunk, const Op *load, Value **from)
     const Chunker *c = chunk->rewriter->state;
     Builder *b = &chunk->rewriter->builder;
     Value *zero = build_zero(b, from[ACCESS_OTHER]->type);
-    build_op(b, OP_TILE_COPY, (Attributes){.detail = c->tiles[load->id]}, 4,
-             (Value *[]){from[ACCESS_POINTER], from[ACCESS_MASK], zero, c->trip}, 0, NULL);
+    /* Once parked, it leaves its room in the cache to the rows that are fetched ahead. */
+    Attributes attr = {.flags = c->pieces ? FLAG_EVICT_FIRST : 0, .detail = c->tiles[load->id]};
+    build_op(b, OP_TILE_COPY, attr, 4, (Value *[]){from[ACCESS_POINTER], from[ACCESS_MASK], zero, c->trip}, 0,
+             NULL);
     return zero;
 }
 
@@ -88,6 +93,11 @@ static void build_walk(Rewriter *r, Chunk chunk, int trips)
 static void build_sweep(Rewriter *r, const Sweep *sweep)
 {
     const Chunker *c = r->state;
+    bool is_last = sweep == c->plan.list.items[c->plan.list.count - 1];
+    for (int i = 0; i < c->plan.loads.count && c->pieces && is_last; i++)
+        if (c->tiles[c->plan.loads.items[i].load->id])
+            gpu_prefetch_row(r, c->plan.loads.items[i].load, c->resident,
+                             PREFETCHED_BYTES / c->resident / c->tile_count);
     build_walk(r, (Chunk){r, sweep, .load = read_parked}, c->plan.length / c->chunk);
 }
 
@@ -135,7 +145,8 @@ static const Op *plan_parking(Chunker *c, Form *form, const Function *function)
         if (row->irreplaceable && !parks)
             return row->load;
         irreplaceable = row->irreplaceable ? row->load : irreplaceable;
-        c->shares |= !parks;
+        c->pieces |= c->peeled && !parks;
+        c->tile_count += parks;
         if (!parks)
             continue;
         const Type *type = chunk_type(context, row->load->results[0]->type, c->chunk);
@@ -144,7 +155,7 @@ static const Op *plan_parking(Chunker *c, Form *form, const Function *function)
     }
     /* A ragged row is seldom full, and piecing other rows together takes more programs to hide. */
     int room = form_half_of_shared(form), quarter = room / 2 - 2048;
-    if (c->shares && c->peeled && c->threads == FEW_WARPS * WARP && bytes * chunks * 3 / 4 <= quarter)
+    if (c->pieces && c->threads == FEW_WARPS * WARP && bytes * chunks * 3 / 4 <= quarter)
         room = quarter;
     c->parked =
         irreplaceable ? chunks : min_int(chunks, min_int(room, form->buffer_budget) / max_int(bytes, 1));
@@ -185,6 +196,8 @@ Function *gpu_chunk_long_rows(Form *form, const Function *function)
                c.plan.length, c.chunk, warps);
     form->warps = warps;
     form->blocks_per_sm = RESIDENT_THREADS / (WARP * warps);
+    c.resident =
+        min_int(form->blocks_per_sm, max_int(1, form->target->shared_bytes / (form->buffer_bytes + 1024)));
     return ir_pass_done(context, "long-rows",
                         ir_remove_dead(context, rewrite_function(context, function, chunk, &c)));
 }

@@ -372,7 +372,7 @@ static void lower_op(Lowering *l, const Op *op)
         [OP_GATHER] = lower_gather,  [OP_HISTOGRAM] = lower_histogram,
         [OP_MMA] = lower_mma,        [OP_MMA_WAIT] = lower_mma_wait,
         [OP_ASM] = lower_asm,        [OP_PRINT] = lower_print,
-        [OP_ASSERT] = lower_assert,
+        [OP_ASSERT] = lower_assert,  [OP_PREFETCH] = lower_prefetch,
     };
     if (op->result_count && l->layouts.values[op->results[0]->id].lazy)
         return;

@@ -90,6 +90,7 @@ Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
 /* ---- lower_access.c, lower_atomic.c ---- */
 Ref *lower_load(Lowering *l, const Op *op, const Layout *layout);
 void lower_store(Lowering *l, const Op *op);
+void lower_prefetch(Lowering *l, const Op *op);
 void lower_copy(Lowering *l, const Op *op);
 void lower_atomic(Lowering *l, const Op *op);
 void lower_touch_global(Lowering *l, const Op *access, const Layout *layout);

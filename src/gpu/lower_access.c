@@ -15,7 +15,8 @@ typedef struct Cut {
     uint32_t last;    /* the index of a vector's last element, from its first */
     uint32_t vectors; /* the register bits that count them */
     uint32_t registers;
-    bool astray; /* its vectors are aligned only as their elements are */
+    uint32_t fixed; /* for a part of a store, the index bits that all its elements have */
+    bool astray;    /* its vectors are aligned only as their elements are */
 } Cut;
 
 typedef struct Liveness {
@@ -321,7 +322,7 @@ static void mend_store(Lowering *l, const Cut *cut, const Layout *layout, const 
     Ref elements[MOST_PACKED];
     words_unpack(l->e, &own, cut->scalar, elements, 1 << cut->vector.count);
     for (uint32_t i = 0; i < 1u << cut->vector.count; i++) {
-        uint32_t index = bits_spell(&cut->vector, i);
+        uint32_t index = cut->fixed | bits_spell(&cut->vector, i);
         Words one = words_pack(l->e, cut->scalar, &elements[i], 1);
         store_words(l, cut, layout, index, &one,
                     lower_element(l, cut->op->operands[ACCESS_MASK], layout, index));
@@ -407,27 +408,75 @@ Ref *lower_load(Lowering *l, const Op *op, const Layout *layout)
     return load_cut(l, &cut);
 }
 
+/* Narrows the cut to one part of its store, and brings only that part into the store's layout. NULL if the
+ * layouts allow too few parts for this one to exist. */
+static Ref *take_part(Lowering *l, Cut *cut)
+{
+    const Op *op = cut->op;
+    Value *value = op->operands[ACCESS_VALUE];
+    const Layout *home = lower_home(l, value);
+    uint32_t held = layout_registers(home, value), parts = held & cut->vectors;
+    while (count_ones(parts) > op->attr.axis)
+        parts &= parts - 1;
+    if (op->attr.integer >> count_ones(parts))
+        return NULL;
+    cut->fixed = bits_deposit((uint32_t)op->attr.integer, parts);
+    cut->vectors &= ~parts;
+    cut->registers &= ~parts;
+    bool moves = !layout_serves(home, &cut->layout);
+    uint32_t registers = moves ? held & ~parts : cut->registers;
+    Ref *elements = lower_new_block(l, registers);
+    for (uint32_t r = 0; r < 1u << count_ones(registers); r++)
+        elements[r] =
+            lower_element(l, value, moves ? home : &cut->layout, cut->fixed | bits_deposit(r, registers));
+    if (!moves)
+        return elements;
+    elements = lower_exchange(l, cut->scalar, index_mask(value) & ~parts, home, elements, &cut->layout);
+    /* Or the loop around it would need this barrier in every trip. */
+    const Touches *pending = &l->hazards.pending.touches;
+    if (!pending->items[pending->count - 1].by_warp)
+        hazards_barrier(&l->hazards);
+    return elements;
+}
+
 void lower_store(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
     Cut cut = cut_access(l, op, &l->layouts.ops[op->id], ~0u);
+    const Ref *elements = op->attr.flags & FLAG_PART
+                              ? take_part(l, &cut)
+                              : lower_block(l, op->operands[ACCESS_VALUE], &cut.layout);
+    if (!elements)
+        return;
     explain_cut(l, &cut, "stores");
     lower_touch_global(l, op, &cut.layout);
     Ref owner = lower_is_first(l, layout_copies(&cut.layout, l->thread_bits)), ragged = NULL;
     int count = 1 << count_ones(cut.vectors), each = words_for(e, cut.scalar, 1 << cut.vector.count).count;
     Ref *words = NEW_ARRAY(&l->context->arena, Ref, 1 + count * each);
     for (int v = 0; v < count; v++) {
-        uint32_t index = bits_deposit((uint32_t)v, cut.vectors);
+        uint32_t index = cut.fixed | bits_deposit((uint32_t)v, cut.vectors);
         Liveness live = vector_liveness(l, &cut, &cut.layout, index);
         live = (Liveness){emit_binary(e, LLVMAnd, live.all, owner), emit_binary(e, LLVMAnd, live.any, owner)};
-        Words packed =
-            gather_words(l, &cut, op->operands[ACCESS_VALUE], &cut.layout, index, cut.vector.count);
+        Ref vector[MOST_PACKED];
+        for (uint32_t i = 0; i < 1u << cut.vector.count; i++)
+            vector[i] = elements[bits_extract(index | bits_spell(&cut.vector, i), cut.registers)];
+        Words packed = words_pack(e, cut.scalar, vector, 1 << cut.vector.count);
         store_words(l, &cut, &cut.layout, index, &packed, live.all);
         for (int w = 0; w < each; w++)
             words[1 + v * each + w] = packed.word[w];
         ragged = note_ragged(l, &cut, ragged, v % 64, is_ragged(e, live));
     }
     mend(l, &cut, ragged, words, each);
+}
+
+void lower_prefetch(Lowering *l, const Op *op)
+{
+    const Layout *layout = &l->layouts.ops[op->id];
+    Ref *address = lower_block(l, op->operands[ACCESS_POINTER], layout);
+    Ref *live = lower_block(l, op->operands[ACCESS_MASK], layout);
+    Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
+    for (int i = 0; i < 1 << count_ones(layout_registers(layout, op->operands[ACCESS_POINTER])); i++)
+        ptx_do(l->e, "%pprefetch.global.L2 %a;", emit_binary(l->e, LLVMAnd, live[i], owner), address[i]);
 }
 
 /* ---- Copies into tiles ---- */
@@ -461,13 +510,19 @@ static void copy_vectors(Lowering *l, const Cut *cut, const Buffer *buffer)
     Emitter *e = l->e;
     int bytes = scalar_bytes(cut->scalar) << cut->vector.count;
     Ref owner = lower_is_first(l, layout_copies(&cut->layout, l->thread_bits));
+    Ref policy = cut->op->attr.flags & FLAG_EVICT_FIRST
+                     ? ptx_pure(e, e->i64, "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;")
+                     : NULL;
     for (uint32_t v = 0; v < 1u << count_ones(cut->vectors); v++) {
         uint32_t index = bits_deposit(v, cut->vectors);
         Ref live = lower_element(l, cut->op->operands[ACCESS_MASK], &cut->layout, index);
         Ref from = lower_element(l, cut->op->operands[ACCESS_POINTER], &cut->layout, index);
-        ptx_do(e, "%pcp.async.%s.shared.global %a, %a, %d, %v;", owner, bytes == 16 ? "cg" : "ca",
-               lower_buffer_address(l, buffer, &cut->layout, index), from, bytes,
-               emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
+        Ptx ptx = ptx_begin(e, NULL, 0);
+        ptx_append(&ptx, "%pcp.async.%s.shared.global%s %a, %a, %d, %v", owner, bytes == 16 ? "cg" : "ca",
+                   policy ? ".L2::cache_hint" : "", lower_buffer_address(l, buffer, &cut->layout, index),
+                   from, bytes, emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
+        ptx_append(&ptx, policy ? ", %v;" : ";", policy);
+        ptx_end(&ptx, NULL);
     }
 }
 

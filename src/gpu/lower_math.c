@@ -41,6 +41,8 @@ static Ref source(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
             emit_binary(e, LLVMSub, lower_position(l, layout, index, all), lower_scalar(l, op->operands[0]));
         return index >= op->attr.integer ? moved : emit_with(e, LLVMAnd, moved, (1 << op->attr.axis) - 1);
     }
+    case OP_SM_COUNT:
+        return emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.nsmid", NULL, 0);
     case OP_EXTRA:
         return l->entry->parameters[l->function->parameters.count + op->attr.integer];
     default:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/form.h"
+#include "ir/rewrite.h"
 
 /* ---- Once for a kernel ---- */
 
@@ -40,6 +41,9 @@ bool gpu_can_rotate_rows(Context *context, const Function *function);
 Function *gpu_peel_rows(Form *form, const Function *function);
 /* Walks rows that are too long for registers in chunks, and sets `warps` to suit. */
 Function *gpu_chunk_long_rows(Form *form, const Function *function);
+/* Part of that: asks the cache for the first bytes that a load will read in the program that takes this one's
+ * place, where each multiprocessor holds `resident`. */
+void gpu_prefetch_row(Rewriter *r, const Op *load, int resident, int bytes);
 /* Skips the work on those parts of a row's block that lie past its bound. */
 Function *gpu_skip_row_tails(const Form *form, const Function *function);
 /* Gives two versions to each access that the rotation aligns only if a test holds. */
@@ -52,6 +56,8 @@ Function *gpu_sum_late(const Form *form, const Function *function);
 Function *gpu_rotate_loops(const Form *form, const Function *function);
 /* Places the waits for wgmmas, and the takes and releases of ring slots. */
 Function *gpu_schedule(const Form *form, const Function *function);
+/* Keeps a tile's results in registers, and stores them while the next tile's wgmmas run. */
+Function *gpu_store_late(Form *form, const Function *function);
 
 /* ---- Shared by the passes ---- */
 

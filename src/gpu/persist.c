@@ -148,7 +148,8 @@ static void run_program(Rewriter *r, Value *number)
     Persister *p = r->state;
     p->number = number;
     locate(p, &r->builder, number, p->ids);
-    build_op(&r->builder, OP_PROGRAM_BEGIN, (Attributes){0}, 3, p->ids, 0, NULL);
+    build_op(&r->builder, OP_PROGRAM_BEGIN, (Attributes){0}, 4,
+             (Value *[]){p->ids[0], p->ids[1], p->ids[2], number}, 0, NULL);
     rewrite_ops(r, r->from->body);
     r->builder.location = r->from->location;
 }

@@ -63,7 +63,8 @@ static StepCode step_code_of(Opcode code)
 static bool knows_within(const Value *scalar, int *budget)
 {
     const Op *op = scalar->op;
-    if (--*budget < 0 || (scalar->type->scalar != SCALAR_I32 && scalar->type->scalar != SCALAR_I64))
+    Scalar type = scalar->type->scalar;
+    if (--*budget < 0 || (type != SCALAR_I32 && type != SCALAR_U32 && type != SCALAR_I64))
         return false;
     if (!op)
         return !scalar->region->parent;
@@ -96,7 +97,7 @@ bool host_knows_polynomial(Polynomial p)
     return true;
 }
 
-static StepId step_of_scalar(Form *form, const Value *scalar)
+StepId step_of_scalar(Form *form, const Value *scalar)
 {
     const Op *op = scalar->op;
     if (!op)
@@ -108,6 +109,8 @@ static StepId step_of_scalar(Form *form, const Value *scalar)
     StepId step = step_of_scalar(form, op->operands[0]);
     if (op->operand_count == 2)
         step = step_make(form, step_code_of(op->code), step, step_of_scalar(form, op->operands[1]));
+    if (scalar->type->scalar == SCALAR_U32)
+        return step_with(form, STEP_AND, step, UINT32_MAX);
     return scalar->type->scalar == SCALAR_I32 && op->code != OP_HINT ? step_make(form, STEP_NARROW, step, 0)
                                                                      : step;
 }

@@ -23,8 +23,10 @@
     X(MMA, "mma", KIND_READ)             /* (a or its slot, b or its slot, sum), as the DotPlan in attr.detail \
                                             says. The result of a wgmma must pass through an MMA_WAIT */ \
     X(MMA_WAIT, "mma_wait", KIND_EFFECT) /* (sums...) to the same, once all but attr.integer wgmmas are done */ \
+    X(PREFETCH, "prefetch", KIND_EFFECT) /* (pointer, mask): asks the cache for the lines of these elements */ \
+    X(SM_COUNT, "sm_count", KIND_SOURCE) /* i32: about the number of multiprocessors */ \
     X(EXTRA, "extra", KIND_SOURCE)       /* i64: the launcher's extra argument attr.integer */ \
     X(PEER_ID, "peer_id", KIND_READ)     /* (i32): the id along attr.axis of the program whose number differs \
                                             from this one's in these bits */ \
-    X(PROGRAM_BEGIN, "program_begin", KIND_EFFECT) /* (x, y, z): a persistent block starts this program */
+    X(PROGRAM_BEGIN, "program_begin", KIND_EFFECT) /* (x, y, z, number): a persistent block runs this program */
 /* clang-format on */

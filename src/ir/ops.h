@@ -121,6 +121,8 @@ enum {
      * bytes on either side of each element that its mask admits may be read too. */
     FLAG_ONE_ROW = 1 << 10,
     FLAG_SLACK = 1 << 11,
+    /* And on a store: it makes only part attr.integer of 2^attr.axis. The layouts decide which elements. */
+    FLAG_PART = 1 << 12,
 };
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a

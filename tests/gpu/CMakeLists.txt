@@ -1,3 +1,3 @@
-foreach(name rows blocks bundles hopper targets)
+foreach(name rows blocks bundles hopper late_stores targets)
   tritonc_python_test(test_${name})
 endforeach()

@@ -46,6 +46,14 @@ def test_rows_of_odd_length(tritonc, gpu_device, cols, block, dtype, path):
     np.testing.assert_allclose(done["out"], normalised(x, weight), rtol=2e-3, atol=2e-3)
 
 
+def test_a_long_ragged_row_asks_for_that_of_a_later_program(tritonc):
+    x, weight = normal(6, 8195), normal(8195)
+    arguments = {"x": x, "weight": weight, "out": np.zeros_like(x), "cols": 8195, "BLOCK": 16384}
+    done = tritonc.run(NORM, arguments, 6, "sim-sm_90a", ["--explain", "--sm-count", 1])
+    assert "a later program's row is fetched into the cache" in done.stderr
+    np.testing.assert_allclose(done["out"], normalised(x, weight), rtol=2e-3, atol=2e-3)
+
+
 @pytest.mark.parametrize("x_at, out_at", [(1, 1), (3, 0), (0, 5)])
 def test_arrays_at_any_address_are_stored_in_whole_vectors(tritonc, x_at, out_at):
     x, weight, cols = normal(4200), normal(1027), 1024

@@ -29,6 +29,8 @@ FAST_PATHS = (
     "take programs in turn",
     "from a counter",
     "loop rotated",
+    "remark: stored during the next tile's dots",
+    "fetched into the cache",
     "crosses threads once",
     "block is rotated",
     "one trip ahead",

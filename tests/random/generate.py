@@ -147,11 +147,13 @@ def sometimes_under_if(w):
     return w.suite(f"if {scalar_condition(w)}:") if w.wild(0.6) else contextlib.nullcontext()
 
 
-def matmul(w):
+def matmul(w, is_large=False):
     dtype = w.pick(*[F16] * 6, BF16, BF16, F32, I8, E4M3, E5M2, *[F64] * w.wild())
     big = dtype != F64
     m = w.axis(*(64, 64, 64, 128, 128, 256) * big, 1, 16, 32)
     n = w.axis(8, 16, 16, 32, 32, *(64, 64) * big, *(128, 256) * (big and m.length <= 128 and w.chance(0.4)))
+    if is_large:
+        m, n = (w.axis(length) for length in w.pick((128, 128), (128, 128), (256, 64), (128, 256)))
     k = w.axis(*(32, 32, 64, 128) if dtype.bits == 8 else (16, 16, 32, 32, 64))
     batch = (w.axis(1, 2),) if m.length <= 64 and w.wild(0.5) else ()
     wraps = [axis for axis in (m, n) if w.chance(0.3)]
@@ -194,6 +196,12 @@ def matmul(w):
         statements.revive(totals + extra)
         chain(w, totals[0], w.pick(0, 0, 1, 2), statements.ANY if m.length * n.length <= 4096 else LOCAL)
         finish(w, 0)
+
+
+def large_tiles(w):
+    """Tiles that fill a multiprocessor, so that one block works through several."""
+    w.is_aligned, w.wildness = w.is_aligned or w.chance(0.6), w.wildness / 2
+    matmul(w, is_large=True)
 
 
 def soften(w, scores, top, total):
@@ -254,7 +262,7 @@ def attention(w):
         finish(w, 0)
 
 
-FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 5 + [thin] + [attention] * 2
+FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_tiles] + [thin] + [attention] * 2
 
 
 def options(w):

@@ -1,0 +1,108 @@
+"""A tile's results are stored during the next tile's dots. Inputs are small integers, so sums are exact."""
+
+import numpy as np
+import pytest
+
+LATE = "remark: stored during the next tile's dots"
+PRODUCT = """
+    @triton.jit
+    def product(a, b, tile, K):
+        m, n, k = tile * 128 + tl.arange(0, 128), tl.arange(0, 128), tl.arange(0, 64)
+        total = tl.zeros((128, 128), tl.float32)
+        for start in range(0, K, 64):
+            total += tl.dot(tl.load(a + m[:, None] * 640 + start + k), tl.load(b + (start + k)[:, None] * 128 + n))
+        return m[:, None], n[None, :], total
+
+    @triton.jit
+"""
+
+
+@pytest.fixture
+def run(hopper):
+    """Gives the outcome, and the product of five tiles."""
+
+    def launch(kernel, grid=5, depth=192, **more):
+        rng = np.random.default_rng(0)
+        a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((640, 640), (640, 128)))
+        arguments = dict(a=a, b=b, c=np.ones((640, 128), np.float16), K=depth) | more
+        return hopper(PRODUCT + kernel.lstrip("\n"), arguments, grid, "-n", "k"), a[:, :depth].astype("f") @ b[:depth]
+
+    return launch
+
+
+@pytest.mark.parametrize("depth", [0, 64, 192, 256, 640])
+def test_loops_of_fewer_and_more_trips_than_parts(run, depth):
+    kernel = """
+    def k(a, b, c, K, columns):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + m * 128 + n, total, mask=n < columns)
+    """
+    done, product = run(kernel, depth=depth, columns=101)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], np.where(np.arange(128) < 101, product, 1))
+
+
+def test_programs_that_return_early_and_scatter_their_rows(run):
+    kernel = """
+    def k(a, b, c, K, order, wanted):
+        if tl.load(wanted + tl.program_id(0)) == 0:
+            return
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + tl.load(order + m) * 128 + n, total)
+    """
+    order, wanted = np.random.default_rng(1).permutation(640).astype(np.int32), np.int32([0, 1, 0, 1, 1])
+    done, product = run(kernel, order=order, wanted=wanted)
+    assert LATE in done.stderr and "from a counter" in done.stderr
+    np.testing.assert_array_equal(done["c"][order], np.where(wanted.repeat(128)[:, None], product, 1))
+
+
+@pytest.mark.parametrize("grid", [1, 2, 7])
+def test_a_kernel_with_its_own_loop_over_tiles(run, grid):
+    kernel = """
+    def k(a, b, c, K):
+        for tile in range(tl.program_id(0), 5, tl.num_programs(0)):
+            m, n, total = product(a, b, tile, K)
+            tl.store(c + m * 128 + n, total)
+    """
+    done, product = run(kernel, grid)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], product)
+
+
+def test_an_update_in_place_that_is_transposed(run):
+    kernel = """
+    def k(a, b, c, K):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + n * 640 + m, total + tl.load(c + n * 640 + m))
+    """
+    done, product = run(kernel)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"].reshape(128, 640), product.T + 1)
+
+
+def test_a_store_that_the_next_trip_reads_is_not_delayed(run):
+    kernel = """
+    def k(a, b, c, K):
+        for tile in range(5):
+            before = tl.load(c + tl.maximum(tile - 1, 0) * 16384)
+            m, n, total = product(a, b, tile, K)
+            tl.store(c + m * 128 + n, total + before)
+    """
+    done, product = run(kernel, grid=1)
+    assert "it must keep its order" in done.stderr and LATE not in done.stderr
+    tiles = product.reshape(5, 128, 128)
+    before = 1 + np.cumsum(tiles[:, 0, 0]) - tiles[:, 0, 0]
+    np.testing.assert_array_equal(done["c"].reshape(tiles.shape), tiles + before[:, None, None])
+
+
+def test_a_store_that_an_atomic_announces_is_not_delayed(run):
+    kernel = """
+    def k(a, b, c, K, finished):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + m * 128 + n, total)
+        tl.atomic_add(finished, 1, sem="release")
+    """
+    done, product = run(kernel, finished=np.int32([0]))
+    assert "it must keep its order" in done.stderr and LATE not in done.stderr
+    np.testing.assert_array_equal(done["c"], product)
+    assert done["finished"] == 5
