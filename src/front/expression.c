@@ -16,18 +16,20 @@ static Object *evaluate_held(Front *f, const Node *node)
 static _Noreturn void fail_undefined(Front *f, const char *name)
 {
     Strings names = {0};
+    Scope *home = f->frame->place.scope;
+    bool in_option = home->kind == SCOPE_OPTIONS;
     for (const Frame *frame = f->frame; frame; frame = frame->enclosing)
         for (int i = 0; i < frame->state.variables.count; i++)
             if (frame->state.variables.items[i].object)
                 VEC_PUSH(f->arena, &names, frame->names.items[i]);
-    for (Scope *scope = f->frame->place.scope; scope; scope = scope->outer.scope)
+    for (Scope *scope = home; scope; scope = scope->outer.scope)
         namespace_names(f, scope, &names);
     const char *hint = suggestion(f, name, &names);
     if (!*hint && namespace_member(f, namespace_scope(f, SCOPE_LANGUAGE), name))
         hint = arena_format(f->arena, "; did you mean 'tl.%s'?", name);
     if (strcmp(name, "tl") == 0 || strcmp(name, "triton") == 0)
         hint = "; a .py file must import it";
-    if (f->frame->place.scope->kind == SCOPE_OPTIONS && !*hint)
+    if (in_option && !*hint)
         hint = arena_format(f->arena, "; a string needs quotes, as in \"'%s'\"", name);
     raise_error(f, "'%s' is not defined%s", name, hint);
 }

@@ -12,7 +12,7 @@ static Object *primitive_operation(Front *f, const Call *call)
     Opcode code = (Opcode)call->builtin->variant;
     unsigned flags = code == OP_ADD || code == OP_SUB || code == OP_MUL ? FLAG_EXACT : 0;
     const Type *model = NULL;
-    Value *operands[3];
+    Value *operands[3] = {0};
     int count = 0;
     for (; count < 3 && call->at[count].name && strcmp(call->at[count].name, "exact") != 0; count++)
         model = !model && is_tensor(call->at[count].object) ? call->at[count].object->value->type : model;
