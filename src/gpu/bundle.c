@@ -6,8 +6,7 @@
 enum { MOST_BYTES = 2048, MOST_ELEMENTS = 256, FEW_WARPS = 2 };
 
 typedef struct Size {
-    int64_t bytes;   /* that a program moves and its neighbours do not */
-    int64_t largest; /* block that is read, written or combined */
+    int64_t bytes; /* that a program moves and its neighbours do not */
     bool unfit;
 } Size;
 
@@ -17,14 +16,10 @@ static void measure(Op *op, void *state)
     /* A loop may be long, and the last three may ask which block they are in. */
     size->unfit |= op_is_loop(op) || op->code == OP_DOT || op->code == OP_ASM || op->code == OP_PRINT ||
                    op->code == OP_ASSERT;
-    if (op_kind(op->code) < KIND_BLOCK || op_kind(op->code) > KIND_EFFECT || !op->operand_count)
-        return;
-    const Value *first = op->operands[0];
-    int64_t count = shape_count(&first->type->shape);
-    size->largest = max64(size->largest, count);
     bool accesses = op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC;
-    if (accesses && gpu_depends_on(first, OP_PROGRAM_ID))
-        size->bytes += count * scalar_bytes(first->type->pointee);
+    const Value *pointer = accesses ? op->operands[ACCESS_POINTER] : NULL;
+    if (pointer && gpu_depends_on(pointer, OP_PROGRAM_ID))
+        size->bytes += shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee);
 }
 
 void gpu_bundle(Form *form, const Function *function)
@@ -32,12 +27,12 @@ void gpu_bundle(Form *form, const Function *function)
     Size size = {0};
     region_walk(function->body, measure, &size);
     if (size.unfit || !size.bytes || size.bytes > MOST_BYTES ||
-        size.largest > MOST_ELEMENTS << (form->warps <= FEW_WARPS))
+        form->largest_block > MOST_ELEMENTS << (form->warps <= FEW_WARPS))
         return;
     LaunchPlan *plan = &form->variant->plan;
-    plan->extras[plan->extra_count++] = plan->grid[0];
+    form->width_extra = step_extra(form, plan->grid[0]);
+    step_require(form, step_with(form, STEP_LT, plan->grid[0], (int64_t)INT32_MAX + 1));
     plan->grid[0] = step_divide_up(form, plan->grid[0], step_leaf(form, STEP_CONSTANT, BUNDLE_WARPS));
-    step_require(form, step_with(form, STEP_LT, plan->extras[0], (int64_t)INT32_MAX + 1));
     form->warps = 1;
     form->bundled = true;
     explain_at(form->context, function->location, "%d programs share a block, one to each warp",

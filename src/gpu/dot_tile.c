@@ -16,6 +16,7 @@ typedef struct Held {
 typedef struct Tiler {
     const Form *form;
     const Runs *runs;
+    const Op **dots; /* by value id: the first that it feeds */
     bool chained;
     DotPlan **plans; /* by op id */
     Held *held;      /* by value id */
@@ -23,9 +24,8 @@ typedef struct Tiler {
 
 static void find_chain(Op *op, void *state)
 {
-    Tiler *t = ((void **)state)[0];
-    const Op **dots = ((void **)state)[1];
-    t->chained |= op->code == OP_DOT && dots[op->results[0]->id];
+    Tiler *t = state;
+    t->chained |= op->code == OP_DOT && t->dots[op->results[0]->id];
 }
 
 /* The value under all the views of an operand, and the map from the operand's index to its own. */
@@ -247,10 +247,13 @@ static bool tile_dot(Rewriter *r, const Op *op)
 Function *gpu_tile(const Form *form, const Function *function)
 {
     Context *context = form->context;
-    Tiler t = {form, runs_analyse(context, function), false,
+    Tiler t = {form,
+               runs_analyse(context, function),
+               gpu_first_dots(context, function),
+               false,
                NEW_ARRAY(&context->arena, DotPlan *, function->op_count),
                NEW_ARRAY(&context->arena, Held, function->value_count)};
-    region_walk(function->body, find_chain, (void *[]){&t, gpu_first_dots(context, function)});
+    region_walk(function->body, find_chain, &t);
     return ir_pass_done(context, "tile",
                         ir_remove_dead(context, rewrite_function(context, function, tile_dot, &t)));
 }

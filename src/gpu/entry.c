@@ -142,8 +142,7 @@ void entry_name_program(Emitter *e, Ref x, Ref y, Ref z)
     ptx_do(e, "// tritonc.program %v, %v, %v", x, y, z);
 }
 
-/* The warp's number passes through a shuffle, so that ptxas knows it to be uniform. */
-static Ref uniform_warp(Entry *entry)
+Ref entry_uniform_warp(Entry *entry)
 {
     Emitter *e = &entry->emitter;
     return ptx_value(e, e->i32, "shfl.sync.idx.b32 $0, %v, 0, 31, -1;",
@@ -153,14 +152,14 @@ static Ref uniform_warp(Entry *entry)
 static void consume_bundled(Entry *entry, const Form *form, Space *space)
 {
     Emitter *e = &entry->emitter;
-    Ref block = emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.ctaid.x", NULL, 0);
+    Ref block = emit_special(e, "ctaid", 0);
     Ref id = entry->bundled[0] =
-        emit_binary(e, LLVMAdd, emit_with(e, LLVMMul, block, BUNDLE_WARPS), uniform_warp(entry));
-    entry->bundled[1] = emit_cast(e, LLVMTrunc, entry->parameters[form->consumer->parameters.count], e->i32);
+        emit_binary(e, LLVMAdd, emit_with(e, LLVMMul, block, BUNDLE_WARPS), entry_uniform_warp(entry));
+    entry->bundled[1] = emit_cast(
+        e, LLVMTrunc, entry->parameters[form->consumer->parameters.count + form->width_extra], e->i32);
     entry->thread = emit_with(e, LLVMAnd, entry->thread, WARP - 1);
     Branch exists = emit_if(e, emit_compare(e, LLVMIntULT, id, entry->bundled[1]), IN_BRANCH);
-    entry_name_program(e, id, emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.ctaid.y", NULL, 0),
-                       emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.ctaid.z", NULL, 0));
+    entry_name_program(e, id, emit_special(e, "ctaid", 1), emit_special(e, "ctaid", 2));
     consume(entry, form, space);
     emit_end_if(e, &exists, NULL, 0);
 }
@@ -198,7 +197,7 @@ static void split_roles(Entry *entry, Form *const *forms, Space *spaces, int cou
     for_chosen_form(entry, forms, spaces, count, lower_set_up_rings);
     lower_publish_rings(entry, forms[0]);
     wait_for_earlier_kernel(entry, forms[0]);
-    entry->warp = uniform_warp(entry);
+    entry->warp = entry_uniform_warp(entry);
     Branch roles = emit_if(e, emit_compare(e, LLVMIntULT, entry->warp, emit_i32(e, GROUP_WARPS)), IN_BRANCH);
     if (shares_out)
         ptx_do(e, "setmaxnreg.dec.sync.aligned.u32 %d;", producer);
@@ -218,7 +217,7 @@ int entry_emit(Unit *unit, Lines *lines, const char *name, Form *const *forms, i
     emitter_init(e, unit, declare(unit, name, first, &entry.first_map));
     lines_begin_function(lines, e->function, first->consumer->location);
     read_parameters(&entry, first->consumer);
-    entry.thread = emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.tid.x", NULL, 0);
+    entry.thread = emit_special(e, "tid", 0);
     entry.shared_base = ptx_pure(e, e->i32, "mov.u32 $0, " SHARED_SYMBOL ";");
 
     Space *spaces = NEW_ARRAY(&unit->context->arena, Space, count);

@@ -28,16 +28,16 @@ typedef struct Form {
     int buffer_budget; /* bytes of shared memory that pipelines may take, */
     int buffer_bytes;  /* and that they took */
     bool uses_counter, has_wgmma, clustered, has_peeled_rows;
-    /* Each warp of a block runs a program of its own, and the grid's true width is the first extra argument.
-     */
-    bool bundled;
-    int blocks_per_sm;  /* that its registers must leave room for */
-    Function *consumer; /* the whole kernel, if there is no producer */
-    Function *producer; /* fills the rings, from a warpgroup of its own; may be NULL */
-    int producer_warps; /* of that group's four, those that have work */
-    int sum_registers;  /* that the dots' results take in a consumer */
-    int largest_sum;    /* the registers of the largest among them */
-    int held_registers; /* of results that wait to be stored */
+    bool bundled;          /* each warp of a block runs a program of its own, */
+    int width_extra;       /* and this extra argument is the grid's true width */
+    int blocks_per_sm;     /* that its registers must leave room for */
+    Function *consumer;    /* the whole kernel, if there is no producer */
+    Function *producer;    /* fills the rings, from a warpgroup of its own; may be NULL */
+    int producer_warps;    /* of that group's four, those that have work */
+    int sum_registers;     /* that the dots' results take in a consumer */
+    int largest_sum;       /* the registers of the largest among them */
+    int64_t largest_block; /* the elements of the largest that is read, written or combined */
+    int held_registers;    /* of results that wait to be stored */
     VEC(Ring *) rings;
 } Form;
 
@@ -46,6 +46,12 @@ enum { WARP = 32, BUNDLE_WARPS = 4, GROUP_WARPS = 4, GROUP_THREADS = 128, SM_REG
 static inline int form_thread_bits(const Form *form)
 {
     return log2_ceil(WARP * form->warps);
+}
+
+/* That each thread needs for a block of which none has a copy. */
+static inline int form_registers(const Form *form, const Type *block)
+{
+    return (int)((shape_count(&block->shape) * scalar_bytes(block->scalar) / 4) >> form_thread_bits(form));
 }
 
 /* The shared memory that a block may have if two are to fit on a multiprocessor. Each has 1 KB set aside. */

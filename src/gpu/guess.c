@@ -6,6 +6,8 @@
 #include "ir/passes.h"
 
 enum { VECTOR_BYTES = 16, LINE_BYTES = 128, MOST_ALTERNATIVES = 2 };
+/* Each takes three of the launcher's steps. */
+enum { MOST_ASSUMPTIONS = 128 };
 
 typedef struct Guesser {
     Context *context;
@@ -139,7 +141,8 @@ static Assumptions unit_strides(const Guesser *g, Alternative *alternatives, int
         const Value *pointer = access->operands[ACCESS_POINTER];
         Bits order = runs_memory_order(runs, pointer);
         Alternative found = unit_stride(g, analysis, access, &units);
-        if (found.usual < 0 || runs[pointer->id].step[order.bit[0]] == scalar_bytes(pointer->type->pointee))
+        if (found.usual < 0 || units.list.count == MOST_ASSUMPTIONS ||
+            runs[pointer->id].step[order.bit[0]] == scalar_bytes(pointer->type->pointee))
             continue;
         VEC_PUSH(&g->context->arena, &units.list, ((Assumption){found.usual, 0}));
         if (g->dots == 1 && found.other >= 0 && access->code == OP_LOAD && dots[access->results[0]->id] &&
@@ -184,13 +187,14 @@ static Assumptions needed_multiples(Context *context, const Function *original, 
     Guesser g = survey(context, function);
     int count = function->parameters.count;
     int *promised = NEW_ARRAY(&context->arena, int, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0, room = MOST_ASSUMPTIONS - units->list.count; i < count; i++) {
         Parameter *parameter = &function->parameters.items[i];
         Scalar scalar = parameter->type->scalar;
         promised[i] = parameter->multiple_of;
         if (g.in_address[function->body->arguments.items[i]->id] &&
             (scalar == SCALAR_PTR ||
-             (aim != BY_POINTERS_ALONE && scalar_is_integer(scalar) && scalar_bits(scalar) >= 32)))
+             (aim != BY_POINTERS_ALONE && scalar_is_integer(scalar) && scalar_bits(scalar) >= 32)) &&
+            room-- > 0)
             parameter->multiple_of = max_int(promised[i], VECTOR_BYTES);
     }
 

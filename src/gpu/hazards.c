@@ -24,13 +24,6 @@ static bool same_threads(const Touch *a, const Touch *b)
            layout_equal(&a->layout, &b->layout) && !a->repeated && !b->repeated;
 }
 
-static bool is_in_loop(const Region *region)
-{
-    while (region && !op_is_loop(region->owner))
-        region = region->parent;
-    return region != NULL;
-}
-
 static bool conflict_in_global(const Touch *early, const Touch *late, bool next_trip)
 {
     const Type *a = early->pointer->type, *b = late->pointer->type;
@@ -43,7 +36,7 @@ static bool conflict_in_global(const Touch *early, const Touch *late, bool next_
     if (!same_threads(early, late))
         return true;
     if (!early->writes) /* a thread may overwrite what it has read */
-        return early->pointer != late->pointer || (next_trip && is_in_loop(late->pointer->region));
+        return early->pointer != late->pointer || (next_trip && region_is_in_loop(late->pointer->region));
     /* Even one block of pointers may name an address twice. Only two plain stores have no order to keep. */
     return shape_count(&a->shape) > 1 && (!late->writes || early->atomic || late->atomic);
 }

@@ -40,7 +40,7 @@ static void find_store(Delayer *d, const Region *region)
 {
     const Op *inner = NULL;
     EACH_OP(op, region) {
-        inner = hides_stores(op) ? op : inner;
+        inner = !inner && hides_stores(op) ? op : inner; /* a later one may be for a rest, and often empty */
         if (inner && op->code == OP_STORE && op->operands[ACCESS_VALUE]->type->shape.rank > 1) {
             d->inner = inner;
             d->store = op;
@@ -48,12 +48,6 @@ static void find_store(Delayer *d, const Region *region)
         for (int i = 0; i < 2 && op->code == OP_IF; i++)
             find_store(d, op->regions[i]);
     }
-}
-
-static int registers_of(const Delayer *d, const Value *block)
-{
-    int64_t words = shape_count(&block->type->shape) * scalar_bytes(block->type->scalar) / 4;
-    return (int)(words >> form_thread_bits(d->form));
 }
 
 /* Parameters may overlap element for element, so any access of the same size counts. */
@@ -84,7 +78,7 @@ static void check_op(Op *op, void *state)
         /* A thread holds up to a quarter of a row. */
         int longest = early->type->shape.rank ? early->type->shape.dims[early->type->shape.rank - 1] : 0;
         d->kept_registers +=
-            max_int(registers_of(d, early), longest * scalar_bytes(early->type->scalar) / 16);
+            max_int(form_registers(d->form, early->type), longest * scalar_bytes(early->type->scalar) / 16);
     }
 }
 
@@ -96,7 +90,7 @@ static bool choose_store(Delayer *d)
     if (!d->store || (!d->begin && !body->arguments.count))
         return false;
     d->key = d->begin ? d->begin->operands[3] : body->arguments.items[0];
-    d->registers = registers_of(d, d->store->operands[ACCESS_VALUE]);
+    d->registers = form_registers(d->form, d->store->operands[ACCESS_VALUE]->type);
     region_walk(body, check_op, d);
     const char *why = NULL;
     if (d->refused)

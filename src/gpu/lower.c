@@ -435,7 +435,7 @@ void lower_function(Entry *entry, const Form *form, const Function *function, in
     if (form->producer)
         l.warp = emit_with(e, LLVMSub, entry->warp, first_thread / WARP);
     else if (region_find(function->body, OP_MMA_WAIT))
-        l.warp = lower_shuffle(&l, emit_with(e, LLVMLShr, l.thread, LANE_BITS), "idx", emit_i32(e, 0));
+        l.warp = entry_uniform_warp(entry);
     for (int i = 0; i < function->parameters.count; i++)
         define_scalar(&l, function->body->arguments.items[i], entry->parameters[i]);
     lower_find_tile_lives(&l);

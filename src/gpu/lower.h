@@ -21,7 +21,7 @@ typedef struct Entry {
     int first_map;   /* the position of the first tensor map among the entry's parameters */
     Ref thread, shared_base;
     Ref bundled[2]; /* in a bundle: the program id and the number of programs, along axis 0 */
-    Ref warp;       /* where there are roles; through a shuffle, so that ptxas knows it to be uniform */
+    Ref warp;       /* where there are roles */
 } Entry;
 
 typedef struct TileLife {
@@ -161,5 +161,7 @@ const char *lines_file_name(const Source *source);
 int entry_emit(Unit *unit, Lines *lines, const char *name, Form *const *forms, int count);
 /* Declares what every entry refers to. */
 void entry_prepare_module(Unit *unit, bool has_counters);
+/* The warp's number in its block. It passes through a shuffle, so that ptxas knows it to be uniform. */
+Ref entry_uniform_warp(Entry *entry);
 /* A comment, which tells the simulator whom to blame where a block runs several programs. */
 void entry_name_program(Emitter *e, Ref x, Ref y, Ref z);

@@ -66,7 +66,6 @@ void lower_set_up_rings(Entry *entry, const Form *form, Space *space)
         Ref readers = emit_with(e, LLVMMul, ring->clustered ? cluster_size(e) : emit_i32(e, 1), form->warps);
         for (int i = 0; i < 2 * ring->slots; i++)
             ptx_do(e, "mbarrier.init.shared::cta.b64 %a, %v;",
-
                    emit_with(e, LLVMAdd, entry->shared_base, ring->address + i * BARRIER_BYTES),
                    i < ring->slots ? emit_i32(e, fillers) : readers);
     }

@@ -3,7 +3,6 @@
 #include "gpu/passes.h"
 #include "ir/rewrite.h"
 
-#include <math.h>
 #include <string.h>
 
 static Shape padded_shape(const Shape *shape)
@@ -51,33 +50,6 @@ static Value *zero_padding(Rewriter *r, Value *old, int axis)
                         build_zero(b, value->type));
 }
 
-static Value *identity_of(Builder *b, const Op *combine)
-{
-    const Type *type = combine->results[0]->type;
-    bool is_float = scalar_is_float(type->scalar);
-    uint64_t top = UINT64_C(1) << (scalar_bits(type->scalar) - 1),
-             least = scalar_is_signed(type->scalar) ? top : 0;
-    switch (combine->code) {
-    case OP_ADD:
-    case OP_OR:
-    case OP_XOR:
-        return is_float ? build_real(b, type, -0.0) : build_zero(b, type);
-    case OP_MUL:
-        return is_float ? build_real(b, type, 1) : build_integer(b, type, 1);
-    case OP_AND:
-        return build_integer(b, type, -1);
-    case OP_MIN:
-    case OP_MAX:
-        if (!is_float)
-            return build_integer(b, type, (int64_t)(combine->code == OP_MAX ? least : least - 1));
-        if (combine->attr.flags & FLAG_PROPAGATE_NAN)
-            return build_real(b, type, combine->code == OP_MAX ? -INFINITY : INFINITY);
-        return build_real(b, type, NAN);
-    default:
-        return NULL;
-    }
-}
-
 /* A combiner with no known identity takes one more block, which says whether each element is real. */
 static Region *skipping_combiner(Rewriter *r, const Region *old)
 {
@@ -111,7 +83,7 @@ static void pad_combination(Rewriter *r, const Op *op)
     for (int i = 0; i <= op->operand_count; i++)
         blocks[i] = i < op->operand_count ? rewritten(r, op->operands[i]) : real;
     const Op *plain = combiner_op(op->regions[0]);
-    Value *identity = plain ? identity_of(b, plain) : NULL;
+    Value *identity = plain ? build_identity(b, plain) : NULL;
     bool harmless = value_equals(real, 1) || (op->code == OP_SCAN && !(op->attr.flags & FLAG_REVERSE));
     if (!harmless && identity)
         blocks[0] = build_select(b, real, blocks[0], identity);

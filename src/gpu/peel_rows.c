@@ -9,7 +9,6 @@
 #include "gpu/passes.h"
 #include "ir/passes.h"
 
-#include <math.h>
 #include <stddef.h>
 
 enum { VECTOR_BYTES = 16, LEAST_LENGTH = 512, MOST_DEPTH = 8 };
@@ -124,23 +123,13 @@ static Value *dead_of(Rewriter *r, Value **built, const Value *value)
 
 /* ---- Reductions ---- */
 
-/* What changes no result, or NULL. A NaN does that for the minima and maxima that skip one. */
-static Value *build_identity(Builder *b, const Op *combine)
+/* Many copies of one value must combine in one step: to that value, or to an exact enough multiple of it. */
+static bool combines_copies(const Op *combine)
 {
-    const Type *type = combine->results[0]->type;
-    bool is_max = combine->code == OP_MAX, is_extreme = is_max || combine->code == OP_MIN;
-    if (scalar_is_float(type->scalar) && is_extreme)
-        return build_real(b, type,
-                          !(combine->attr.flags & FLAG_PROPAGATE_NAN) ? NAN
-                          : is_max                                    ? -INFINITY
-                                                                      : INFINITY);
-    if (scalar_is_float(type->scalar))
-        return combine->code == OP_ADD && scalar_bits(type->scalar) >= 32 ? build_real(b, type, -0.0) : NULL;
-    uint64_t least = (uint64_t)scalar_is_signed(type->scalar) << (scalar_bits(type->scalar) - 1);
-    if (is_extreme)
-        return build_integer(b, type, scalar_wrap(type->scalar, (int64_t)(is_max ? least : ~least)));
-    bool zero = combine->code == OP_OR || (combine->code == OP_ADD && type->scalar != SCALAR_BOOL);
-    return zero ? build_zero(b, type) : NULL;
+    Scalar scalar = combine->results[0]->type->scalar;
+    if (combine->code == OP_ADD)
+        return scalar_is_float(scalar) ? scalar_bits(scalar) >= 32 : scalar != SCALAR_BOOL;
+    return combine->code == OP_MIN || combine->code == OP_MAX || combine->code == OP_OR;
 }
 
 static void finish_reduction(Rewriter *r, const Op *reduce)
@@ -251,11 +240,8 @@ static void peel_op(Rewriter *r, const Op *op)
         peel_access(r, op);
     } else if (op->code == OP_REDUCE) {
         Value *identity = build_identity(b, combiner_op(op->regions[0]));
-        p->refused |= !identity;
-        if (identity) {
-            operands[0] = build_select(b, in_full_vectors(p, b, operands[0]), operands[0], identity);
-            VEC_PUSH(&b->context->arena, &p->unfinished, op);
-        }
+        operands[0] = build_select(b, in_full_vectors(p, b, operands[0]), operands[0], identity);
+        VEC_PUSH(&b->context->arena, &p->unfinished, op);
         rewrite_copy(r, op, operands);
     } else {
         rewrite_copy(r, op, operands);
@@ -309,7 +295,8 @@ static void survey(Op *op, void *state)
     if (p->refused)
         return;
     if (op->code == OP_REDUCE) {
-        p->refused |= op->operand_count != 1 || !combiner_op(op->regions[0]);
+        const Op *combine = op->operand_count == 1 ? combiner_op(op->regions[0]) : NULL;
+        p->refused |= !combine || !combines_copies(combine);
         return;
     }
     p->refused |= !lies_under_bound(p, op->operands[ACCESS_MASK], MOST_DEPTH);
@@ -329,7 +316,6 @@ Function *gpu_peel_rows(Form *form, const Function *function)
         return (Function *)function;
     Rewriter r;
     rewriter_init(&r, context, function, peel, &p);
-
     p.edges = NEW_ARRAY(&context->arena, Value *, function->op_count);
     rewrite_ops(&r, function->body);
     if (p.refused)

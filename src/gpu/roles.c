@@ -53,13 +53,6 @@ static bool has_wgmma(const Splitter *s, const Region *region)
     return false;
 }
 
-static bool in_loop(const Region *region)
-{
-    while (region && !op_is_loop(region->owner))
-        region = region->parent;
-    return region != NULL;
-}
-
 static bool is_operand(const Splitter *s, const Op *dot, const Value *block)
 {
     return dot && dot_kind(s->form->target, dot) == DOT_WGMMA &&
@@ -80,7 +73,7 @@ static void consider_load(Splitter *s, const Op *load, Batch **open)
     Context *context = s->form->context;
     const Value *block = load->results[0];
     const Op *dot = s->dots[block->id];
-    bool beside_wgmma = in_loop(load->parent) && has_wgmma(s, load->parent);
+    bool beside_wgmma = region_is_in_loop(load->parent) && has_wgmma(s, load->parent);
     if (!index_mask(block) || (!beside_wgmma && !is_operand(s, dot, block)) ||
         runs_constant(&s->tma.runs[block->id]) == index_mask(block))
         return;
@@ -292,14 +285,18 @@ static bool consume(Rewriter *r, const Op *op)
     return true;
 }
 
-static void find_trouble(Op *op, void *state)
+static const Op *find_trouble(const Aliases *aliases, const Region *region)
 {
-    const Op **trouble = ((void **)state)[0];
-    const Aliases *aliases = ((void **)state)[1];
-    if (op->code == OP_DOT ||
-        (op->code == OP_LOAD &&
-         alias_overlap(aliases->roots[op->operands[ACCESS_POINTER]->id], aliases->written)))
-        *trouble = op;
+    EACH_OP(op, region) {
+        bool is_stale = op->code == OP_LOAD &&
+                        alias_overlap(aliases->roots[op->operands[ACCESS_POINTER]->id], aliases->written);
+        const Op *trouble = op->code == OP_DOT || is_stale ? op : NULL;
+        for (int i = 0; i < 2 && op->regions[i] && !trouble; i++)
+            trouble = find_trouble(aliases, op->regions[i]);
+        if (trouble)
+            return trouble;
+    }
+    return NULL;
 }
 
 /* The producer runs ahead, so it cannot wait for a dot or read what the consumers write. */
@@ -307,8 +304,7 @@ static bool can_run_ahead(const Splitter *s, const Function *producer)
 {
     Aliases aliases = alias_analyse(s->form->context, producer);
     aliases.written = s->aliases.written;
-    const Op *trouble = NULL;
-    region_walk(producer->body, find_trouble, (void *[]){&trouble, &aliases});
+    const Op *trouble = find_trouble(&aliases, producer->body);
     if (trouble)
         explain_at(s->form->context, trouble->location,
                    "no producer warps, since a later address or bound depends on this %s",

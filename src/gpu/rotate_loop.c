@@ -75,11 +75,6 @@ static bool find_back(Rewriter *r, Rotation *rotation)
     return true;
 }
 
-static int registers_of(const Form *form, const Type *type)
-{
-    return (int)((shape_count(&type->shape) * scalar_bytes(type->scalar) / 4) >> form_thread_bits(form));
-}
-
 static const char *obstacle(Rewriter *r, Rotation *rotation)
 {
     const Rotator *rotator = r->state;
@@ -93,10 +88,10 @@ static const char *obstacle(Rewriter *r, Rotation *rotation)
     const Value *slot = rotation->second->operands[DOT_B];
     if (plan->operands[DOT_A].tile || !defined_by(slot, OP_RING_TAKE) || rotator->uses[slot->id] != 1)
         return "the second dot's operands are not one from registers and one from a ring of its own";
-    rotation->registers = registers_of(rotator->form, rotation->first->results[0]->type) +
-                          registers_of(rotator->form, rotation->second->results[0]->type);
+    rotation->registers = form_registers(rotator->form, rotation->first->results[0]->type) +
+                          form_registers(rotator->form, rotation->second->results[0]->type);
     for (int i = 0; i < rotation->passed.count; i++)
-        rotation->registers += registers_of(rotator->form, rotation->passed.items[i]->type);
+        rotation->registers += form_registers(rotator->form, rotation->passed.items[i]->type);
     return rotation->registers > MOST_LIVE_REGISTERS ? "both dots' results would not fit in registers" : NULL;
 }
 

@@ -19,7 +19,6 @@ typedef struct Scheduler {
     bool *done;                       /* by op id */
     VEC(Running) running;
     VEC(const Op *) takes; /* whose slots are not yet released */
-
 } Scheduler;
 
 static void note_slot_uses(Op *op, void *state)

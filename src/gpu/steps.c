@@ -130,7 +130,7 @@ StepId step_of_polynomial(Form *form, Polynomial p)
     return sum;
 }
 
-Value *step_pass(Form *form, Builder *b, StepId step)
+int step_extra(Form *form, StepId step)
 {
     LaunchPlan *plan = &form->variant->plan;
     int at = 0;
@@ -138,6 +138,11 @@ Value *step_pass(Form *form, Builder *b, StepId step)
         at++;
     plan->extras[at] = step;
     plan->extra_count += at == plan->extra_count;
-    return build_value(b, OP_EXTRA, (Attributes){.integer = at}, type_scalar(b->context, SCALAR_I64), 0,
-                       NULL);
+    return at;
+}
+
+Value *step_pass(Form *form, Builder *b, StepId step)
+{
+    return build_value(b, OP_EXTRA, (Attributes){.integer = step_extra(form, step)},
+                       type_scalar(b->context, SCALAR_I64), 0, NULL);
 }

@@ -17,5 +17,7 @@ bool host_knows_term(const Term *term);
 bool host_knows_polynomial(Polynomial p);
 StepId step_of_scalar(Form *form, const Value *scalar);
 StepId step_of_polynomial(Form *form, Polynomial p);
-/* Has the launcher pass a step's value to the kernel, and gives it as an i64. */
+/* Has the launcher pass a step's value to the kernel. Returns its place among the extra arguments. */
+int step_extra(Form *form, StepId step);
+/* The same, as an i64. */
 Value *step_pass(Form *form, Builder *b, StepId step);

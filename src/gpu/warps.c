@@ -66,6 +66,7 @@ void gpu_choose_warps(Form *form, const Function *function, int advice)
             warps /= 2;
     }
     form->warps = warps;
+    form->largest_block = survey.largest;
     form->has_wgmma = survey.wgmma_rows > 0;
     form->sum_registers = (int)(survey.sums / (WARP * warps));
     form->largest_sum = (int)(survey.largest_sum / (WARP * warps));

@@ -3,6 +3,7 @@
 #include "ir/fold.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 static Arena *arena_of(Builder *b)
@@ -129,6 +130,33 @@ Value *build_reduce(Builder *b, Opcode combine, Value *block, int axis)
     region_add_yield(b, combiner, build_binary(b, combine, x, y));
     region_close(b);
     return build_combine(b, OP_REDUCE, &block, combiner, (Attributes){.axis = axis})->results[0];
+}
+
+Value *build_identity(Builder *b, const Op *combine)
+{
+    const Type *type = combine->results[0]->type;
+    bool is_float = scalar_is_float(type->scalar);
+    uint64_t top = UINT64_C(1) << (scalar_bits(type->scalar) - 1),
+             least = scalar_is_signed(type->scalar) ? top : 0;
+    switch (combine->code) {
+    case OP_ADD:
+    case OP_OR:
+    case OP_XOR:
+        return is_float ? build_real(b, type, -0.0) : build_zero(b, type);
+    case OP_MUL:
+        return is_float ? build_real(b, type, 1) : build_integer(b, type, 1);
+    case OP_AND:
+        return build_integer(b, type, -1);
+    case OP_MIN:
+    case OP_MAX:
+        if (!is_float)
+            return build_integer(b, type, (int64_t)(combine->code == OP_MAX ? least : least - 1));
+        if (combine->attr.flags & FLAG_PROPAGATE_NAN)
+            return build_real(b, type, combine->code == OP_MAX ? -INFINITY : INFINITY);
+        return build_real(b, type, NAN);
+    default:
+        return NULL;
+    }
 }
 
 Value *build_trip_count(Builder *b, Value *start, Value *stop, Value *step)

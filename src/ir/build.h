@@ -39,6 +39,9 @@ Op *build_loop(Builder *b, Value *const *initial, Region *body);
 Op *build_combine(Builder *b, Opcode code, Value *const *blocks, Region *combiner, Attributes attr);
 /* A reduction by one binary operation. */
 Value *build_reduce(Builder *b, Opcode combine, Value *block, int axis);
+/* The scalar that changes no result of a combiner's operation; NULL if none is known. A NaN does that for the
+ * minima and maxima that skip one. */
+Value *build_identity(Builder *b, const Op *combine);
 /* The length of Python's range(start, stop, step), for OP_FOR; all three are i32, or all i64. */
 Value *build_trip_count(Builder *b, Value *start, Value *stop, Value *step);
 

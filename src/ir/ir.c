@@ -50,6 +50,13 @@ Value *const *loop_carried(const Op *loop)
     return loop->result_count ? loop->regions[0]->arguments.items + loop_first_carried(loop) : NULL;
 }
 
+bool region_is_in_loop(const Region *region)
+{
+    while (region && !op_is_loop(region->owner))
+        region = region->parent;
+    return region != NULL;
+}
+
 bool region_contains(const Region *outer, const Region *inner)
 {
     while (inner && inner != outer)

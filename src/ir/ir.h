@@ -95,6 +95,7 @@ int loop_first_carried(const Op *loop);
 /* Those arguments. */
 Value *const *loop_carried(const Op *loop);
 
+bool region_is_in_loop(const Region *region);
 /* Whether `inner` is `outer` or lies inside it. */
 bool region_contains(const Region *outer, const Region *inner);
 /* Calls `visit` on each operation in program order, an owner before its regions. */

@@ -51,11 +51,12 @@ def test_blocks_that_cannot_fit_get_both_sizes(tritonc):
     )
 
 
-def test_a_launch_that_the_runtime_has_no_room_for_is_refused(tritonc):
+def test_hundreds_of_parameters_in_an_address(tritonc):
     names = [f"p{i}" for i in range(400)]
     source = f"@triton.jit\ndef k(x, {', '.join(names)}):\n    tl.store(x + {'+'.join(names)} + tl.arange(0, 1024), 1)"
-    error = tritonc.error(source, "-T*=i32", "-Tx=*i32", "--ptxas", "none", output="o")
-    assert error.startswith("k.tri:2:") and "more than 1024 operations" in error
+    arguments = {"x": np.zeros(1027, np.int32)} | dict.fromkeys(names, 0) | {"p399": 3}
+    done = tritonc.run(source, arguments, 1, "sim-sm_90a", ["--no-hints"])
+    np.testing.assert_array_equal(done["x"], np.arange(1027) >= 3)
 
 
 def test_the_layouts_can_be_dumped(tritonc):
