@@ -147,17 +147,30 @@ static bool blame_assembly(Context *context, const Image *image)
     return true;
 }
 
-/* Users are often unaware of the ptxas that was found, and it may be older than the target. */
-static Text run_ptxas(Context *context, const Image *image, const char *const *command)
+/* Users are often unaware of the ptxas that was found, and it may be older than the target.
+ * Entries are assembled side by side, if it can do that. The cubin records the count of threads, so that is a
+ * fixed one. */
+static Text run_ptxas(Context *context, const Image *image, const char *ptxas, const char *input,
+                      const char *output, bool in_parallel)
 {
-    Run call = {.command = command};
+    const char *command[] = {
+        ptxas, "--split-compile=8", "-arch", image->target->name, "-v", "-lineinfo", input, "-o", output,
+        NULL};
+    if (!in_parallel)
+        command[1] = ptxas;
+    Run call = {.command = command + !in_parallel};
+    int before = context->diagnostics.count;
     if (context_protect(context, run, &call))
         return call.printed;
+    if (in_parallel && strstr(context->diagnostics.items[before].message, "split-compile")) {
+        context->diagnostics.count = before;
+        return run_ptxas(context, image, ptxas, input, output, false);
+    }
     if (!blame_assembly(context, image))
         report_at(
             context, SEVERITY_NOTE, NULL,
             "that is %s; name another with --ptxas, or let a .o or a .so hold only PTX with --ptxas none",
-            command[0]);
+            ptxas);
     context_fail(context);
 }
 
@@ -168,9 +181,8 @@ void ptxas_assemble(Context *context, const char *ptxas, Image *image, bool debu
     const char *input = arena_format(arena, "%s/k.ptx", folder),
                *output = arena_format(arena, "%s/k.cubin", folder);
     file_write(context, input, image->module.ptx, strlen(image->module.ptx));
-    const char *command[] = {ptxas,  "-arch", image->target->name, "-v", "-lineinfo", input, "-o",
-                             output, NULL};
-    Text printed = run_ptxas(context, image, command);
+    bool has_several = image->kernel_count > 1 || image->kernels[0].variants.count > 1;
+    Text printed = run_ptxas(context, image, ptxas, input, output, has_several);
     image->cubin = file_read(context, output);
 
     Report report = {context, image, debug, NULL};

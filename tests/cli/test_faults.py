@@ -176,6 +176,13 @@ def test_ptxas_findings_become_warnings_at_the_kernel(tritonc):
     assert "error: accumulate spills" in tritonc("check", SOURCE, "--werror", env=environment, status=1).stderr
 
 
+def test_a_ptxas_too_old_to_work_in_parallel(tritonc):
+    script = """case $1 in --split*) echo "ptxas fatal   : Unknown option '-split-compile'"; exit 255;; esac
+        for last; do :; done; echo its-own-code > "$last" """
+    done = tritonc(SOURCE, "-o", "k.o", "--werror", env=fake_program(tritonc, "ptxas", script))
+    assert not done.stderr and b"its-own-code" in (tritonc.folder / "k.o").read_bytes()
+
+
 def test_real_spills_are_reported(tritonc, ptxas):
     source = """
     @triton.jit
