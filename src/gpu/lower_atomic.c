@@ -107,6 +107,26 @@ static Ref *tell_copies(Lowering *l, const Value *result, const Layout *layout, 
     return olds;
 }
 
+static bool asks_to_acquire(const Op *op)
+{
+    return op->attr.ordering == ORDER_ACQUIRE || op->attr.ordering == ORDER_ACQ_REL;
+}
+
+/* Whether it can see another program's signal by a read that does not acquire. Only then can it rely on an
+ * atomic whose result it does not use to acquire. */
+static bool polls(const Lowering *l, const Region *region)
+{
+    EACH_OP(op, region) {
+        if (op->code == OP_ATOMIC ? l->uses[op->results[0]->id] && !asks_to_acquire(op)
+                                  : op->result_count && op->attr.flags & FLAG_VOLATILE)
+            return true;
+        for (int i = 0; i < 2 && op->regions[i]; i++)
+            if (polls(l, op->regions[i]))
+                return true;
+    }
+    return false;
+}
+
 void lower_atomic(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
@@ -114,7 +134,7 @@ void lower_atomic(Lowering *l, const Op *op)
     const Layout *layout = lower_home(l, result);
     bool used = l->uses[result->id] > 0;
     bool releases = op->attr.ordering == ORDER_RELEASE || op->attr.ordering == ORDER_ACQ_REL;
-    bool acquires = used && (op->attr.ordering == ORDER_ACQUIRE || op->attr.ordering == ORDER_ACQ_REL);
+    bool acquires = asks_to_acquire(op) && (used || polls(l, l->function->body));
     /* A sum of floats in a kernel that stores nothing has nothing to release. */
     releases &= used || op->attr.atomic >= ATOMIC_EXCHANGE || !scalar_is_float(result->type->scalar) ||
                 region_find(l->function->body, OP_STORE);
@@ -139,6 +159,7 @@ void lower_atomic(Lowering *l, const Op *op)
         ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
     if (used)
         lower_define(l, result, tell_copies(l, result, layout, olds));
-    if (acquires && !(layout_copies(layout, l->thread_bits) >> LANE_BITS))
+    bool told_other_warps = used && layout_copies(layout, l->thread_bits) >> LANE_BITS;
+    if (acquires && !told_other_warps)
         hazards_barrier(&l->hazards);
 }

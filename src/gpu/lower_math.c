@@ -109,6 +109,18 @@ static Ref cast_integer(Lowering *l, const Value *operand, Ref x, LLVMTypeRef ty
     return emit_cast(e, scalar_is_signed(operand->type->scalar) ? LLVMSExt : LLVMZExt, x, type);
 }
 
+/* Of the two fp32 values around an integer, the one whose last bit is set. That bit stands for all that was
+ * lost, so a second rounding gives what a single one would. */
+static Ref round_to_odd(Emitter *e, Ref x, bool is_signed)
+{
+    Ref around[2];
+    for (int up = 0; up < 2; up++)
+        around[up] = ptx_pure(e, e->f32, "cvt.%s.f32.%s%d $0, %v;", up ? "rp" : "rm", is_signed ? "s" : "u",
+                              LLVMGetIntTypeWidth(LLVMTypeOf(x)), x);
+    Ref is_odd = emit_cast(e, LLVMTrunc, emit_cast(e, LLVMBitCast, around[0], e->i32), e->i1);
+    return emit_select(e, is_odd, around[0], around[1]);
+}
+
 static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
 {
     Emitter *e = l->e;
@@ -130,7 +142,10 @@ static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
         return emit_cast(e, LLVMFPTrunc, integer_to_float(l, operand, x, SCALAR_F32), type);
     if (scalar_bits(operand->type->scalar) < 32)
         x = cast_integer(l, operand, x, e->i32);
-    return emit_cast(e, scalar_is_signed(operand->type->scalar) ? LLVMSIToFP : LLVMUIToFP, x, type);
+    bool is_signed = scalar_is_signed(operand->type->scalar);
+    if (to == SCALAR_BF16 && l->form->target->sm < 90) /* only fp32 converts to it there */
+        return emit_cast(e, LLVMFPTrunc, round_to_odd(e, x, is_signed), type);
+    return emit_cast(e, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type);
 }
 
 static Ref to_f32(Emitter *e, Ref x, Scalar from)

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -77,3 +78,38 @@ def test_a_gather_along_a_middle_axis(tritonc, gpu_device):
     picks = np.random.default_rng(0).integers(0, 5, x.shape, np.int32)
     done = tritonc.run(source, {"x": x, "picks": picks, "out": np.zeros_like(x)}, 1, gpu_device)
     np.testing.assert_array_equal(done["out"], np.take_along_axis(x, picks, 1))
+
+
+@pytest.mark.parametrize(("dtype", "power"), [("i4", 30), ("u4", 31), ("i8", 62), ("u8", 63), ("f8", 40)])
+def test_wide_numbers_round_once_to_bf16(tritonc, gpu_device, dtype, power):
+    source = """
+        @triton.jit
+        def k(x, out):
+            tl.store(out + tl.arange(0, 8), tl.load(x + tl.arange(0, 8)).to(tl.bfloat16))
+    """
+    tie, step = 2**power + 2 ** (power - 8), 2 ** (power - 7)
+    signs = [1 if dtype[0] == "u" else -1] * 4 + [1] * 4
+    sizes = [tie - 1, tie, tie + 1, tie + step - 1] * 2
+    x = np.array([sign * size for sign, size in zip(signs, sizes, strict=True)], dtype)
+    done = tritonc.run(source, {"x": x, "out": np.zeros(8, ml_dtypes.bfloat16)}, 1, gpu_device)
+    want = signs * (2.0**power + step * np.array([0, 0, 1, 1.0] * 2))
+    np.testing.assert_array_equal(done["out"].astype(np.float64), want)
+
+
+@pytest.mark.parametrize("sem", ["acquire", "acq_rel"])
+@pytest.mark.parametrize(
+    ("poll", "acquires"),
+    [("tl.load(flag, volatile=True)", True), ("tl.atomic_add(flag, 0, sem='relaxed')", True), ("1", False)],
+)
+def test_an_unused_atomic_acquires_what_was_polled_for(tritonc, poll, acquires, sem):
+    source = f"""
+        @triton.jit
+        def k(flag, x, out):
+            while {poll} == 0:
+                pass
+            tl.atomic_add(flag, 1, sem="{sem}")
+            tl.store(out + tl.arange(0, 1024), tl.load(x + tl.arange(0, 1024)))
+    """
+    tritonc(tritonc.source(source), "-T*=*i32:16", "-t", "sm_80", "-o", "k.ptx")
+    between = re.search(r"red\.relaxed(.*?)ld\.global", (tritonc.folder / "k.ptx").read_text(), re.S)[1]
+    assert re.findall(r"fence\.acq_rel\.gpu|bar\.sync", between) == ["fence.acq_rel.gpu", "bar.sync"] * acquires
