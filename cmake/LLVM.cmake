@@ -1,6 +1,9 @@
 # Finds LLVM's static libraries through llvm-config, and offers them as the target `llvm_static`.
 
-find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config REQUIRED)
+# find_program would take a bare name, as in -DLLVM_CONFIG=llvm-config-19, for a file in the current folder.
+if(NOT LLVM_CONFIG)
+  find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config REQUIRED)
+endif()
 
 function(ask_llvm variable)
   execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE
