@@ -226,7 +226,9 @@ void cpu_run(Context *context, const CpuTarget *target, const Function *function
         blame_assertion(context, &invocation, sites.items[listener.failure.site].op, &listener.failure);
     if (status == CPU_NO_MEMORY)
         error_at(context, function->location,
-                 "there is not enough memory, or not enough threads, to run '%s'", function->name);
+                 "there is not enough memory, or not enough threads, to run '%s'; at most %d programs can "
+                 "wait for each other",
+                 function->name, CPU_MOST_THREADS);
     if (status != CPU_DONE)
         error_at(context, function->location,
                  "a program of '%s' waits for a later one, but under emulation programs run one at a time",

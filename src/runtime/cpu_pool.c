@@ -13,7 +13,7 @@
 #include <time.h>
 
 enum {
-    MOST_WORKERS = 1023,
+    MOST_WORKERS = CPU_MOST_THREADS - 1,
     WORK_PER_THREAD = 16384,   /* cycles; less is done before another thread could start on it */
     WORK_PER_RANGE = 4096,     /* cycles; taking a range costs a cache miss */
     RANGES_PER_THREAD = 4,     /* of what is left, so that ranges shrink toward the end */
@@ -266,12 +266,11 @@ static bool start_worker(void)
     return started;
 }
 
-/* Whether the pool now has so many workers. This and the next two need the lock. */
-static bool grow_pool(int count)
+/* To so many workers, or as near as it can. This and the next two need the lock. */
+static void grow_pool(int count)
 {
     while (pool.count < count && start_worker())
         continue;
-    return pool.count >= count;
 }
 
 static void post(Job *job, int seats)
@@ -282,13 +281,17 @@ static void post(Job *job, int seats)
         pthread_cond_signal(&pool.posted);
 }
 
-/* Callers share the pool, but a job that cannot end without help needs a worker that is free now. */
+/* Callers share the pool, but a job that cannot end without help needs a worker that is free now. Its
+ * threads double, since every one of them must stall again before it gets more. */
 static void reinforce(Job *job)
 {
-    if (!grow_pool(pool.busy + 1))
+    uint64_t left = job->launch->programs - job->next;
+    int running = job->helpers + 1, wanted = left < (uint64_t)running ? (int)left : running;
+    grow_pool(pool.busy + wanted);
+    if (wanted && pool.count == pool.busy)
         fail(job, CPU_NO_MEMORY);
-    else if (job->seats == 0)
-        post(job, 1);
+    else if (job->seats < wanted)
+        post(job, wanted - job->seats);
 }
 
 /* ---- The process ---- */

@@ -11,6 +11,8 @@
 
 enum { CPU_BLOCK_WORKSPACE = 8, CPU_BLOCK_PARAMETERS = 16, CPU_WORKSPACE_ALIGNMENT = 64 };
 
+enum { CPU_MOST_THREADS = 1024 }; /* of one launch, with its caller */
+
 /* A range entry returns one of the first two. */
 typedef enum CpuStatus { CPU_DONE, CPU_FAILED, CPU_NO_MEMORY } CpuStatus;
 

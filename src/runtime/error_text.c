@@ -26,7 +26,7 @@ const char *tritonc_error_text(int code)
     case TRITONC_ERROR_GRID:
         return "a grid size is negative or too large";
     case TRITONC_ERROR_MEMORY:
-        return "out of host memory";
+        return "out of host memory, or of threads for CPU programs that wait for each other";
     case TRITONC_ERROR_ASSERTION:
         return "an assertion in the kernel failed";
     case TRITONC_ERROR_NO_VARIANT:

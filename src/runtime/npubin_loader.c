@@ -273,7 +273,7 @@ int tritonc_npubin_run(TritoncNpubin *file, const TritoncNpubinCall *call)
                                         .workspace_bytes = (uint64_t)packed.entry->workspace_size,
                                         .work = (uint64_t)packed.entry->work});
     if (status == CPU_NO_MEMORY)
-        return fail(TRITONC_ERROR_MEMORY, "there is no memory for the kernel's tiles");
+        return fail(TRITONC_ERROR_MEMORY, "there is no memory for the kernel's tiles, or for its threads");
     return status == CPU_DONE ? TRITONC_SUCCESS
                               : fail(TRITONC_ERROR_ASSERTION, "an assertion in the kernel failed");
 }
