@@ -155,10 +155,12 @@ static void write_adjacent(Emitter *e, Addresses at, LLVMValueRef vector)
         return;
     }
     LLVMBasicBlockRef cached = code_when(e, at.bypass, "bypass"), done = code_block(e, "");
-    LLVMValueRef store = code_store(e, vector, at.first), one = LLVMConstInt(e->i32, 1, false);
+    LLVMContextRef llvm = e->unit->llvm;
+    LLVMValueRef store = code_store(e, vector, at.first);
+    LLVMMetadataRef one = LLVMValueAsMetadata(LLVMConstInt(e->i32, 1, false));
     LLVMSetAlignment(store, BYPASS_ALIGNMENT);
-    LLVMSetMetadata(store, LLVMGetMDKindIDInContext(e->unit->llvm, "nontemporal", strlen("nontemporal")),
-                    LLVMMDNodeInContext(e->unit->llvm, &one, 1));
+    LLVMSetMetadata(store, LLVMGetMDKindIDInContext(llvm, "nontemporal", strlen("nontemporal")),
+                    LLVMMetadataAsValue(llvm, LLVMMDNodeInContext2(llvm, &one, 1)));
     code_jump(e, done, cached);
     code_store(e, vector, at.first);
     code_jump(e, done, done);

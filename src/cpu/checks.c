@@ -20,7 +20,8 @@ static void send(Emitter *e, CpuReportKind kind, Site site, int count, const LLV
         return;
     if (!e->report)
         e->report = code_variable(e, LLVMArrayType2(e->i64, sizeof(CpuReport) / 8));
-    LLVMValueRef format = LLVMBuildGlobalString(e->builder, site.format, "format");
+    /* The dot keeps the name from any C function, which LLVM would silently rename. */
+    LLVMValueRef format = LLVMBuildGlobalString(e->builder, site.format, "tritonc.format");
     code_store(e, format, field(e, e->report, offsetof(CpuReport, format)));
     code_store(e, LLVMConstInt(e->i32, kind, false), field(e, e->report, offsetof(CpuReport, kind)));
     code_store(e, LLVMConstInt(e->i32, e->sites->count, false),

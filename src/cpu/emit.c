@@ -194,6 +194,9 @@ static void declare_entry(Emitter *e, const char *name)
                                   LLVMFunctionType(e->i32, parameters, COUNT_OF(parameters), false));
     LLVMSetVisibility(e->function, LLVMHiddenVisibility);
     LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex, unit_attribute(e->unit, "nounwind", 0));
+    /* An address may be made as an offset from 0, which LLVM would otherwise take to reach nothing. */
+    LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
+                            unit_attribute(e->unit, "null_pointer_is_valid", 0));
     LLVMAddAttributeAtIndex(e->function, 2, unit_attribute(e->unit, "noalias", 0));
     set_text_attribute(e, "no-builtins", "");
     if (e->plan->only_moves && e->target->vector_bytes == CACHE_LINE) {

@@ -116,3 +116,21 @@ def test_programs_may_wait_for_later_ones(tritonc, monkeypatch):
     zeros = np.zeros(12, np.int32)
     out = tritonc.run(BARRIER, dict(arrived=zeros[:1], values=zeros, out=zeros), 12)["out"]
     np.testing.assert_array_equal(out, np.roll(np.arange(12) ** 2, -1))
+
+
+def test_a_barrier_of_more_programs_than_threads_is_an_error(tritonc):
+    zeros = np.zeros(1100, np.int32)
+    done = tritonc.run(BARRIER, dict(arrived=zeros[:1], values=zeros, out=zeros), 1100, status=1)
+    assert "not enough threads, to run 'k'; at most 1024 programs can wait for each other" in done.stderr
+
+
+def test_an_offset_from_a_null_pointer_may_reach_an_array(run):
+    source = """
+        @triton.jit
+        def k(x, n):
+            same = tl.full((), 0, tl.int64).to(tl.pointer_type(tl.int32)) + x.to(tl.int64) // 4
+            for _ in range(n):
+                tl.store(x, tl.load(same) + 1)
+                tl.debug_barrier()
+    """
+    assert run(source, dict(x=np.zeros(1, np.int32), n=5), options=["--no-checks"])["x"] == 5

@@ -79,6 +79,16 @@ def test_an_unknown_processor(tritonc, target, cpu):
     assert f"unknown --cpu '{cpu}'" in done.stderr
 
 
+def test_a_message_does_not_take_the_name_of_a_kernel(tritonc):
+    source = """
+        @triton.jit
+        def format(x):
+            tl.device_assert(tl.load(x) > 0, "positive")
+    """
+    tritonc.compile(source, "-s", "*i32", "-t", "cpu", "--debug", output="so")
+    assert ctypes.CDLL(tritonc.folder / "k.so").format(None, 1, 1, 1, np.ones(1, np.int32).ctypes) == 0
+
+
 def test_a_run_leaves_out_what_this_machine_lacks(tritonc):
     source = """
         @triton.jit
