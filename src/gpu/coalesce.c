@@ -1,6 +1,7 @@
 #include "gpu/coalesce.h"
 
 #include "gpu/dot.h"
+#include "gpu/origin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -382,14 +383,51 @@ static Layout default_layout(const Coalescer *c, const Node *node)
     return layout_from(&order, max_int(0, vector), c->thread_bits);
 }
 
+/* For a block that passes from one tile to another. Where their rows cross, a thread takes a patch, so that
+ * it has vectors on both sides. */
+static Layout tile_layout(const Coalescer *c, const Node *node)
+{
+    const Shape *shape = &node->block->type->shape;
+    Origin origin = origin_of(c->result.runs, node->block);
+    const Type *from = origin.read->results[0]->type;
+    uint32_t sides[] = {axis_mask(shape, ((const Tile *)node->op->attr.detail)->inner_axis),
+                        axis_mask(shape, origin.inner_axis)};
+    int widths[] = {log2_ceil(16 / scalar_bytes(node->block->type->scalar)),
+                    sides[0] == sides[1] ? 0 : log2_ceil(16 / scalar_bytes(from->scalar))};
+    while (widths[0] + widths[1] > max_int(0, shape_bits(shape) - c->thread_bits))
+        widths[widths[1] >= widths[0]]--;
+    Bits order = {0};
+    for (int side = 0; side < 2; side++)
+        bits_append_mask(&order, bits_deposit((1u << widths[side]) - 1, sides[side]));
+    int vector = order.count;
+    for (int lane = 0; lane < LANE_BITS; lane++) {
+        uint32_t left = sides[lane % 2] & ~bits_mask(&order, order.count);
+        bits_append_mask(&order, left & -left);
+    }
+    bits_append_mask(&order, index_mask(node->block));
+    return layout_from(&order, vector, c->thread_bits);
+}
+
+static bool moves_between_tiles(const Coalescer *c, const Node *node)
+{
+    return node->op->code == OP_TILE_WRITE && node->block->type->shape.rank &&
+           origin_of(c->result.runs, node->block).only_reads;
+}
+
+/* Who picks a layout first, among blocks of one size. */
+static int precedence(const Node *node)
+{
+    return is_access(node->op) ? 0 : node->op->code == OP_TILE_WRITE ? 1 : 2;
+}
+
 static int compare_nodes(const void *p, const void *q)
 {
     const Node *a = *(Node *const *)p, *b = *(Node *const *)q;
     int64_t counts = count_of(b->block) - count_of(a->block);
     if (counts)
         return counts < 0 ? -1 : 1;
-    if (is_access(a->op) != is_access(b->op))
-        return is_access(a->op) ? -1 : 1;
+    if (precedence(a) != precedence(b))
+        return precedence(a) - precedence(b);
     return a->weight != b->weight ? (a->weight > b->weight ? -1 : 1) : a->order - b->order;
 }
 
@@ -405,7 +443,10 @@ static void place_all(Coalescer *c)
         Node *node = c->nodes.items[i];
         if (node->placed)
             continue;
-        place(c, node, is_access(node->op) ? store_layout(c, node) : default_layout(c, node));
+        place(c, node,
+              is_access(node->op)            ? store_layout(c, node)
+              : moves_between_tiles(c, node) ? tile_layout(c, node)
+                                             : default_layout(c, node));
         spread(c);
     }
 }

@@ -29,8 +29,9 @@ typedef struct DotPlan {
 
 typedef struct DotWishes {
     int thread_bits;
-    bool whole_rows; /* keep each row in one warp, as a dot that feeds another wants */
-    int shared_k;    /* B is unpacked from words that each serve 2^this values of k */
+    bool whole_rows;        /* keep each row in one warp, as a dot that feeds another wants */
+    int shared_k;           /* B is unpacked from words that each serve 2^this values of k */
+    bool rows_side_by_side; /* a wgmma's A is read into registers from where its rows are consecutive */
 } DotWishes;
 
 /* A plan whose operands all come from registers. */
@@ -44,6 +45,9 @@ bool op_is_wgmma(const Op *op);
 
 /* Rewrites the dots that no instruction takes as they are. */
 Function *gpu_legalise_dots(Context *context, const GpuTarget *target, const Function *function);
+
+/* Transposes the products whose B needs work that their A does not. */
+Function *gpu_swap_operands(const Form *form, const Function *function);
 
 /* Replaces each OP_DOT by an OP_MMA. */
 Function *gpu_tile(const Form *form, const Function *function);

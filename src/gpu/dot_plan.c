@@ -85,33 +85,34 @@ static Bits k_order(const DotPlan *plan, int in_word, int shared)
     return order;
 }
 
-/* The fragments of mma.sync's m16n8, which wgmma has too. */
-static void plan_fragments(DotPlan *plan, int shared_k)
+/* The fragments of mma.sync's m16n8, which wgmma has too. A thread holds 2^together neighbouring rows. */
+static void plan_fragments(DotPlan *plan, int shared_k, int together)
 {
+    AxisBit second_row = {AXIS_M, together ? 0 : 3};
     int in_word = log2_ceil(4 / scalar_bytes(plan->operands[DOT_A].type->scalar));
     Bits k = k_order(plan, in_word, shared_k);
     for (int i = 0; i < in_word; i++)
         for (int side = DOT_A; side <= DOT_B; side++)
             add_to_fragment(plan, side, (AxisBit){AXIS_K, k.bit[i]});
     for (int lane = 0; lane < LANE_BITS; lane++) {
-        AxisBit along_k = {AXIS_K, k.bit[in_word + lane % 2]}, row = {AXIS_M, lane - 2};
+        AxisBit along_k = {AXIS_K, k.bit[in_word + lane % 2]}, row = {AXIS_M, together + lane - 2};
         plan->operands[DOT_A].layout.bit[lane] = use(plan, DOT_A, lane < 2 ? along_k : row);
         plan->operands[DOT_B].layout.bit[lane] =
             use(plan, DOT_B, lane < 2 ? along_k : (AxisBit){AXIS_N, lane - 2});
         plan->operands[DOT_SUM].layout.bit[lane] =
             use(plan, DOT_SUM, lane < 2 ? (AxisBit){AXIS_N, lane + 1} : row);
     }
-    add_to_fragment(plan, DOT_A, (AxisBit){AXIS_M, 3});
+    add_to_fragment(plan, DOT_A, second_row);
     for (int side = DOT_A; side <= DOT_B; side++)
         add_to_fragment(plan, side, (AxisBit){AXIS_K, k.bit[in_word + 2]});
     add_to_fragment(plan, DOT_SUM, (AxisBit){AXIS_N, 0});
-    add_to_fragment(plan, DOT_SUM, (AxisBit){AXIS_M, 3});
+    add_to_fragment(plan, DOT_SUM, second_row);
     plan->fetched_together = plan->repeats[AXIS_K] & ((1u << shared_k) - 1);
 }
 
 static void plan_mma(DotPlan *plan, const DotWishes *wishes)
 {
-    plan_fragments(plan, wishes->shared_k);
+    plan_fragments(plan, wishes->shared_k, 0);
     for (int t = LANE_BITS; t < wishes->thread_bits; t++) {
         int rows = free_bits(plan, AXIS_M), columns = free_bits(plan, AXIS_N);
         if (free_bits(plan, AXIS_BATCH))
@@ -126,11 +127,16 @@ static void plan_mma(DotPlan *plan, const DotWishes *wishes)
 static void plan_wgmma(DotPlan *plan, const DotWishes *wishes)
 {
     enum { LEAST_SPLIT_COLUMN_BITS = 4, MOST_COLUMN_BITS = 8 };
-    plan_fragments(plan, 0);
+    /* Two rows are in one instruction, and four where a thread has a second one. */
+    bool has_four = plan->bits[AXIS_M] > wishes->thread_bits - 1;
+    plan_fragments(plan, 0, wishes->rows_side_by_side ? 1 + has_four : 0);
+    uint32_t kept = wishes->rows_side_by_side && has_four ? 2 : 0;
+    plan->repeats[AXIS_M] &= ~kept;
     for (int t = LANE_BITS; t < wishes->thread_bits; t++) {
         bool by_columns = !free_bits(plan, AXIS_M) && free_bits(plan, AXIS_N) >= LEAST_SPLIT_COLUMN_BITS;
         give_thread_bit(plan, t, by_columns ? highest_free(plan, AXIS_N) : lowest_free(plan, AXIS_M));
     }
+    plan->repeats[AXIS_M] |= kept;
     while (free_bits(plan, AXIS_N) && lowest_free(plan, AXIS_N).bit < MOST_COLUMN_BITS)
         add_to_fragment(plan, DOT_SUM, lowest_free(plan, AXIS_N));
 }

@@ -1,5 +1,6 @@
 /* Replaces each dot by an OP_MMA, and decides whether each operand comes from registers or from a tile. */
 #include "gpu/dot.h"
+#include "gpu/origin.h"
 #include "gpu/passes.h"
 #include "gpu/runs.h"
 #include "ir/passes.h"
@@ -18,15 +19,10 @@ typedef struct Tiler {
     const Runs *runs;
     const Op **dots; /* by value id: the first that it feeds */
     bool chained;
-    DotPlan **plans; /* by op id */
-    Held *held;      /* by value id */
+    bool rows_side_by_side; /* all the dots wish for that. Those that share a sum must agree */
+    DotPlan **plans;        /* by op id */
+    Held *held;             /* by value id */
 } Tiler;
-
-static void find_chain(Op *op, void *state)
-{
-    Tiler *t = state;
-    t->chained |= op->code == OP_DOT && t->dots[op->results[0]->id];
-}
 
 /* The value under all the views of an operand, and the map from the operand's index to its own. */
 static Value *under_views(Value *value, BitMap *map)
@@ -67,20 +63,6 @@ static int shared_k_bits(const Tiler *t, Value *value, const Bits *k, int depth)
     return most;
 }
 
-static DotPlan *plan_of(Rewriter *r, const Op *dot)
-{
-    Tiler *t = r->state;
-    if (!t->plans[dot->id]) {
-        const Shape *b = &dot->operands[DOT_B]->type->shape;
-        Bits k = {0};
-        bits_append_mask(&k, axis_mask(b, b->rank - 2));
-        DotWishes wishes = {form_thread_bits(t->form), t->chained,
-                            shared_k_bits(t, dot->operands[DOT_B], &k, 0)};
-        t->plans[dot->id] = dot_plan(t->form->context, dot, dot_kind(t->form->target, dot), &wishes);
-    }
-    return t->plans[dot->id];
-}
-
 /* The axis of an operand's source, before its transposes, along which k runs. */
 static int k_axis_of(Value *operand, int side)
 {
@@ -108,13 +90,48 @@ static bool is_invariant(const Op *dot, const Value *value)
     return false;
 }
 
+/* Its A is worked out in each trip from what lies in shared memory, which can be read in any layout. */
+static bool is_made_from_tiles(const Tiler *t, const Op *dot)
+{
+    Origin origin = origin_of(t->runs, dot->operands[DOT_A]);
+    return origin.only_reads && origin.read->code == OP_TILE_READ &&
+           !is_invariant(dot, gpu_before_permutes(dot->operands[DOT_A]));
+}
+
+static void survey(Op *op, void *state)
+{
+    Tiler *t = state;
+    if (op->code != OP_DOT)
+        return;
+    t->chained |= t->dots[op->results[0]->id] != NULL;
+    Origin a = origin_of(t->runs, op->operands[DOT_A]);
+    /* ldmatrix transposes 16-bit elements by itself. */
+    t->rows_side_by_side &=
+        is_made_from_tiles(t, op) && a.inner_axis == 0 && scalar_bytes(a.read->results[0]->type->scalar) != 2;
+}
+
+static DotPlan *plan_of(Rewriter *r, const Op *dot)
+{
+    Tiler *t = r->state;
+    if (!t->plans[dot->id]) {
+        const Shape *b = &dot->operands[DOT_B]->type->shape;
+        Bits k = {0};
+        bits_append_mask(&k, axis_mask(b, b->rank - 2));
+        DotWishes wishes = {form_thread_bits(t->form), t->chained,
+                            shared_k_bits(t, dot->operands[DOT_B], &k, 0),
+                            t->rows_side_by_side && !t->chained};
+        t->plans[dot->id] = dot_plan(t->form->context, dot, dot_kind(t->form->target, dot), &wishes);
+    }
+    return t->plans[dot->id];
+}
+
 /* An A that does not change in a loop is in a tile too, since ptxas may miscompile it: see rotate_loop.c. */
-static bool wants_tile(const DotPlan *plan, const Op *dot, int side)
+static bool wants_tile(const Tiler *t, const DotPlan *plan, const Op *dot, int side)
 {
     Value *source = gpu_before_permutes(dot->operands[side]);
     if (plan->kind == DOT_WGMMA && side == DOT_A)
-        return is_invariant(dot, source) || source != dot->operands[side] || defined_by(source, OP_LOAD) ||
-               value_uniform(source);
+        return !is_made_from_tiles(t, dot) && (is_invariant(dot, source) || source != dot->operands[side] ||
+                                               defined_by(source, OP_LOAD) || value_uniform(source));
     if (plan->kind != DOT_MMA)
         return true;
     int elements = 1 << count_ones(layout_registers(&plan->operands[side].layout, dot->operands[side]));
@@ -132,8 +149,8 @@ static Tile *write_tile(Rewriter *r, const Op *dot, int side)
     if (held->tile && region_contains(held->region, b->region) &&
         suits(plan, held->tile, dot->operands[side], side))
         return held->tile;
-    int inner = defined_by(source, OP_LOAD) ? tile_for_load(b->context, t->runs, source->op)->inner_axis
-                                            : source->type->shape.rank - 1;
+    Origin origin = origin_of(t->runs, source);
+    int inner = origin.only_reads ? origin.inner_axis : source->type->shape.rank - 1;
     Tile *tile = tile_create(b->context, source->type, inner, 0, 1);
     if (!suits(plan, tile, dot->operands[side], side))
         tile = tile_create(b->context, source->type, k_axis_of(dot->operands[side], side), 0, 1);
@@ -160,7 +177,8 @@ static void write_invariants(Rewriter *r, const Op *loop, const Region *region)
             BitMap map;
             r->builder.location = op->location;
             if (!region_contains(loop->regions[0], gpu_before_permutes(op->operands[side])->region) &&
-                !staged_read(plan_of(r, op), op, side, &map) && wants_tile(plan_of(r, op), op, side))
+                !staged_read(plan_of(r, op), op, side, &map) &&
+                wants_tile(r->state, plan_of(r, op), op, side))
                 write_tile(r, op, side);
         }
     }
@@ -181,7 +199,7 @@ static void write_ready_tiles(Rewriter *r, const Op *first)
             bool small =
                 shape_count(&source->type->shape) * scalar_bytes(source->type->scalar) <= MOST_EARLY_BYTES;
             if (plan->kind != DOT_WGMMA || !r->map[source->id] || !(small || op == first) ||
-                staged_read(plan, op, side, &map) || !wants_tile(plan, op, side))
+                staged_read(plan, op, side, &map) || !wants_tile(r->state, plan, op, side))
                 continue;
             int before = r->builder.region->ops.count;
             write_tile(r, op, side);
@@ -194,7 +212,7 @@ static Value *place_operand(Rewriter *r, const Op *dot, DotPlan *plan, int side)
 {
     DotOperand *operand = &plan->operands[side];
     const Op *read = staged_read(plan, dot, side, &operand->to_tile);
-    if (!read && !wants_tile(plan, dot, side))
+    if (!read && !wants_tile(r->state, plan, dot, side))
         return rewritten(r, dot->operands[side]);
     operand->tile = read ? (Tile *)read->attr.detail : write_tile(r, dot, side);
     operand->tile->async_read |= plan->kind == DOT_WGMMA;

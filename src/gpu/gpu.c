@@ -46,7 +46,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
 static void build_form(const Job *job, Form *form)
 {
     Context *context = job->context;
-    Function *f = gpu_assume(context, job->prepared, &form->assumptions);
+    Function *f = gpu_swap_operands(form, gpu_assume(context, job->prepared, &form->assumptions));
     gpu_choose_warps(form, f, job->kernel->num_warps);
     if (form->variant && !job->needs_shared)
         gpu_bundle(form, f);

@@ -121,11 +121,32 @@ static Ref round_to_odd(Emitter *e, Ref x, bool is_signed)
     return emit_select(e, is_odd, around[0], around[1]);
 }
 
+/* Bits of a byte, put into the mantissa of a 16-bit float. */
+static Ref with_byte(Emitter *e, Ref byte, int mask, int flipped, Scalar to)
+{
+    Ref bits =
+        emit_with(e, LLVMXor, emit_with(e, LLVMAnd, emit_cast(e, LLVMZExt, byte, e->i32), mask), flipped);
+    return emit_cast(e, LLVMBitCast, emit_cast(e, LLVMTrunc, bits, e->i16), emit_type(e, to));
+}
+
+/* In a form that pairs well. bf16 has room for only seven bits, so its sign bit is a number of its own. */
+static Ref signed_byte_to_half(Emitter *e, Ref byte, Scalar to)
+{
+    int one_step = (int)scalar_encode(to, 1 << scalar_mantissa_bits(to));
+    if (to == SCALAR_F16)
+        return emit_float(e, LLVMFSub, with_byte(e, byte, 0xFF, one_step | 0x80, to),
+                          LLVMConstReal(emit_type(e, to), 1024 + 128), true);
+    return emit_float(e, LLVMFSub, with_byte(e, byte, 0x7F, one_step, to),
+                      with_byte(e, byte, 0x80, one_step, to), true);
+}
+
 static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
 {
     Emitter *e = l->e;
     const Runs *runs = runs_of(l, operand);
     LLVMTypeRef type = emit_type(e, to);
+    if (operand->type->scalar == SCALAR_I8 && scalar_bits(to) == 16)
+        return signed_byte_to_half(e, x, to);
     /* Conversion instructions are slow. An integer of a few bits is put into the mantissa of a power of two
      * instead, at which the lowest bit counts one. */
     int64_t one_step = to == SCALAR_F64 ? 0 : INT64_C(1) << scalar_mantissa_bits(to),

@@ -34,17 +34,56 @@ static Ref split_constant(Ref x, LLVMOpcode code, int64_t *constant)
     return splits ? LLVMGetOperand(x, 0) : x;
 }
 
+static int64_t both_halves(int64_t low, int64_t high)
+{
+    return (low & UINT16_MAX) | (high & UINT16_MAX) << 16;
+}
+
+static bool is_widened_byte(const Emitter *e, Ref x)
+{
+    return LLVMGetInstructionOpcode(x) == LLVMZExt && LLVMTypeOf(LLVMGetOperand(x, 0)) == e->i8;
+}
+
+/* The word that a byte was unpacked from, and its place there. */
+static Ref word_of_byte(Emitter *e, Ref byte, int *place)
+{
+    *place = 0;
+    Ref bytes = LLVMGetInstructionOpcode(byte) == LLVMExtractElement ? LLVMGetOperand(byte, 0) : NULL;
+    if (!bytes || LLVMGetInstructionOpcode(bytes) != LLVMBitCast)
+        return emit_cast(e, LLVMZExt, byte, e->i32);
+    *place = (int)LLVMConstIntGetZExtValue(LLVMGetOperand(byte, 1));
+    return emit_cast(e, LLVMZExt, LLVMGetOperand(bytes, 0), e->i32);
+}
+
+static Ref join_bytes(Emitter *e, Ref low, Ref high)
+{
+    int p, q;
+    Ref x = word_of_byte(e, low, &p), y = word_of_byte(e, high, &q);
+    return emit_with(e, LLVMAnd, ptx_pure(e, e->i32, "prmt.b32 $0, %v, %v, %d;", x, y, p | (4 + q) << 8),
+                     0x00FF00FF);
+}
+
 /* One word from the low halves of two. Fields that lie 16 bits apart in one word are unpacked together. */
 static Ref join_halves(Emitter *e, Ref low, Ref high)
 {
     int64_t p, q;
     Ref x = split_constant(low, LLVMAdd, &p), y = split_constant(high, LLVMAdd, &q);
     if ((p || q) && (emit_possible_bits(e, x) & UINT16_MAX) + (p & UINT16_MAX) <= UINT16_MAX)
-        return emit_with(e, LLVMAdd, join_halves(e, x, y), (p & UINT16_MAX) | (q & UINT16_MAX) << 16);
+        return emit_with(e, LLVMAdd, join_halves(e, x, y), both_halves(p, q));
+    x = split_constant(low, LLVMXor, &p);
+    y = split_constant(high, LLVMXor, &q);
+    if (p || q) {
+        /* ptxas does not join two instructions that each have a constant. */
+        int64_t mask;
+        Ref word = split_constant(join_halves(e, x, y), LLVMAnd, &mask);
+        return ptx_pure(e, e->i32, "lop3.b32 $0, %v, %d, %d, 0x6A;", word, (int)mask, (int)both_halves(p, q));
+    }
     x = split_constant(low, LLVMAnd, &p);
     y = split_constant(high, LLVMAnd, &q);
     if (x != low || y != high)
-        return emit_with(e, LLVMAnd, join_halves(e, x, y), (p & UINT16_MAX) | (q & UINT16_MAX) << 16);
+        return emit_with(e, LLVMAnd, join_halves(e, x, y), both_halves(p, q));
+    if (is_widened_byte(e, low) && is_widened_byte(e, high))
+        return join_bytes(e, LLVMGetOperand(low, 0), LLVMGetOperand(high, 0));
     LLVMOpcode shift = LLVMGetInstructionOpcode(high) == LLVMAShr ? LLVMAShr : LLVMLShr;
     if (split_constant(low, shift, &p) == split_constant(high, shift, &q) && q == p + 16)
         return low;

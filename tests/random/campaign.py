@@ -28,6 +28,7 @@ FAST_PATHS = (
     "a producer warpgroup",
     "take programs in turn",
     "from a counter",
+    "the operands change places",
     "loop rotated",
     "remark: stored during the next tile's dots",
     "fetched into the cache",
