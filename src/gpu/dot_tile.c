@@ -268,10 +268,10 @@ Function *gpu_tile(const Form *form, const Function *function)
     Tiler t = {form,
                runs_analyse(context, function),
                gpu_first_dots(context, function),
-               false,
-               NEW_ARRAY(&context->arena, DotPlan *, function->op_count),
-               NEW_ARRAY(&context->arena, Held, function->value_count)};
-    region_walk(function->body, find_chain, &t);
+               .rows_side_by_side = true,
+               .plans = NEW_ARRAY(&context->arena, DotPlan *, function->op_count),
+               .held = NEW_ARRAY(&context->arena, Held, function->value_count)};
+    region_walk(function->body, survey, &t);
     return ir_pass_done(context, "tile",
                         ir_remove_dead(context, rewrite_function(context, function, tile_dot, &t)));
 }
