@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_HOST_OPS = 24 };
+enum { MOST_HOST_OPS = 32 };
 
 static StepId add_step(Form *form, Step step)
 {
@@ -56,8 +56,18 @@ static StepCode step_code_of(Opcode code)
 {
     static const StepCode codes[OP_COUNT] = {
         [OP_ADD] = STEP_ADD, [OP_SUB] = STEP_SUB, [OP_MUL] = STEP_MUL, [OP_DIV] = STEP_DIV,
-        [OP_REM] = STEP_REM, [OP_MIN] = STEP_MIN, [OP_MAX] = STEP_MAX};
+        [OP_REM] = STEP_REM, [OP_MIN] = STEP_MIN, [OP_MAX] = STEP_MAX, [OP_LT] = STEP_LT};
     return codes[code];
+}
+
+static bool knows_within(const Value *scalar, int *budget);
+
+/* A choice by `<`, as in the trip count of a range. */
+static bool knows_choice(const Op *select, int *budget)
+{
+    const Op *less = defined_by(select->operands[0], OP_LT);
+    return less && knows_within(less->operands[0], budget) && knows_within(less->operands[1], budget) &&
+           knows_within(select->operands[1], budget) && knows_within(select->operands[2], budget);
 }
 
 static bool knows_within(const Value *scalar, int *budget)
@@ -68,6 +78,8 @@ static bool knows_within(const Value *scalar, int *budget)
         return false;
     if (!op)
         return !scalar->region->parent;
+    if (op->code == OP_SELECT)
+        return knows_choice(op, budget);
     bool known = op->code == OP_CONST || op->code == OP_NUM_PROGRAMS || op->code == OP_CAST ||
                  op->code == OP_HINT || step_code_of(op->code) != STEP_CONSTANT;
     for (int i = 0; i < op->operand_count && known; i++)
@@ -107,6 +119,11 @@ StepId step_of_scalar(Form *form, const Value *scalar)
     if (op->code == OP_NUM_PROGRAMS)
         return step_leaf(form, STEP_GRID, op->attr.axis);
     StepId step = step_of_scalar(form, op->operands[0]);
+    if (op->code == OP_SELECT) {
+        StepId chosen = step_of_scalar(form, op->operands[1]), other = step_of_scalar(form, op->operands[2]);
+        return step_make(form, STEP_ADD, other,
+                         step_make(form, STEP_MUL, step, step_make(form, STEP_SUB, chosen, other)));
+    }
     if (op->operand_count == 2)
         step = step_make(form, step_code_of(op->code), step, step_of_scalar(form, op->operands[1]));
     if (scalar->type->scalar == SCALAR_U32)
