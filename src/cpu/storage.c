@@ -99,7 +99,7 @@ static bool row_stride(const Plan *plan, const Op *access, Polynomial *stride)
     int axis = shape_last_long_axis(&pointer->type->shape);
     const Affine *affine = affine_of(plan->affine, pointer);
     for (int i = 0; i < affine->ranges.count; i++)
-        if (affine->ranges.items[i].op->code == OP_REM && affine->ranges.items[i].axis == axis)
+        if (range_folds_back(&affine->ranges.items[i]) && affine->ranges.items[i].axis == axis)
             return false;
     *stride = affine->stride[axis];
     return affine->base && !(affine->opaque & 1u << axis);

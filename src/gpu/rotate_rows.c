@@ -68,7 +68,7 @@ static const Affine *row_of(const Rower *w, const Op *op)
     Value *pointer = op->operands[ACCESS_POINTER];
     const Affine *address = affine_of(w->affine, pointer);
     for (int i = 0; i < address->ranges.count; i++)
-        if (address->ranges.items[i].op->code == OP_REM)
+        if (range_folds_back(&address->ranges.items[i]))
             return NULL;
     for (int axis = 0; axis < pointer->type->shape.rank && address->base && !address->opaque; axis++) {
         int64_t step;

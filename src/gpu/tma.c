@@ -81,22 +81,25 @@ static const char *read_bounds(TmaAnalysis *a, TmaPlan *plan, TmaAxis *axis)
     return NULL;
 }
 
-/* Zeros can stand for the rows that a `%` wraps, if nothing comes of those. The divisor is then a bound. */
+/* Zeros can stand for the rows that a `%` or a clamp replaces, if nothing comes of those. Its limit is then a
+ * bound. */
 static const char *read_wraps(TmaAnalysis *a, TmaPlan *plan, const Op **culprit)
 {
     for (int i = 0; i < plan->mask.ranges.count; i++)
-        if (plan->mask.ranges.items[i].op->code == OP_REM)
-            return "its mask has a `%`";
+        if (range_folds_back(&plan->mask.ranges.items[i]))
+            return "its mask has a `%` or a clamp";
     for (int i = 0; i < plan->address->ranges.count; i++) {
         const Range *range = &plan->address->ranges.items[i];
         int64_t step;
-        if (range->op->code != OP_REM)
+        if (!range_folds_back(range))
             continue;
         *culprit = range->op;
         if (!polynomial_is_constant(range->step, &step) || step != 1 ||
             !host_knows_polynomial(range->limit) || !tma_wrap_is_harmless(a, plan->access, range))
-            return "the rows that this `%` wraps may reach a result";
-        Bound bound = {range->axis, true, polynomial_add(context_of(a), range->start, range->limit, -1)};
+            return range->op->code == OP_REM ? "the rows that this `%` wraps may reach a result"
+                                             : "the rows that this clamps may reach a result";
+        Bound bound = {range->axis, true,
+                       .offset = polynomial_add(context_of(a), range->start, range->limit, -1)};
         VEC_PUSH(&context_of(a)->arena, &plan->mask.bounds, bound);
         *culprit = plan->access;
     }
@@ -238,7 +241,7 @@ static Value *range_holds(Rewriter *r, const TmaPlan *plan, const Range *range)
     Builder *b = &r->builder;
     Value *first = polynomial_build(r, range->start, SCALAR_I64);
     int last = plan->access->operands[ACCESS_POINTER]->type->shape.dims[range->axis] - 1;
-    int64_t low = range->op->code == OP_REM ? 0 : INT32_MIN, step;
+    int64_t low = range_folds_back(range) ? 0 : INT32_MIN, step;
     if (polynomial_is_constant(range->step, &step) && step >= 0 && step < 1 << 10)
         return lies_in(b, first, low, (INT64_C(1) << 31) - step * last);
     Value *end = build_binary(

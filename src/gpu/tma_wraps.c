@@ -1,5 +1,5 @@
-/* `rows % M` reads other rows where TMA would give zeros. The two agree if the wrapped axis stays an axis of
- * its own, never summed over or moved, up to stores that mask those rows out. */
+/* `rows % M`, or a clamp of the rows, reads others where TMA would give zeros. The two agree if the wrapped
+ * axis stays an axis of its own, never summed over or moved, up to stores that mask those rows out. */
 #include "gpu/tma.h"
 
 typedef struct Trace {
@@ -27,16 +27,34 @@ static int through_view(const Op *op, int axis)
     return -1;
 }
 
+/* The same modulo 2^32, with the sums and products inside its factors written out. */
+static Polynomial expanded(const Trace *t, Polynomial p)
+{
+    Context *context = t->analysis->form->context;
+    Polynomial sum = {0};
+    for (int i = 0; i < p.count; i++) {
+        Polynomial product = polynomial_constant(context, p.terms[i].coefficient);
+        for (int f = 0; f < p.terms[i].count; f++)
+            if (!polynomial_multiply(context, product,
+                                     affine_of(t->analysis->affine, p.terms[i].factors[f])->offset, &product))
+                return p;
+        sum = polynomial_add(context, sum, product, 1);
+    }
+    return sum;
+}
+
 static bool store_masks(Trace *t, const Op *store, int axis)
 {
     Polynomial wanted = polynomial_add(t->analysis->form->context, t->range->start, t->range->limit, -1);
     MaskBounds mask = affine_mask(t->analysis->affine, store->operands[ACCESS_MASK]);
     for (int i = 0; i < mask.ranges.count; i++)
-        if (mask.ranges.items[i].op->code == OP_REM)
+        if (range_folds_back(&mask.ranges.items[i]))
             return false;
     for (int i = 0; i < mask.bounds.count; i++) {
         const Bound *bound = &mask.bounds.items[i];
-        if (bound->axis == axis && bound->upper && polynomial_equal(bound->offset, wanted))
+        if (bound->axis == axis && bound->upper &&
+            (polynomial_equal(bound->offset, wanted) ||
+             (bound->narrow && polynomial_equal(expanded(t, bound->offset), expanded(t, wanted)))))
             return true;
     }
     return false;

@@ -109,6 +109,11 @@ static Range range_of(const Op *op, const Affine *a, int axis, Polynomial limit)
     return (Range){op, axis, a->offset, a->stride[axis], limit};
 }
 
+bool range_folds_back(const Range *range)
+{
+    return range->op->code == OP_REM || range->op->code == OP_MIN || range->op->code == OP_SELECT;
+}
+
 static Polynomial limit_of_i32(Context *context)
 {
     return polynomial_constant(context, INT64_C(1) << 31);
@@ -123,6 +128,36 @@ static bool within(Context *context, const Op *op, const Affine *x, Polynomial l
     *result = add(context, x, &(Affine){0}, 1);
     VEC_PUSH(&context->arena, &result->ranges, range_of(op, x, axis, limit));
     return true;
+}
+
+/* A scalar plus a constant. The scalar is not expanded, since it may have wrapped; but where taking a
+ * constant from it wraps, the limit only comes out too low. */
+static Polynomial limit_at(Context *context, Value *scalar, int64_t more)
+{
+    int64_t less;
+    if (defined_by(scalar, OP_CAST) && scalar->op->operands[0]->type->scalar == SCALAR_I32)
+        scalar = scalar->op->operands[0];
+    if (defined_by(scalar, OP_SUB) && scalar->type->scalar == SCALAR_I32 &&
+        value_integer(scalar->op->operands[1], &less) && less == more) {
+        scalar = scalar->op->operands[0];
+        more = 0;
+    }
+    return polynomial_add(context, polynomial_of(context, scalar), polynomial_constant(context, more), 1);
+}
+
+/* min(x, last), or a choice between `x` and a scalar by which side of a limit `x` is on. */
+static bool read_clamp(AffineAnalysis *analysis, const Op *op, Affine *result)
+{
+    const Op *test = op->code == OP_MIN ? op : op->operands[0]->op;
+    if (!test || (test != op && test->code != OP_LT && test->code != OP_LE))
+        return false;
+    int side = value_uniform(test->operands[0]) != NULL;
+    Value *x = test->operands[side], *limit = value_uniform(test->operands[!side]);
+    if (!limit || (test != op && (op->operands[1 + side] != x || !value_uniform(op->operands[2 - side]))))
+        return false;
+    bool keeps_limit = test == op || (test->code == OP_LE) != side;
+    return within(analysis->context, op, affine_of(analysis, x),
+                  limit_at(analysis->context, limit, keeps_limit), result);
 }
 
 static bool read_cast(AffineAnalysis *analysis, const Op *op, Affine *result)
@@ -195,7 +230,7 @@ static bool read_arithmetic(AffineAnalysis *analysis, const Op *op, Affine *resu
                multiply(context, x, polynomial_constant(context, INT64_C(1) << shift), result);
     case OP_REM:
         return value_uniform(op->operands[1]) &&
-               within(context, op, x, polynomial_of(context, value_uniform(op->operands[1])), result);
+               within(context, op, x, limit_at(context, value_uniform(op->operands[1]), 0), result);
     default:
         *result = add(context, x, y, op->code == OP_SUB ? -1 : 1);
         return true;
@@ -223,6 +258,9 @@ static bool read_op(AffineAnalysis *analysis, const Op *op, Affine *result)
         return true;
     case OP_CAST:
         return read_cast(analysis, op, result);
+    case OP_MIN:
+    case OP_SELECT:
+        return !scalar_result && read_clamp(analysis, op, result);
     case OP_ADD:
     case OP_SUB:
     case OP_ADDPTR:
@@ -273,7 +311,7 @@ static bool read_comparison(AffineAnalysis *analysis, const Op *op, MaskBounds *
     Polynomial offset = polynomial_add(context, gap.offset, one, op->code == OP_LE ? -1 : 0);
     if (step < 0) /* offset - i < 0 is i - offset - 1 >= 0 */
         offset = polynomial_add(context, polynomial_constant(context, -1), offset, -1);
-    VEC_PUSH(&context->arena, &mask->bounds, ((Bound){axis, step > 0, offset}));
+    VEC_PUSH(&context->arena, &mask->bounds, ((Bound){axis, step > 0, offset, scalar == SCALAR_I32}));
     for (int i = 0; i < gap.ranges.count; i++)
         VEC_PUSH(&context->arena, &mask->ranges, gap.ranges.items[i]);
     for (int i = 0; i < 2 && scalar == SCALAR_I32; i++) {

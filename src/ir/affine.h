@@ -3,8 +3,9 @@
  *     value[i0, i1, ...] = base + offset + sum(stride[d] * i_d) + something that varies along `opaque` axes
  *
  * Offsets and strides are polynomials in the function's scalars, read as exact integers: the language leaves
- * a 32-bit overflow that feeds an address unspecified. Where a value must wrap (`%`, a widening cast) it is
- * read as if it did not, and the range in which that holds is listed for the user to prove or to test. */
+ * a 32-bit overflow that feeds an address unspecified. Where a value must wrap (`%`, a widening cast) or is
+ * clamped, it is read as if it were not, and the range in which that holds is listed for the user to prove or
+ * to test. */
 #pragma once
 
 #include "ir/rewrite.h"
@@ -38,10 +39,13 @@ Value *polynomial_build(Rewriter *r, Polynomial p, Scalar scalar);
 /* Holds if 0 <= start + step * i < limit for every index i along `axis`; for a cast or a comparison, whose
  * limit is that of its 32-bit operand, negative values down to -limit are fine too. */
 typedef struct Range {
-    const Op *op; /* the OP_REM, OP_CAST or comparison */
+    const Op *op; /* the OP_REM, OP_MIN, OP_SELECT, OP_CAST or comparison */
     int axis;
     Polynomial start, step, limit;
 } Range;
+
+/* Whether the source folds the index back on purpose, by a `%` or a clamp, so that the range often fails. */
+bool range_folds_back(const Range *range);
 
 typedef struct Affine {
     Value *base;       /* of a pointer: a scalar pointer, or NULL if the elements share none */
@@ -58,6 +62,7 @@ typedef struct Bound {
     int axis;
     bool upper;
     Polynomial offset;
+    bool narrow; /* it is compared in 32 bits */
 } Bound;
 
 typedef struct MaskBounds {

@@ -110,6 +110,14 @@ static Value *comparison(Sample *s, Value *x)
     return build_binary(&s->builder, PICK(s, OP_LT, OP_LT, OP_LE, OP_LE, OP_EQ), sides[left], sides[!left]);
 }
 
+/* Often a clamp, in which the mask is about the value itself. */
+static Value *choice(Sample *s, Value *x, Value *mask)
+{
+    Value *arms[] = {x, build_integer(&s->builder, x->type, number(s))};
+    int first = (int)PICK(s, 0, 0, 1);
+    return build_select(&s->builder, PICK(s, 0, 1) ? mask : comparison(s, x), arms[first], arms[!first]);
+}
+
 static Value *any_value(Sample *s)
 {
     Builder *b = &s->builder;
@@ -132,7 +140,7 @@ static Value *any_value(Sample *s)
     case 6:
         return build_binary(b, PICK(s, OP_AND, OP_AND, OP_OR), mask, choose(s, is_bool, mask));
     case 7:
-        return build_select(b, mask, x, build_integer(b, x->type, number(s)));
+        return choice(s, x, mask);
     case 8:
         return build_binary(b, OP_ADDPTR, choose(s, is_pointer, x),
                             x->type->scalar == SCALAR_I32 ? x : build_cast(b, x, SCALAR_I64, 0));

@@ -34,7 +34,7 @@ static bool ranges_hold(const Sample *s, const Range *ranges, int count, const S
     for (const Range *range = ranges; count-- > 0; range++) {
         Wide first = evaluate(s, range->start), limit = evaluate(s, range->limit);
         Wide last = first + (Wide)evaluate(s, range->step) * (shape->dims[range->axis] - 1);
-        Wide least = range->op->code == OP_REM ? 0 : -limit;
+        Wide least = range_folds_back(range) ? 0 : -limit;
         if (first < least || first >= limit || last < least || last >= limit)
             return false;
     }
