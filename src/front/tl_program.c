@@ -71,7 +71,7 @@ static void rebind_hinted(Front *f, const Value *plain, Object *hinted)
     spend(f, variables->count / 16);
     for (int i = 0; i < variables->count && plain->region == f->builder.region; i++) {
         const Object *object = variables->items[i].object;
-        if (object && is_tensor(object) && object->value == plain && (plain->op || !plain->region->parent))
+        if (object && is_tensor(object) && object->value == plain)
             variables->items[i].object = hinted;
     }
 }

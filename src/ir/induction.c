@@ -8,10 +8,18 @@
 
 typedef enum Advance { ADVANCE_OTHER, ADVANCE_VARYING, ADVANCE_INVARIANT } Advance;
 
+/* A hint stays with the trip's own value, and is no part of the advance. */
+static const Value *unhinted(const Value *value, const Value *carried)
+{
+    while (defined_by(value, OP_HINT) && value->region == carried->region)
+        value = value->op->operands[0];
+    return value;
+}
+
 /* The operand through which an addition may lead back to the carried value. */
 static int chain_operand(const Op *op, const Value *carried)
 {
-    return op->code == OP_ADD && op->operands[1] == carried;
+    return op->code == OP_ADD && unhinted(op->operands[1], carried) == carried;
 }
 
 static Advance classify(const Region *body, const Value *carried, const Value *next)
@@ -19,7 +27,7 @@ static Advance classify(const Region *body, const Value *carried, const Value *n
     bool invariant = true, uniform = true;
     if (scalar_is_float(carried->type->scalar) && next != carried)
         return ADVANCE_OTHER;
-    while (next != carried) {
+    while ((next = unhinted(next, carried)) != carried) {
         const Op *op = next->op;
         if (!op || op->parent != body || (op->code != OP_ADD && op->code != OP_SUB && op->code != OP_ADDPTR))
             return ADVANCE_OTHER;
@@ -44,7 +52,7 @@ static Value *build_step(Rewriter *r, const Value *carried, const Value *next)
 {
     Builder *b = &r->builder;
     Value *sum = build_zero(b, type_scalar(b->context, offset_scalar(carried)));
-    while (next != carried) {
+    while ((next = unhinted(next, carried)) != carried) {
         const Op *op = next->op;
         int chain = chain_operand(op, carried);
         Value *step = rewritten(r, op->operands[1 - chain]);
@@ -65,7 +73,7 @@ static Value *after_trips(Rewriter *r, const Op *loop, int index, Value *trips)
     Builder *b = &r->builder;
     const Value *carried = loop->regions[0]->arguments.items[index + 1];
     Value *start = rewritten(r, loop->operands[index + 1]), *next = loop->regions[0]->yields.items[index];
-    if (next == carried)
+    if (unhinted(next, carried) == carried)
         return start;
     Value *step = build_step(r, carried, next);
     return advanced(b, start, build_binary(b, OP_MUL, build_cast(b, trips, step->type->scalar, 0), step));
