@@ -302,7 +302,7 @@ static const Op *find_trouble(const Aliases *aliases, const Region *region)
 /* The producer runs ahead, so it cannot wait for a dot or read what the consumers write. */
 static bool can_run_ahead(const Splitter *s, const Function *producer)
 {
-    Aliases aliases = alias_analyse(s->form->context, producer);
+    Aliases aliases = alias_analyse_order(s->form->context, producer);
     aliases.written = s->aliases.written;
     const Op *trouble = find_trouble(&aliases, producer->body);
     if (trouble)
@@ -355,7 +355,7 @@ bool gpu_split_roles(Form *form, const Function *function)
     GpuVariant variant = form->variant ? *form->variant : (GpuVariant){0};
     Splitter s = {form,
                   {form, function, affine_analyse(context, function), runs_analyse(context, function)},
-                  alias_analyse(context, function),
+                  alias_analyse_order(context, function),
                   gpu_first_dots(context, function),
                   .batch_of = NEW_ARRAY(&context->arena, Batch *, function->op_count)};
     if (split(&s, form, function)) {
