@@ -69,7 +69,9 @@ static void build_form(const Job *job, Form *form)
     if (form->producer)
         f = gpu_rotate_loops(form, f);
     f = form->has_wgmma ? gpu_schedule(form, f) : f;
-    form->consumer = form->producer ? gpu_store_late(form, f) : f;
+    form->consumer = gpu_test_tiles(form, form->producer ? gpu_store_late(form, f) : f);
+    if (form->producer)
+        form->producer = gpu_test_tiles(form, form->producer);
 }
 
 /* ---- Variants ---- */

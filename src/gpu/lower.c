@@ -232,23 +232,42 @@ static void take_over(Lowering *l, Value *const *targets, int target_count, cons
     }
 }
 
+/* Whether a region ends by filling a slot of a ring, which is then published after it. */
+static bool fills_slot(const Region *region)
+{
+    const Op *last = region->ops.count ? region->ops.items[region->ops.count - 1] : NULL;
+    return last && last->code == OP_TILE_COPY && ((const Tile *)last->attr.detail)->ring;
+}
+
 static void lower_if(Lowering *l, const Op *op)
 {
     const Op *copy = region_find(op->regions[1], OP_TILE_COPY);
     Branch branch = emit_if(l->e, lower_scalar(l, op->operands[0]), IN_BRANCH);
     Pending before = hazards_save(&l->hazards);
+    bool fills = fills_slot(op->regions[0]);
+    Ref stored_before = l->stored_in_slot;
     lower_ops(l, op->regions[0]);
     Refs refs = hand_over(l, op, op->regions[0]->yields.items);
+    if (fills) {
+        VEC_PUSH(arena_of(l), &refs, l->stored_in_slot);
+        l->stored_in_slot = stored_before;
+    }
     Pending after_then = l->hazards.pending;
     l->hazards.pending = before;
     if (refs.count || op->regions[1]->ops.count) {
-        branch.kind = copy && copy->attr.integer && op->regions[1]->ops.count == 1 ? IN_RARE_PATH : IN_BRANCH;
+        /* A copy that is the whole of this side stands in for a better one. */
+        branch.kind = copy && copy->parent == op->regions[1] && op->regions[1]->ops.count == 1 ? IN_RARE_PATH
+                                                                                               : IN_BRANCH;
         emit_else(l->e, &branch, refs.items, refs.count);
         lower_ops(l, op->regions[1]);
         refs = hand_over(l, op, op->regions[1]->yields.items);
+        if (fills)
+            VEC_PUSH(arena_of(l), &refs, l->stored_in_slot);
     }
     hazards_merge(&l->hazards, &after_then);
     emit_end_if(l->e, &branch, refs.items, refs.count);
+    if (fills)
+        l->stored_in_slot = refs.items[refs.count - 1];
     take_over(l, op->results, op->result_count, refs.items);
 }
 

@@ -58,6 +58,9 @@ Function *gpu_rotate_loops(const Form *form, const Function *function);
 Function *gpu_schedule(const Form *form, const Function *function);
 /* Keeps a tile's results in registers, and stores them while the next tile's wgmmas run. */
 Function *gpu_store_late(Form *form, const Function *function);
+/* Gives two versions to each copy or store of a tile whose alignment no guess can show. It comes last, since
+ * a further copy of the function would fold what keeps the versions' layouts apart. */
+Function *gpu_test_tiles(const Form *form, const Function *function);
 
 /* ---- Shared by the passes ---- */
 

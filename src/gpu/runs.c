@@ -361,7 +361,9 @@ static void apply_hint(Runs *runs, const Op *hint)
     uint32_t axis = type->shape.rank ? axis_mask(&type->shape, hint->attr.axis) : 0;
     int twos = min_int(MOST_ALIGN, trailing_zeros(hint->attr.integer));
     if (hint->attr.hint == HINT_ALIGNED_VECTORS) {
-        forget(runs, runs->known & ~(uint32_t)(hint->attr.integer / unit - 1));
+        uint32_t vector = bits_deposit((uint32_t)(hint->attr.integer / unit - 1), axis);
+        bool is_row = axis == index_mask(hint->results[0]);
+        forget(runs, (is_row ? runs->known : runs->tested) & ~vector);
         runs->align = max_int(runs->align, twos);
         return;
     }

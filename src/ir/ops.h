@@ -127,7 +127,7 @@ enum {
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a
  * pointer; the other two give the length of aligned runs that are consecutive, or equal. The last is the GPU
- * passes' own: a pointer is aligned to so many bytes wherever its index is. */
+ * passes' own: a pointer is aligned to so many bytes wherever its index along the axis is. */
 typedef enum Hint { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT, HINT_ALIGNED_VECTORS } Hint;
 
 typedef enum Precision { PRECISION_IEEE, PRECISION_TF32, PRECISION_TF32X3 } Precision;

@@ -1,3 +1,3 @@
-foreach(name rows blocks bundles hopper late_stores operands targets)
+foreach(name rows blocks addresses bundles hopper late_stores operands targets)
   tritonc_python_test(test_${name})
 endforeach()

@@ -68,6 +68,22 @@ def stray_position(w, axis, text):
     )
 
 
+def folded_back(w, text, index):
+    n = index.extent
+    return w.pick(
+        *[f"({text} % {n})"] * 3,
+        f"(({index.start} + ({text} - ({index.start})).to(tl.int64)) % {n})",
+        f"tl.where({text} < {n}, {text}, 0)",
+        f"tl.where({text} {w.pick('>', '>=', '>=')} {n}, 0, {text})",
+        f"tl.minimum({text}, {n} - {w.pick(1, 1, 1, 2)})",
+    )
+
+
+def from_memory(w, text):
+    """The same number, of which nothing is known before the program runs."""
+    return f"({text} + tl.load({w.array(I32, 'zero')}))"
+
+
 def next_stride(w, least):
     if w.is_aligned and not w.wild():
         return cdiv(least, 16) * 16 + w.pick(0, 0, 16)
@@ -92,7 +108,7 @@ def address(w, array, axes, writes, inner=None, wraps=()):
         index, moves = w.scope.indices[axis], walk and axis == walk.axis
         position, room = f"({walk.first} + {axis.range})" if moves else index.text, index.span
         if not writes and not moves and index.limit and (axis in wraps or w.wild(0.5)):
-            position = f"({position} % {index.extent})"
+            position = folded_back(w, position, index)
         elif w.chance(0.3 if index.limit == index.span else 0.9):
             masks.append(spread(f"({bound(w, axis)})", (axis,), axes))
             room = index.limit
@@ -101,6 +117,8 @@ def address(w, array, axes, writes, inner=None, wraps=()):
         factor = "1" if stride == 1 and w.chance(0.7) else w.number("s", stride)
         if stride == w.scope.indices[order[0]].limit and axis != order[0] and w.chance(0.6):
             factor = w.scope.indices[order[0]].extent
+        if axis != order[0] and w.chance(w.loaded_chance / 2):
+            factor = from_memory(w, factor)
         term = spread(position + wide, (axis,), axes)
         if stride > 1 and stride.bit_count() == 1 and w.chance(0.1):
             terms.append(f"({term} << {stride.bit_length() - 1})")
@@ -120,6 +138,8 @@ def address(w, array, axes, writes, inner=None, wraps=()):
         stride = next_stride(w, abs(stride) * counter.count)
     if w.wild(0.5):
         terms.append(w.pick(w.number("d", w.pick(1, 4, 16, -16)), f"tl.load({w.array(I32, 'index')}) * 16"))
+    if w.chance(w.loaded_chance / 2):
+        terms.append(from_memory(w, w.number("d", w.pick(0, 0, 16, 1, 4))))
     if w.wild(0.3):  # offsets past 32 bits, without the memory
         terms += [w.parameter("far", FAR), w.parameter("far", -FAR)]
     if w.wild(0.4):

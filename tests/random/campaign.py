@@ -42,6 +42,7 @@ FAST_PATHS = (
     "past this bound is skipped",
     "peeled off",
     "multicast",
+    "alignment is tested at run time",
     "dot on wgmma",
     "dot on mma.sync",
     "dot on FMA",
