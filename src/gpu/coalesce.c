@@ -24,6 +24,7 @@ struct Node {
     int64_t weight;     /* bytes, more in a loop */
     int order;
     bool placed;
+    bool is_gather; /* a load with no known steps, which any layout suits about as well */
     Layout layout;
     VEC(Edge *) inputs, outputs;
 };
@@ -46,6 +47,7 @@ typedef struct Coalescer {
     VEC(Node *) nodes, work;
     VEC(Use) uses;
     Map seen;
+    const Op *scan; /* the first, if any */
 } Coalescer;
 
 static Arena *arena_of(const Coalescer *c)
@@ -116,6 +118,9 @@ static Node *add_node(Coalescer *c, const Op *op, const Value *block)
     *node = (Node){op, block, count_of(block) * size, c->nodes.count, .layout = layout_replicated()};
     for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner)
         node->weight <<= op_is_loop(owner) && node->weight < INT64_C(1) << 50 ? 3 : 0;
+    const Runs *address = op->code == OP_LOAD ? &c->result.runs[block->id] : NULL;
+    node->is_gather = address && index_mask(block) &&
+                      !(address->known >> runs_memory_order(c->result.runs, block).bit[0] & 1);
     VEC_PUSH(arena_of(c), &c->nodes, node);
     return node;
 }
@@ -233,6 +238,23 @@ static void add_edges(Coalescer *c, Node *user, Value *value, const BitMap *map)
 
 /* ---- What a layout costs an access ---- */
 
+/* A scan across rows is cheapest where each thread has rows that follow each other. Memory does not mind. */
+static Layout for_scans(const Coalescer *c, Layout layout, const Value *pointer, int first_bit)
+{
+    const Shape *shape = c->scan ? &c->scan->operands[0]->type->shape : NULL;
+    if (!shape || !shape_equal(shape, &pointer->type->shape))
+        return layout;
+    uint32_t axis = axis_mask(shape, c->scan->attr.axis);
+    int shift = count_ones(axis & layout_registers(&layout, pointer));
+    uint32_t taken = axis & layout_mask(&layout, 0, MAX_THREAD_BITS);
+    if (axis >> first_bit & 1 || taken << shift & ~axis)
+        return layout;
+    for (int t = 0; t < c->thread_bits; t++)
+        if (layout.bit[t] != NO_BIT && axis >> layout.bit[t] & 1)
+            layout.bit[t] = (int8_t)(layout.bit[t] + shift);
+    return layout;
+}
+
 /* The vector goes into registers and the lanes follow it through memory. */
 static Layout coalesced_layout(const Coalescer *c, const Op *access)
 {
@@ -244,7 +266,9 @@ static Layout coalesced_layout(const Coalescer *c, const Op *access)
         vector = min_int(vector, max_int(0, order.count - c->thread_bits));
     else
         order = bits_without(&order, ((const Tile *)access->attr.detail)->constant);
-    return layout_from(&order, vector, c->thread_bits);
+    Layout layout = layout_from(&order, vector, c->thread_bits);
+    return access->code == OP_TILE_COPY || !order.count ? layout
+                                                        : for_scans(c, layout, pointer, order.bit[0]);
 }
 
 /* The distinct aligned spans of `bytes` that one instruction of a warp touches. */
@@ -417,7 +441,9 @@ static bool moves_between_tiles(const Coalescer *c, const Node *node)
 /* Who picks a layout first, among blocks of one size. */
 static int precedence(const Node *node)
 {
-    return is_access(node->op) ? 0 : node->op->code == OP_TILE_WRITE ? 1 : 2;
+    if (is_access(node->op))
+        return node->is_gather;
+    return node->op->code == OP_TILE_WRITE ? 2 : 3;
 }
 
 static int compare_nodes(const void *p, const void *q)
@@ -529,6 +555,7 @@ Layouts gpu_coalesce(Context *context, const Function *function, int thread_bits
                    NEW_ARRAY(arena, int64_t, count),
                    NEW_ARRAY(arena, int, count),
                    .reads_blocks = NEW_ARRAY(arena, bool, count)};
+    c.scan = region_find(function->body, OP_SCAN);
     memset(c.result.ops, NO_BIT, sizeof(Layout) * function->op_count);
     region_walk(function->body, classify, &c);
     region_walk(function->body, add_nodes, &c);

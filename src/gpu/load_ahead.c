@@ -1,5 +1,5 @@
 /* Starts a loop's loads one trip early, so that they are under way while this trip computes. It pays where
- * few programs share a multiprocessor, and costs registers where many do. */
+ * few programs share a multiprocessor, or a trip does little else. */
 #include "gpu/ahead.h"
 #include "gpu/passes.h"
 #include "ir/passes.h"
@@ -9,12 +9,34 @@ enum { MOST_BYTES_OF_A_THREAD = 128 };
 typedef struct Loader {
     const Form *form;
     Aliases aliases;
+    const Runs *runs;
     Value **early; /* by op id: what stands for a load in the body being rewritten */
 } Loader;
 
+/* All its work is on blocks no larger than its loads. Those have no ragged vectors, whose mending would wait
+ * for them. */
+static bool only_streams(const Loader *loader, const Region *body)
+{
+    int64_t loaded = 1, largest = 0;
+    EACH_OP(op, body) {
+        int64_t count = op->result_count ? shape_count(&op->results[0]->type->shape) : 0;
+        largest = max64(largest, count);
+        if (op->code != OP_LOAD)
+            continue;
+        const Value *pointer = op->operands[ACCESS_POINTER];
+        Bits vector = runs_vector(loader->runs, op, index_mask(pointer));
+        uint32_t plain =
+            runs_constant(&loader->runs[op->operands[ACCESS_MASK]->id]) & ~loader->runs[pointer->id].tested;
+        if (bits_mask(&vector, vector.count) & ~plain)
+            return false;
+        loaded = vector.count ? max64(loaded, count) : loaded;
+    }
+    return loaded > 1 && largest == loaded;
+}
+
 /* A loop that strides by the grid is written for few programs, and so is one that keeps a whole block between
  * trips and stores as it goes. */
-static bool is_worth_it(const Op *loop)
+static bool is_worth_it(const Loader *loader, const Op *loop)
 {
     const Region *body = loop->regions[0];
     if (region_find(body, OP_FOR) || region_find(body, OP_LOOP))
@@ -23,7 +45,7 @@ static bool is_worth_it(const Op *loop)
     for (int i = 0; i < loop->result_count; i++)
         carries_block |= loop->results[i]->type->shape.rank > 0;
     return gpu_depends_on(loop->operands[0], OP_NUM_PROGRAMS) ||
-           (carries_block && region_find(body, OP_STORE));
+           (carries_block && region_find(body, OP_STORE)) || only_streams(loader, body);
 }
 
 static Value *load_for_trip(Rewriter *r, const Op *loop, Value **again, const Op *load, Value *in_range)
@@ -45,7 +67,7 @@ static bool load_ahead(Rewriter *r, const Op *op)
         rewrite_as(r, op->results[0], loader->early[op->id]);
         return true;
     }
-    if (op->code != OP_FOR || !is_worth_it(op) ||
+    if (op->code != OP_FOR || !is_worth_it(loader, op) ||
         gpu_find_synchronisation(b->context, r->from, op->regions[0]))
         return false;
     VEC(const Op *) loads = {0};
@@ -90,7 +112,7 @@ Function *gpu_load_ahead(const Form *form, const Function *function)
     Context *context = form->context;
     if (!region_find(function->body, OP_FOR))
         return (Function *)function;
-    Loader loader = {form, alias_analyse(context, function),
+    Loader loader = {form, alias_analyse(context, function), runs_analyse(context, function),
                      NEW_ARRAY(&context->arena, Value *, function->op_count)};
     return ir_pass_done(context, "load-ahead",
                         ir_remove_dead(context, rewrite_function(context, function, load_ahead, &loader)));

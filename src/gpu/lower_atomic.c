@@ -1,7 +1,8 @@
 /* Atomics. One thread performs each element's, and tells its copies the old value.
  *
  * An ordering speaks for the whole program. It becomes a barrier and a fence ahead of relaxed atomics, and a
- * fence and a barrier behind them, in place of a fence for each element. */
+ * fence and a barrier behind them, in place of a fence for each element. Where a thread makes one atomic,
+ * that has the ordering itself, which is cheaper than a fence. */
 #include "gpu/lower.h"
 
 static const char *scope_name(const Op *op)
@@ -72,7 +73,7 @@ static Bits atomic_vector(const Lowering *l, const Op *op, uint32_t registers, b
 }
 
 static Ref apply(Lowering *l, const Op *op, const Layout *layout, const Bits *vector, uint32_t index,
-                 Ref owner, bool used)
+                 Ref owner, bool used, const char *ordering)
 {
     Emitter *e = l->e;
     Ref address = lower_element(l, op->operands[ACCESS_POINTER], layout, index), old;
@@ -82,13 +83,13 @@ static Ref apply(Lowering *l, const Op *op, const Layout *layout, const Bits *ve
     if (needs_retry_loop(l, op))
         return retry(l, op, address, live, words.word[0]);
     if (!used && op->attr.atomic < ATOMIC_EXCHANGE) {
-        ptx_do(e, "%pred.relaxed.%s.global.%s %a, %l;", live, scope_name(op), name, address, words.word,
+        ptx_do(e, "%pred.%s.%s.global.%s %a, %l;", live, ordering, scope_name(op), name, address, words.word,
                words.count);
         return NULL;
     }
     Ptx ptx = ptx_begin(e, words.type, 1);
     ptx_preset(&ptx, (Ref[]){emit_constant(words.type, 0)});
-    ptx_append(&ptx, "%patom.relaxed.%s.global.%s $0, %a, ", live, scope_name(op), name, address);
+    ptx_append(&ptx, "%patom.%s.%s.global.%s $0, %a, ", live, ordering, scope_name(op), name, address);
     if (op->attr.atomic == ATOMIC_CAS)
         ptx_append(&ptx, "%l, ", operand_words(l, op->operands[ACCESS_EXPECTED], layout, vector, index).word,
                    1);
@@ -139,23 +140,28 @@ void lower_atomic(Lowering *l, const Op *op)
     releases &= used || op->attr.atomic >= ATOMIC_EXCHANGE || !scalar_is_float(result->type->scalar) ||
                 region_find(l->function->body, OP_STORE);
     Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
-    if (releases) {
-        hazards_release(&l->hazards);
-        ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
-    }
-    lower_touch_global(l, op, layout);
-
     uint32_t registers = layout_registers(layout, result);
     Bits vector = atomic_vector(l, op, registers, used);
     uint32_t vectors = registers & ~bits_mask(&vector, vector.count);
+    /* A reduction cannot acquire. */
+    bool orders_itself = !registers && !needs_retry_loop(l, op) && (used || !acquires);
+    static const char *const orderings[2][2] = {{"relaxed", "acquire"}, {"release", "acq_rel"}};
+    const char *ordering = orderings[orders_itself && releases][orders_itself && acquires];
+    if (releases)
+        hazards_release(&l->hazards);
+    if (releases && !orders_itself)
+        ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
+    lower_touch_global(l, op, layout);
+
     Ref *olds = lower_new_block(l, registers);
     for (uint32_t v = 0; v < 1u << count_ones(vectors); v++) {
-        Words old = {.count = 1,
-                     .word = {apply(l, op, layout, &vector, bits_deposit(v, vectors), owner, used)}};
+        Words old = {
+            .count = 1,
+            .word = {apply(l, op, layout, &vector, bits_deposit(v, vectors), owner, used, ordering)}};
         if (used)
             words_unpack(e, &old, result->type->scalar, &olds[v], 1);
     }
-    if (acquires)
+    if (acquires && !orders_itself)
         ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
     if (used)
         lower_define(l, result, tell_copies(l, result, layout, olds));
