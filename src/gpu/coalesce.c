@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALL_LOAD = 256, MOST_LAZY_DEPTH = 200 };
+enum { SMALL_LOAD = 256, MOST_LAZY_DEPTH = 200, BARRIER_COST = 48 };
 
 /* Something with one layout: an operation on blocks, or one position of a branch or loop. */
 typedef struct Node Node;
@@ -26,6 +26,7 @@ struct Node {
     bool placed;
     bool is_gather; /* a load with no known steps, which any layout suits about as well */
     Layout layout;
+    int64_t trips; /* a guess at how often it runs */
     VEC(Edge *) inputs, outputs;
 };
 
@@ -48,6 +49,7 @@ typedef struct Coalescer {
     VEC(Use) uses;
     Map seen;
     const Op *scan; /* the first, if any */
+    bool by_rows;   /* threads go to different rows before they share one: see `rows_first` */
 } Coalescer;
 
 static Arena *arena_of(const Coalescer *c)
@@ -115,9 +117,11 @@ static Node *add_node(Coalescer *c, const Op *op, const Value *block)
     Node *node = NEW(arena_of(c), Node);
     const Type *type = block->type;
     int size = scalar_bytes(is_access(op) ? type->pointee : type->scalar);
-    *node = (Node){op, block, count_of(block) * size, c->nodes.count, .layout = layout_replicated()};
+    *node =
+        (Node){op, block, count_of(block) * size, c->nodes.count, .layout = layout_replicated(), .trips = 1};
     for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner)
-        node->weight <<= op_is_loop(owner) && node->weight < INT64_C(1) << 50 ? 3 : 0;
+        node->trips <<= op_is_loop(owner) && node->weight * node->trips < INT64_C(1) << 50 ? 3 : 0;
+    node->weight *= node->trips;
     const Runs *address = op->code == OP_LOAD ? &c->result.runs[block->id] : NULL;
     node->is_gather = address && index_mask(block) &&
                       !(address->known >> runs_memory_order(c->result.runs, block).bit[0] & 1);
@@ -255,6 +259,25 @@ static Layout for_scans(const Coalescer *c, Layout layout, const Value *pointer,
     return layout;
 }
 
+/* Reorders an access's bits so that few threads share a row. The warps take different rows, and then the
+ * lanes do, but for those that cover a line of 128 bytes. */
+static Bits rows_first(const Coalescer *c, const Value *pointer, const Bits *order, int vector)
+{
+    const Shape *shape = &pointer->type->shape;
+    uint32_t row = axis_mask(shape, axis_of_bit(shape, order->bit[0]));
+    Bits along = bits_without(order, ~row), across = bits_without(order, row), result = {0};
+    int line = log2_ceil(128 / scalar_bytes(pointer->type->pointee));
+    int spare = max_int(0, across.count - (c->thread_bits - LANE_BITS));
+    int first = min_int(vector + LANE_BITS, max_int(line, vector + LANE_BITS - spare));
+    if (first >= along.count || bits_mask(order, first) & ~row)
+        return *order;
+    for (int i = 0; i < order->count; i++)
+        bits_append(&result, i < first                  ? along.bit[i]
+                             : i < first + across.count ? across.bit[i - first]
+                                                        : along.bit[i - across.count]);
+    return result;
+}
+
 /* The vector goes into registers and the lanes follow it through memory. */
 static Layout coalesced_layout(const Coalescer *c, const Op *access)
 {
@@ -266,6 +289,8 @@ static Layout coalesced_layout(const Coalescer *c, const Op *access)
         vector = min_int(vector, max_int(0, order.count - c->thread_bits));
     else
         order = bits_without(&order, ((const Tile *)access->attr.detail)->constant);
+    if (c->by_rows && pointer->type->shape.rank > 1 && order.count)
+        order = rows_first(c, pointer, &order, vector);
     Layout layout = layout_from(&order, vector, c->thread_bits);
     return access->code == OP_TILE_COPY || !order.count ? layout
                                                         : for_scans(c, layout, pointer, order.bit[0]);
@@ -309,7 +334,6 @@ static int64_t access_cost(const Coalescer *c, const Op *access, const Layout *l
 
 static bool suits(const Coalescer *c, const Node *node, const Layout *layout)
 {
-    enum { BARRIER_COST = 48 };
     if (node->op->code == OP_TILE_COPY)
         return false;
     if (!is_access(node->op) ||
@@ -477,6 +501,78 @@ static void place_all(Coalescer *c)
     }
 }
 
+/* ---- Whether few threads should share a row ---- */
+
+/* Of the elements that a reduction, a scan or a pick passes between threads. */
+static int64_t mixing_cost(const Node *node)
+{
+    enum { SHUFFLE_COST = 4, SHARED_COST = 8 };
+    const Op *op = node->op;
+    uint32_t registers = layout_registers(&node->layout, node->block),
+             mixed = op->code == OP_PICK ? ((const Pick *)op->attr.detail)->flips
+                                         : axis_mask(&node->block->type->shape, op->attr.axis);
+    int64_t cost = 0;
+    EACH_BIT(bit, mixed & ~registers) {
+        uint32_t gone = op->code == OP_PICK ? 0 : op->code == OP_SCAN ? mixed & ((1u << bit) - 1) : mixed;
+        bool in_lanes = layout_mask(&node->layout, 0, LANE_BITS) >> bit & 1;
+        cost += (int64_t)(in_lanes ? SHUFFLE_COST : SHARED_COST) << count_ones(registers & ~gone);
+    }
+    return cost * op->operand_count +
+           (mixed & layout_mask(&node->layout, LANE_BITS, MAX_THREAD_BITS) ? BARRIER_COST : 0);
+}
+
+/* About the instructions that a thread runs, once every node is placed. */
+static double total_cost(const Coalescer *c)
+{
+    double total = 0;
+    for (int i = 0; i < c->nodes.count; i++) {
+        const Node *node = c->nodes.items[i];
+        const Op *op = node->op;
+        int64_t cost = INT64_C(1) << count_ones(layout_registers(&node->layout, node->block));
+        if (op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_PICK)
+            cost += mixing_cost(node);
+        else if (is_access(op) && node->block->type->shape.rank)
+            cost += access_cost(c, op, &node->layout);
+        for (int k = 0; k < node->inputs.count; k++) {
+            const Edge *edge = node->inputs.items[k];
+            Layout have = layout_mapped(&edge->owner->layout, &edge->from_owner),
+                   want = layout_mapped(&node->layout, &edge->from_user);
+            if (!c->result.values[edge->value->id].repeatable && !layout_serves(&have, &want))
+                cost += BARRIER_COST + (INT64_C(2) << count_ones(layout_registers(&want, edge->value)));
+        }
+        total += (double)cost * (double)node->trips;
+    }
+    return total;
+}
+
+static double place_afresh(Coalescer *c, bool by_rows)
+{
+    c->by_rows = by_rows;
+    for (int i = 0; i < c->nodes.count; i++)
+        c->nodes.items[i]->placed = false;
+    place_all(c);
+    return total_cost(c);
+}
+
+/* Memory is read fastest in order, so that is given up only for a clear gain. Dots fix their own layouts. */
+static void place_best(Coalescer *c)
+{
+    bool mixes_rows = false, has_dot = false;
+    for (int i = 0; i < c->nodes.count; i++) {
+        const Node *node = c->nodes.items[i];
+        Opcode code = node->op->code;
+        mixes_rows |= (code == OP_REDUCE || code == OP_PICK) && node->block->type->shape.rank > 1;
+        has_dot |= node->placed || code == OP_TILE_COPY;
+    }
+    if (!mixes_rows || has_dot) {
+        place_all(c);
+        return;
+    }
+    double by_rows = place_afresh(c, true);
+    if (by_rows < 0.75 * place_afresh(c, false))
+        place_afresh(c, true);
+}
+
 /* ---- Copies ---- */
 
 static void demand(Coalescer *c, Value *value, const Layout *layout)
@@ -561,7 +657,7 @@ Layouts gpu_coalesce(Context *context, const Function *function, int thread_bits
     region_walk(function->body, add_nodes, &c);
     for (int i = 0; i < c.uses.count; i++)
         add_edges(&c, c.uses.items[i].node, c.uses.items[i].value, &c.uses.items[i].map);
-    place_all(&c);
+    place_best(&c);
     record_layouts(&c, function);
     dump(&c, function);
     return c.result;
