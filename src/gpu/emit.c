@@ -398,6 +398,8 @@ static Ref with_constant(Emitter *e, LLVMOpcode code, Ref x, Ref y)
         return c ? NULL : x;
     case LLVMSDiv:
     case LLVMSRem:
+        if (c == all_bits(x)) /* LLVM would fold the least integer over -1 to poison */
+            return emit_with(e, LLVMMul, x, code == LLVMSDiv ? -1 : 0);
         return c ? NULL : x;
     case LLVMAnd:
         if (!(bits & c) || !(bits & ~c))

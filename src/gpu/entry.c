@@ -12,8 +12,6 @@ enum {
     MOST_CONSUMER_REGISTERS = 240
 };
 
-#define SHARED_SYMBOL "tritonc_shared"
-
 void entry_prepare_module(Unit *unit, bool has_counters)
 {
     Text text = {.arena = &unit->context->arena};

@@ -8,6 +8,7 @@
 
 #include <assert.h>
 #include <llvm/Config/llvm-config.h>
+#include <string.h>
 
 enum { DEFAULT_STAGES = 3, MOST_STAGES = 8, USUAL_SCRATCH_BYTES = 17 * 1024, MOST_FORMS = 8 };
 
@@ -195,10 +196,21 @@ static void add_entry(Job *job, const Assumptions *guesses, int count, bool laun
     }
 }
 
+static void check_name(Context *context, const Function *kernel)
+{
+    static const char *const taken[] = {SHARED_SYMBOL, TEXT_SYMBOL, PRINT_SYMBOL, ASSERT_SYMBOL,
+                                        GPU_COUNTERS_SYMBOL};
+    for (int i = 0; i < COUNT_OF(taken); i++)
+        if (strcmp(kernel->name, taken[i]) == 0)
+            error_at(context, kernel->location, "the name '%s' is reserved in GPU code; rename the kernel",
+                     kernel->name);
+}
+
 static void compile_kernel(Job *job)
 {
     enum { MOST_OPERATIONS = 50000 }; /* each pass of each form keeps a copy of them */
     const Function *function = job->kernel->function;
+    check_name(job->context, function);
     if (function->op_count > MOST_OPERATIONS)
         error_at(job->context, function->location,
                  "this kernel has %d operations, and the limit for a GPU is %d; use range in place of "

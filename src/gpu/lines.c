@@ -8,20 +8,22 @@ struct Lines {
     Unit *unit;
     LLVMDIBuilderRef builder;
     LLVMMetadataRef function;
-    bool has_unit;
+    bool has_unit, finished;
     Map scopes; /* by function and source */
 };
 
-static void release(void *builder)
+static void release(void *state)
 {
-    LLVMDisposeDIBuilder(builder);
+    Lines *lines = state;
+    lines_finish(lines); /* after an error, nothing else has */
+    LLVMDisposeDIBuilder(lines->builder);
 }
 
 Lines *lines_create(Unit *unit)
 {
     Lines *lines = NEW(&unit->context->arena, Lines);
     *lines = (Lines){.unit = unit, .builder = LLVMCreateDIBuilder(unit->module)};
-    context_defer(unit->context, release, lines->builder);
+    context_defer(unit->context, release, lines);
     const char *key = "Debug Info Version";
     Ref version = LLVMConstInt(LLVMInt32TypeInContext(unit->llvm), LLVMDebugMetadataVersion(), false);
     LLVMAddModuleFlag(unit->module, LLVMModuleFlagBehaviorWarning, key, strlen(key),
@@ -83,5 +85,7 @@ void lines_set(Lines *lines, const Location *location)
 
 void lines_finish(Lines *lines)
 {
-    LLVMDIBuilderFinalize(lines->builder);
+    if (!lines->finished)
+        LLVMDIBuilderFinalize(lines->builder);
+    lines->finished = true;
 }

@@ -9,6 +9,12 @@
 #include "gpu/ptx.h"
 #include "gpu/space.h"
 
+/* What a module may declare besides its entries, with GPU_COUNTERS_SYMBOL. */
+#define SHARED_SYMBOL "tritonc_shared"
+#define TEXT_SYMBOL "tritonc_text"
+#define PRINT_SYMBOL "vprintf"
+#define ASSERT_SYMBOL "__assertfail"
+
 /* The source lines of a module. */
 typedef struct Lines Lines;
 

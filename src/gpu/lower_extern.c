@@ -135,6 +135,8 @@ void lower_asm(Lowering *l, const Op *op)
             }
         }
         Ref call = LLVMBuildCall2(e->unit->builder, signature, callee, arguments, (unsigned)inputs, "");
+        /* It may be a shuffle or a vote, which must not move into a branch that only some lanes take. */
+        LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, unit_attribute(e->unit, "convergent", 0));
         for (int i = 0, n = 0; i < op->result_count; i++) {
             Scalar scalar = op->results[i]->type->scalar;
             for (int each = elements_per_register(scalar, pack), r = first; r < first + pack;
@@ -157,8 +159,7 @@ static Ref string_constant(Emitter *e, const char *text)
 {
     enum { GLOBAL_SPACE = 1 };
     Ref bytes = LLVMConstStringInContext2(e->unit->llvm, text, strlen(text), false);
-    Ref global =
-        LLVMAddGlobalInAddressSpace(e->unit->module, LLVMTypeOf(bytes), "tritonc_text", GLOBAL_SPACE);
+    Ref global = LLVMAddGlobalInAddressSpace(e->unit->module, LLVMTypeOf(bytes), TEXT_SYMBOL, GLOBAL_SPACE);
     LLVMSetInitializer(global, bytes);
     LLVMSetGlobalConstant(global, true);
     LLVMSetLinkage(global, LLVMInternalLinkage);
@@ -203,7 +204,7 @@ static void call_printf(Emitter *e, const Message *m)
     for (int i = 0; i < m->arguments.count; i++)
         LLVMBuildStore(builder, m->arguments.items[i],
                        LLVMBuildStructGEP2(builder, record, buffer, (unsigned)i, ""));
-    unit_call(e->unit, "vprintf", e->i32, (Ref[]){string_constant(e, text_string(&m->format)), buffer}, 2);
+    unit_call(e->unit, PRINT_SYMBOL, e->i32, (Ref[]){string_constant(e, text_string(&m->format)), buffer}, 2);
 }
 
 static void print_element(Lowering *l, const Op *op, const Layout *layout, uint32_t index)
@@ -258,6 +259,6 @@ void lower_assert(Lowering *l, const Op *op)
     Ref arguments[] = {string_constant(e, op->attr.detail),
                        string_constant(e, lines_file_name(location->source)), emit_i32(e, location->line),
                        string_constant(e, l->function->name), emit_constant(e->i64, 1)};
-    unit_call(e->unit, "__assertfail", LLVMVoidTypeInContext(e->unit->llvm), arguments, COUNT_OF(arguments));
+    unit_call(e->unit, ASSERT_SYMBOL, LLVMVoidTypeInContext(e->unit->llvm), arguments, COUNT_OF(arguments));
     emit_end_if(e, &fails, NULL, 0);
 }

@@ -216,9 +216,12 @@ static Ref cast(Lowering *l, const Op *op, Ref x)
         x = to_f32(e, x, from);
     if (scalar_is_float(to))
         return emit_cast(e, to == SCALAR_F64 ? LLVMFPExt : LLVMFPTrunc, x, type);
-    if (scalar_bits(to) < 32)
-        return emit_cast(e, LLVMTrunc, emit_cast(e, LLVMFPToSI, x, e->i32), type);
-    return emit_cast(e, scalar_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, x, type);
+    /* LLVM's own conversion gives poison out of range, which no later mask would bound. */
+    int bits = max_int(32, scalar_bits(to));
+    x = ptx_pure(e, bits == 32 ? e->i32 : e->i64, "cvt.rzi.%s%d.f%d $0, %v;",
+                 scalar_is_signed(to) || scalar_bits(to) < 32 ? "s" : "u", bits, from == SCALAR_F64 ? 64 : 32,
+                 x);
+    return emit_cast(e, LLVMTrunc, x, type);
 }
 
 /* ---- Arithmetic ---- */
@@ -295,6 +298,26 @@ static Ref multiply_high(Emitter *e, Ref *x, bool is_signed)
                     x[0], x[1]);
 }
 
+/* The same integer, through a move that LLVM cannot see into and ptxas removes. */
+static Ref hidden(Emitter *e, Ref x)
+{
+    LLVMTypeRef type = LLVMTypeOf(x), wide = type == e->i8 ? e->i16 : type;
+    x = ptx_pure(e, wide, "mov.b%d $0, %v;", LLVMGetIntTypeWidth(wide), emit_cast(e, LLVMZExt, x, wide));
+    return emit_cast(e, LLVMTrunc, x, type);
+}
+
+/* LLVM takes a divisor to be nonzero, and drops the kernel's own tests of it. It makes poison of a shift by
+ * too much. Either may give any value here, but must do no more. */
+static bool may_be_undefined(const Lowering *l, const Op *op, Ref second)
+{
+    const Runs *runs = runs_of(l, op->operands[op->operand_count - 1]);
+    if (op->code == OP_DIV || op->code == OP_REM)
+        return !LLVMIsAConstantInt(second) && runs->low <= 0;
+    int width = scalar_bits(op->results[0]->type->scalar);
+    return (op->code == OP_SHL || op->code == OP_SHR) && !LLVMIsAConstantInt(second) &&
+           (runs->low < 0 || runs->high >= width);
+}
+
 static Ref on_integers(Lowering *l, const Op *op, Ref *x)
 {
     static const LLVMOpcode plain[OP_COUNT] = {
@@ -304,6 +327,8 @@ static Ref on_integers(Lowering *l, const Op *op, Ref *x)
     bool is_signed = scalar_is_signed(op->operands[0]->type->scalar);
     bool negatives =
         may_be_negative(l, op->operands[0]) || may_be_negative(l, op->operands[op->operand_count - 1]);
+    if (may_be_undefined(l, op, x[1]))
+        x[1] = hidden(e, x[1]);
     switch (op->code) {
     case OP_DIV:
         return emit_binary(e, negatives ? LLVMSDiv : LLVMUDiv, x[0], x[1]);
