@@ -111,5 +111,5 @@ def test_an_unused_atomic_acquires_what_was_polled_for(tritonc, poll, acquires, 
             tl.store(out + tl.arange(0, 1024), tl.load(x + tl.arange(0, 1024)))
     """
     tritonc(tritonc.source(source), "-T*=*i32:16", "-t", "sm_80", "-o", "k.ptx")
-    between = re.search(r"red\.(.*?)ld\.global", (tritonc.folder / "k.ptx").read_text(), re.S)[1]
+    between = re.search(r"\bred\.(.*?)ld\.global", (tritonc.folder / "k.ptx").read_text(), re.S)[1]
     assert re.findall(r"fence\.acq_rel\.gpu|bar\.sync", between) == ["fence.acq_rel.gpu", "bar.sync"] * acquires
