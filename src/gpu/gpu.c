@@ -62,7 +62,7 @@ static void build_form(const Job *job, Form *form)
         return;
     }
     if (!gpu_split_roles(form, f))
-        form->consumer = gpu_pipeline(form, f);
+        form->consumer = gpu_load_ahead(form, gpu_pipeline(form, f));
     else if (form->variant)
         gpu_persist(form);
     f = gpu_tile(form, form->consumer);

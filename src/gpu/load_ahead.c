@@ -4,7 +4,7 @@
 #include "gpu/passes.h"
 #include "ir/passes.h"
 
-enum { MOST_BYTES_OF_A_THREAD = 128 };
+enum { MOST_BYTES_OF_A_THREAD = 128, MOST_BYTES_BESIDE_DOTS = 8 };
 
 typedef struct Loader {
     const Form *form;
@@ -41,6 +41,8 @@ static bool is_worth_it(const Loader *loader, const Op *loop)
     const Region *body = loop->regions[0];
     if (region_find(body, OP_FOR) || region_find(body, OP_LOOP))
         return false;
+    if (region_find(body, OP_DOT)) /* for the few loads that a pipeline has left */
+        return region_find(body, OP_COPY_WAIT);
     bool carries_block = false;
     for (int i = 0; i < loop->result_count; i++)
         carries_block |= loop->results[i]->type->shape.rank > 0;
@@ -71,7 +73,9 @@ static bool load_ahead(Rewriter *r, const Op *op)
         gpu_find_synchronisation(b->context, r->from, op->regions[0]))
         return false;
     VEC(const Op *) loads = {0};
-    int64_t room = (int64_t)MOST_BYTES_OF_A_THREAD << form_thread_bits(loader->form);
+    int64_t room =
+        (int64_t)(region_find(op->regions[0], OP_DOT) ? MOST_BYTES_BESIDE_DOTS : MOST_BYTES_OF_A_THREAD)
+        << form_thread_bits(loader->form);
     EACH_OP(load, op->regions[0]) {
         if (load->code != OP_LOAD || load->operands[ACCESS_POINTER]->region != load->parent ||
             ahead_obstacle(&loader->aliases, op, load, false))

@@ -496,12 +496,22 @@ static void copy_in_loop(Lowering *l, const Op *op, const Buffer *buffer, const 
     Ref trip = emit_i32(e, 0);
     Loop loop = emit_loop(e, emit_bool(e, true), &trip, 1, rare ? IN_RARE_PATH : IN_LOOP);
     l->counter = trip;
+    /* ptxas would keep each element's part of its index outside the loop. This shuffle changes nothing, but
+     * cannot leave it. */
+    Ref thread = l->thread;
+    if (!rare && l->form->producer)
+        l->thread = lower_shuffle(l, thread, "bfly", emit_i32(e, 0));
     Layout walking = layout_counting(layout, counted);
     uint32_t plain = runs_constant(runs_of(l, op->operands[ACCESS_MASK])) & ~runs_of(l, pointer)->tested;
     Cut cut = cut_access(l, op, &walking, plain);
-    lower_buffer_write(l, buffer, &walking, &order, 0, kept, load_cut(l, &cut));
+    const Ref *elements = load_cut(l, &cut);
+    /* Short of registers, ptxas would otherwise store each element before it loads the next. */
+    if (!rare)
+        ptx_do(e, "bar.warp.sync -1;");
+    lower_buffer_write(l, buffer, &walking, &order, 0, kept, elements);
     trip = emit_with(e, LLVMAdd, trip, 1);
     emit_end_loop(e, &loop, emit_compare(e, LLVMIntULT, trip, emit_i32(e, 1 << count_ones(counted))), &trip);
+    l->thread = thread;
     l->counter = emit_i32(e, 0);
 }
 

@@ -7,6 +7,8 @@
 #include "gpu/runs.h"
 #include "ir/passes.h"
 
+enum { MOST_SMALL_ELEMENTS = 256 };
+
 typedef struct Staged {
     const Op *load;
     Tile *tile;
@@ -39,6 +41,14 @@ static bool has_loop(const Region *body)
     return region_find(body, OP_FOR) || region_find(body, OP_LOOP);
 }
 
+/* Such as a column of 16-bit scales. Its copy would go through registers, and each trip would wait for it. */
+static bool is_small_and_narrow(const Pipeliner *p, const Op *load)
+{
+    const Value *pointer = load->operands[ACCESS_POINTER];
+    int bytes = scalar_bytes(pointer->type->pointee) << runs_vector(p->runs, load, index_mask(pointer)).count;
+    return bytes < 4 && shape_count(&pointer->type->shape) <= MOST_SMALL_ELEMENTS;
+}
+
 static Stages choose_loads(Rewriter *r, const Op *loop)
 {
     Pipeliner *p = r->state;
@@ -49,7 +59,7 @@ static Stages choose_loads(Rewriter *r, const Op *loop)
     const Op *synchronises = gpu_find_synchronisation(context, r->from, body);
     int bytes = 0;
     EACH_OP(op, body) {
-        if (op->code != OP_LOAD || !p->dots[op->results[0]->id])
+        if (op->code != OP_LOAD || !p->dots[op->results[0]->id] || is_small_and_narrow(p, op))
             continue;
         const char *why =
             synchronises ? "the loop synchronises" : ahead_obstacle(&p->aliases, loop, op, true);
