@@ -92,7 +92,9 @@ static void read_parameters(Entry *entry, const Function *kernel)
 static Ref assumptions_hold(Entry *entry, const Form *form)
 {
     Emitter *e = &entry->emitter;
-    Ref all = emit_bool(e, true);
+    int most = form->assumptions.most_programs;
+    Ref all = most ? emit_compare(e, LLVMIntULE, emit_special(e, "nctaid", 0), emit_i32(e, most))
+                   : emit_bool(e, true);
     for (int i = 0; i < form->assumptions.list.count; i++) {
         const Assumption *assumption = &form->assumptions.list.items[i];
         Ref value = entry->parameters[assumption->parameter];

@@ -12,7 +12,13 @@ typedef struct Assumption {
 
 typedef struct Assumptions {
     VEC(Assumption) list;
+    int most_programs; /* along axis 0, a power of two; or 0 for any number */
 } Assumptions;
+
+static inline bool assumes_anything(const Assumptions *assumptions)
+{
+    return assumptions->list.count || assumptions->most_programs;
+}
 
 typedef struct Form {
     Context *context;

@@ -89,6 +89,9 @@ static void start_variant(Form *form, GpuVariant *variant)
 
 static void require_assumptions(Form *form)
 {
+    if (form->assumptions.most_programs)
+        step_require(form, step_with(form, STEP_LT, step_leaf(form, STEP_GRID, 0),
+                                     form->assumptions.most_programs + 1));
     for (int i = 0; i < form->assumptions.list.count; i++) {
         const Assumption *assumption = &form->assumptions.list.items[i];
         StepId value = step_leaf(form, STEP_PARAMETER, assumption->parameter);
@@ -107,6 +110,8 @@ static const char *describe_assumptions(const Job *job, const Assumptions *assum
                     job->prepared->parameters.items[assumption->parameter].name,
                     max_int(assumption->multiple_of, 1));
     }
+    if (assumptions->most_programs)
+        text_printf(&text, "%sat most %d programs", text.length ? ", " : "", assumptions->most_programs);
     return text.length ? text.data : "any arguments";
 }
 
@@ -159,7 +164,7 @@ static void add_entry(Job *job, const Assumptions *guesses, int count, bool laun
         /* After the guesses, only the copy engine and bundling are worth one more entry. */
         bool helped = variant.plan.map_count || forms[0]->bundled ||
                       (variant.plan.extra_count && !job->kernel->variants.count);
-        if (launched && !guesses->list.count && !helped) {
+        if (launched && !assumes_anything(guesses) && !helped) {
             context->diagnostics.count = remarks;
             return;
         }

@@ -24,10 +24,22 @@ typedef struct Alternative {
 
 /* ---- Applying assumptions ---- */
 
+/* The mask changes nothing, but shows the bound. */
+static bool bound_program_id(Rewriter *r, const Op *op)
+{
+    const Assumptions *assumptions = r->state;
+    if (op->code != OP_PROGRAM_ID || op->attr.axis || !assumptions->most_programs)
+        return false;
+    Value *id = build_grid_query(&r->builder, OP_PROGRAM_ID, 0);
+    rewrite_as(r, op->results[0],
+               build_with_constant(&r->builder, OP_AND, id, assumptions->most_programs - 1));
+    return true;
+}
+
 Function *gpu_assume(Context *context, const Function *function, const Assumptions *assumptions)
 {
     Rewriter r;
-    rewriter_init(&r, context, function, NULL, NULL);
+    rewriter_init(&r, context, function, bound_program_id, (void *)assumptions);
     for (int i = 0; i < assumptions->list.count; i++) {
         const Assumption *assumption = &assumptions->list.items[i];
         const Value *value = function->body->arguments.items[assumption->parameter];
@@ -261,6 +273,47 @@ static Assumptions ragged_form(Context *context, const Function *function, const
     return needed_multiples(context, function, units, BY_POINTERS_ALONE);
 }
 
+/* ---- The grid's width ---- */
+
+typedef struct Tally {
+    const Runs *runs;
+    int count;
+} Tally;
+
+static void count_if_signed(Op *op, void *state)
+{
+    Tally *tally = state;
+    bool divides =
+        (op->code == OP_DIV || op->code == OP_REM) && scalar_is_integer(op->results[0]->type->scalar);
+    tally->count +=
+        divides && index_mask(op->results[0]) && (!tally->runs || tally->runs[op->operands[0]->id].low < 0);
+}
+
+/* Of blocks that may be negative. */
+static int signed_divisions(Context *context, const Function *function, int most_programs)
+{
+    function = gpu_assume(context, function, &(Assumptions){.most_programs = most_programs});
+    Tally tally = {runs_analyse(context, function), 0};
+    region_walk(function->body, count_if_signed, &tally);
+    return tally.count;
+}
+
+/* An index that is made from a program id is negative only once it has wrapped. Short of that, its neighbours
+ * share their quotients. Returns the widest grid for which that shows, or 0 if it changes nothing. */
+static int most_programs(Context *context, const Function *function)
+{
+    enum { LEAST_BITS = 14, MOST_BITS = 30 };
+    Tally divisions = {0};
+    region_walk(function->body, count_if_signed, &divisions);
+    int fewest = divisions.count ? signed_divisions(context, function, 1 << LEAST_BITS) : 0;
+    if (fewest == divisions.count || fewest == signed_divisions(context, function, 0))
+        return 0;
+    int bits = LEAST_BITS;
+    for (int step = (MOST_BITS - LEAST_BITS) / 2; step; step /= 2)
+        bits += signed_divisions(context, function, 1 << (bits + step)) == fewest ? step : 0;
+    return 1 << bits;
+}
+
 Guesses gpu_guess(Context *context, const Function *function)
 {
     /* Each form is a copy of the code, and the time of ptxas grows faster than an entry does. */
@@ -283,7 +336,8 @@ Guesses gpu_guess(Context *context, const Function *function)
                 if (units.list.items[i].parameter == alternatives[count - 1 - which].usual)
                     units.list.items[i].parameter = alternatives[count - 1 - which].other;
         Assumptions fast = needed_multiples(context, function, &units, FOR_ALL);
-        if (fast.list.count)
+        fast.most_programs = g.dots ? 0 : most_programs(context, function);
+        if (assumes_anything(&fast))
             VEC_PUSH(&context->arena, &guesses.forms, fast);
     }
     if (!g.dots && guesses.forms.count) {

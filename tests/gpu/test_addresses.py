@@ -153,3 +153,19 @@ def test_the_launcher_counts_the_trips_of_any_range_with_a_constant_step(hopper,
     done = hopper(source, arguments, 2, sm_count=1)
     assert "remark: stored during the next tile's dots" in done.stderr
     np.testing.assert_array_equal(done["c"], len(range(first, last, step)) * (a.astype(np.float32) @ b))
+
+
+@pytest.mark.parametrize("programs", [16384, 16386])
+@pytest.mark.parametrize("entry", [[], ["--plain-entry"]])
+def test_an_index_is_guessed_not_to_wrap_only_in_a_grid_where_it_cannot(tritonc, programs, entry):
+    source = """
+        @triton.jit
+        def k(out):
+            if tl.program_id(0) >= tl.num_programs(0) - 4:
+                i = tl.program_id(0) * 131072 + tl.arange(0, 4)
+                tl.store(out + (tl.program_id(0) - tl.num_programs(0) + 4) * 4 + tl.arange(0, 4), i // 12)
+    """
+    done = tritonc.run(source, {"out": np.zeros((4, 4), np.int32)}, programs, "sim-sm_80", ["--explain", *entry])
+    assert "at most 16384 programs" in done.stderr
+    index = (np.arange(programs - 4, programs)[:, None] * 131072 + np.arange(4)).astype(np.int32)
+    np.testing.assert_array_equal(done["out"], np.trunc(index / 12))
