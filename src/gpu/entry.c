@@ -175,9 +175,10 @@ static int producer_registers(const Form *form)
 {
     if (form->producer_warps == 1)
         return 40;
-    if (form->sum_registers + form->held_registers > 128 || form->blocks_per_sm > 1)
+    if (form->sum_registers > 128 || form->blocks_per_sm > 1)
         return 56;
-    return form->sum_registers == form->largest_sum ? 88 : 72;
+    return form->sum_registers == form->largest_sum && form->sum_registers + form->held_registers <= 128 ? 88
+                                                                                                         : 72;
 }
 
 /* The producer gives up registers and the consumers take them. ptxas honours that only for a known count at

@@ -222,7 +222,7 @@ static void compile_kernel(Job *job)
                  "tl.static_range",
                  function->op_count, MOST_OPERATIONS);
     job->prepared = prepare(job->context, job->options->target, function);
-    Guesses guesses = gpu_guess(job->context, job->prepared);
+    Guesses guesses = gpu_guess(job->context, job->prepared, job->options->has_launcher);
     int count = guesses.forms.count;
     if (!job->options->has_launcher) {
         add_entry(job, guesses.forms.items, count, false);

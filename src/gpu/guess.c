@@ -5,7 +5,7 @@
 #include "ir/affine.h"
 #include "ir/passes.h"
 
-enum { VECTOR_BYTES = 16, LINE_BYTES = 128, MOST_ALTERNATIVES = 2 };
+enum { VECTOR_BYTES = 16, LINE_BYTES = 128, MOST_ALTERNATIVES = 4 };
 /* Each takes three of the launcher's steps. */
 enum { MOST_ASSUMPTIONS = 128 };
 
@@ -14,6 +14,8 @@ typedef struct Guesser {
     const Function *function;
     VEC(const Op *) accesses; /* of blocks */
     int dots;
+    bool chained;     /* one dot feeds another */
+    const Op **fed;   /* by value id: the first dot that it feeds */
     bool *in_address; /* by value id */
 } Guesser;
 
@@ -74,6 +76,7 @@ static void collect(Op *op, void *state)
 {
     Guesser *g = state;
     g->dots += op->code == OP_DOT;
+    g->chained |= op->code == OP_DOT && g->fed[op->results[0]->id];
     if ((op->code != OP_LOAD && op->code != OP_STORE && op->code != OP_ATOMIC) ||
         !index_mask(op->operands[ACCESS_POINTER]))
         return;
@@ -84,9 +87,15 @@ static void collect(Op *op, void *state)
 
 static Guesser survey(Context *context, const Function *function)
 {
-    Guesser g = {context, function, .in_address = NEW_ARRAY(&context->arena, bool, function->value_count)};
+    Guesser g = {context, function, .fed = gpu_first_dots(context, function),
+                 .in_address = NEW_ARRAY(&context->arena, bool, function->value_count)};
     region_walk(function->body, collect, &g);
     return g;
+}
+
+static bool feeds_a_dot(const Guesser *g, const Op *access)
+{
+    return access->code == OP_LOAD && g->fed[access->results[0]->id];
 }
 
 static bool assumes(const Assumptions *assumptions, int parameter)
@@ -145,7 +154,6 @@ static Alternative unit_stride(const Guesser *g, AffineAnalysis *analysis, const
 static Assumptions unit_strides(const Guesser *g, Alternative *alternatives, int *alternative_count)
 {
     AffineAnalysis *analysis = affine_analyse(g->context, g->function);
-    const Op **dots = gpu_first_dots(g->context, g->function);
     const Runs *runs = runs_analyse(g->context, g->function);
     Assumptions units = {0};
     for (int i = 0; i < g->accesses.count; i++) {
@@ -157,7 +165,7 @@ static Assumptions unit_strides(const Guesser *g, Alternative *alternatives, int
             runs[pointer->id].step[order.bit[0]] == scalar_bytes(pointer->type->pointee))
             continue;
         VEC_PUSH(&g->context->arena, &units.list, ((Assumption){found.usual, 0}));
-        if (g->dots == 1 && found.other >= 0 && access->code == OP_LOAD && dots[access->results[0]->id] &&
+        if (!g->chained && found.other >= 0 && feeds_a_dot(g, access) &&
             *alternative_count < MOST_ALTERNATIVES)
             alternatives[(*alternative_count)++] = found;
     }
@@ -166,7 +174,7 @@ static Assumptions unit_strides(const Guesser *g, Alternative *alternatives, int
 
 /* ---- Multiples ---- */
 
-typedef enum Aim { FOR_ALL, FOR_STORES, BY_POINTERS_ALONE } Aim;
+typedef enum Aim { FOR_ALL, FOR_STORES, FOR_OPERANDS, BY_POINTERS_ALONE } Aim;
 
 /* The sum of the accesses' vector widths, in bits of the index. Those of fewer distinct bytes do not count.
  */
@@ -181,7 +189,8 @@ static int widths(const Guesser *g, Aim aim, int least_bytes)
         int64_t bytes = scalar_bytes(pointer->type->pointee);
         EACH_BIT(bit, index_mask(pointer))
             bytes <<= !(address->known >> bit & 1) || address->step[bit];
-        if ((aim == FOR_STORES && access->code == OP_LOAD) || bytes < least_bytes)
+        if ((aim == FOR_STORES && access->code == OP_LOAD) ||
+            (aim == FOR_OPERANDS && !feeds_a_dot(g, access)) || bytes < least_bytes)
             continue;
         sum += runs_vector(runs, access, index_mask(access->operands[ACCESS_POINTER])).count;
         /* A test of each vector costs little, except in the copies that feed a dot. */
@@ -314,7 +323,21 @@ static int most_programs(Context *context, const Function *function)
     return 1 << bits;
 }
 
-Guesses gpu_guess(Context *context, const Function *function)
+/* ---- The forms ---- */
+
+/* Bit 1 of `order` flips the first operand, and bit 0 the others. */
+static Assumptions in_order(Context *context, const Assumptions *usual, const Alternative *alternatives,
+                            int count, int order)
+{
+    Assumptions units = with(context, usual, NULL, 0);
+    for (int which = 0; which < count; which++)
+        for (int i = 0; i < units.list.count && order >> (which == 0 && count > 1) & 1; i++)
+            if (usual->list.items[i].parameter == alternatives[which].usual)
+                units.list.items[i].parameter = alternatives[which].other;
+    return units;
+}
+
+Guesses gpu_guess(Context *context, const Function *function, bool has_launcher)
 {
     /* Each form is a copy of the code, and the time of ptxas grows faster than an entry does. */
     enum { MOST_OPERATIONS = 5000 };
@@ -329,17 +352,26 @@ Guesses gpu_guess(Context *context, const Function *function)
     Alternative alternatives[MOST_ALTERNATIVES];
     int count = 0;
     Assumptions usual = unit_strides(&g, alternatives, &count);
-    for (int flipped = 0; flipped < 1 << count; flipped++) {
-        Assumptions units = with(context, &usual, NULL, 0);
-        for (int i = 0; i < units.list.count; i++)
-            EACH_BIT(which, flipped)
-                if (units.list.items[i].parameter == alternatives[count - 1 - which].usual)
-                    units.list.items[i].parameter = alternatives[count - 1 - which].other;
+    /* A product with an odd number of columns, such as a vocabulary, can still have aligned operands. It gets
+     * a form in the order that asks the least. */
+    Assumptions odd = {0};
+    for (int order = 0, fewest = INT32_MAX; order < 1 << min_int(count, 2); order++) {
+        Assumptions units = in_order(context, &usual, alternatives, count, order);
         Assumptions fast = needed_multiples(context, function, &units, FOR_ALL);
         fast.most_programs = g.dots ? 0 : most_programs(context, function);
         if (assumes_anything(&fast))
             VEC_PUSH(&context->arena, &guesses.forms, fast);
+        if (!g.dots || g.chained || !has_launcher || !integer_multiples(function, &fast))
+            continue;
+        Assumptions operands = needed_multiples(context, function, &units, FOR_OPERANDS);
+        int needs = integer_multiples(function, &operands);
+        if (needs < min_int(fewest, integer_multiples(function, &fast))) {
+            odd = operands;
+            fewest = needs;
+        }
     }
+    if (odd.list.count)
+        VEC_PUSH(&context->arena, &guesses.forms, odd);
     if (!g.dots && guesses.forms.count) {
         Assumptions ragged = ragged_form(context, function, &usual, &guesses.forms.items[0]);
         if (ragged.list.count)

@@ -408,6 +408,15 @@ Ref *lower_load(Lowering *l, const Op *op, const Layout *layout)
     return load_cut(l, &cut);
 }
 
+/* ptxas would keep each element's part of its index in a register outside the loop. This shuffle changes
+ * nothing, but cannot leave the loop. The caller puts the old value back. */
+static void hide_thread(Lowering *l)
+{
+    uint64_t bits = emit_possible_bits(l->e, l->thread);
+    l->thread = lower_shuffle(l, l->thread, "bfly", emit_i32(l->e, 0));
+    emit_assume_bits(l->e, l->thread, bits);
+}
+
 /* Narrows the cut to one part of its store, and brings only that part into the store's layout. NULL if the
  * layouts allow too few parts for this one to exist. */
 static Ref *take_part(Lowering *l, Cut *cut)
@@ -439,7 +448,7 @@ static Ref *take_part(Lowering *l, Cut *cut)
     return elements;
 }
 
-void lower_store(Lowering *l, const Op *op)
+static void store_block(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
     Cut cut = cut_access(l, op, &l->layouts.ops[op->id], ~0u);
@@ -469,6 +478,15 @@ void lower_store(Lowering *l, const Op *op)
     mend(l, &cut, ragged, words, each);
 }
 
+void lower_store(Lowering *l, const Op *op)
+{
+    Ref thread = l->thread;
+    if (op->attr.flags & FLAG_PART && region_is_in_loop(op->parent))
+        hide_thread(l);
+    store_block(l, op);
+    l->thread = thread;
+}
+
 void lower_prefetch(Lowering *l, const Op *op)
 {
     const Layout *layout = &l->layouts.ops[op->id];
@@ -496,11 +514,9 @@ static void copy_in_loop(Lowering *l, const Op *op, const Buffer *buffer, const 
     Ref trip = emit_i32(e, 0);
     Loop loop = emit_loop(e, emit_bool(e, true), &trip, 1, rare ? IN_RARE_PATH : IN_LOOP);
     l->counter = trip;
-    /* ptxas would keep each element's part of its index outside the loop. This shuffle changes nothing, but
-     * cannot leave it. */
     Ref thread = l->thread;
     if (!rare && l->form->producer)
-        l->thread = lower_shuffle(l, thread, "bfly", emit_i32(e, 0));
+        hide_thread(l);
     Layout walking = layout_counting(layout, counted);
     uint32_t plain = runs_constant(runs_of(l, op->operands[ACCESS_MASK])) & ~runs_of(l, pointer)->tested;
     Cut cut = cut_access(l, op, &walking, plain);

@@ -16,7 +16,7 @@ typedef struct Guesses {
 } Guesses;
 
 /* What is worth assuming of the parameters, the best first. The last assumes nothing. */
-Guesses gpu_guess(Context *context, const Function *function);
+Guesses gpu_guess(Context *context, const Function *function, bool has_launcher);
 Function *gpu_assume(Context *context, const Function *function, const Assumptions *assumptions);
 
 /* ---- For each form ---- */

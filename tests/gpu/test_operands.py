@@ -1,5 +1,7 @@
 """Operands of a wgmma that need work after their loads: a cast, or a change of the axis that is consecutive."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -59,3 +61,14 @@ def test_every_signed_byte_converts_exactly(tritonc, gpu_device, dtype, count):
     x = np.arange(-128, 128, dtype=np.int8)
     done = tritonc.run(source, {"x": x, "out": np.ones(256, dtype), "N": count}, 256 // count, gpu_device, ["-w", 1])
     assert done["out"].tobytes() == x.astype("f").astype(dtype).tobytes()
+
+
+def test_a_result_of_odd_width_keeps_the_copy_engine_with_no_promises(tritonc):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((64, 128), (61, 128)))
+    arguments = dict(a=a, b=b, c=np.zeros((64, 61), np.float16), bias=None, M=64, N=61, K=128, BM=64, BN=64, BK=64)
+    arguments |= dict(a_m=128, a_k=1, b_k=1, b_n=128, c_m=61, c_n=1)
+    source = Path(__file__).resolve().parents[2] / "bench" / "kernels" / "matmul.py"
+    done = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "matmul", "--no-hints"], stats=True)
+    assert sum(line["bytes_by_tma"] for line in done.stats) >= a.nbytes + b.nbytes
+    np.testing.assert_array_equal(done["c"], a.astype("f") @ b.T)
