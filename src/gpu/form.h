@@ -28,6 +28,7 @@ typedef struct Form {
      * without one. */
     GpuVariant *variant;
     bool dependent_launch;
+    bool shares_entry; /* with other forms, which must all have the same warps */
 
     int warps;         /* that run `consumer` */
     int stages;        /* of each pipeline, at most */

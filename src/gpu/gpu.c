@@ -153,6 +153,7 @@ static void add_entry(Job *job, const Assumptions *guesses, int count, bool laun
         context->diagnostics.count = remarks;
         for (int i = 0; i < count; i++) {
             Form *form = forms[i] = new_form(job, &guesses[i], budget);
+            form->shares_entry = count > 1;
             if (launched)
                 start_variant(form, &variant);
             if (count > 1 || job->options->has_launcher)

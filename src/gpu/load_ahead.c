@@ -14,7 +14,7 @@ typedef struct Loader {
 } Loader;
 
 /* All its work is on blocks no larger than its loads. Those have no ragged vectors, whose mending would wait
- * for them. */
+ * for them, and no eviction policy, which marks a short row that is read twice from the cache. */
 static bool only_streams(const Loader *loader, const Region *body)
 {
     int64_t loaded = 1, largest = 0;
@@ -27,7 +27,8 @@ static bool only_streams(const Loader *loader, const Region *body)
         Bits vector = runs_vector(loader->runs, op, index_mask(pointer));
         uint32_t plain =
             runs_constant(&loader->runs[op->operands[ACCESS_MASK]->id]) & ~loader->runs[pointer->id].tested;
-        if (bits_mask(&vector, vector.count) & ~plain)
+        if (bits_mask(&vector, vector.count) & ~plain ||
+            op->attr.flags & (FLAG_EVICT_FIRST | FLAG_EVICT_LAST))
             return false;
         loaded = vector.count ? max64(loaded, count) : loaded;
     }
@@ -43,11 +44,12 @@ static bool is_worth_it(const Loader *loader, const Op *loop)
         return false;
     if (region_find(body, OP_DOT)) /* for the few loads that a pipeline has left */
         return region_find(body, OP_COPY_WAIT);
-    bool carries_block = false;
+    int carried_blocks = 0;
     for (int i = 0; i < loop->result_count; i++)
-        carries_block |= loop->results[i]->type->shape.rank > 0;
+        carried_blocks += loop->results[i]->type->shape.rank > 0;
     return gpu_depends_on(loop->operands[0], OP_NUM_PROGRAMS) ||
-           (carries_block && region_find(body, OP_STORE)) || only_streams(loader, body);
+           (carried_blocks && region_find(body, OP_STORE)) ||
+           (carried_blocks <= 1 && only_streams(loader, body));
 }
 
 static Value *load_for_trip(Rewriter *r, const Op *loop, Value **again, const Op *load, Value *in_range)

@@ -515,7 +515,7 @@ static void copy_in_loop(Lowering *l, const Op *op, const Buffer *buffer, const 
     Loop loop = emit_loop(e, emit_bool(e, true), &trip, 1, rare ? IN_RARE_PATH : IN_LOOP);
     l->counter = trip;
     Ref thread = l->thread;
-    if (!rare && l->form->producer)
+    if (!rare)
         hide_thread(l);
     Layout walking = layout_counting(layout, counted);
     uint32_t plain = runs_constant(runs_of(l, op->operands[ACCESS_MASK])) & ~runs_of(l, pointer)->tested;

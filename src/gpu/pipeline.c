@@ -44,9 +44,8 @@ static bool has_loop(const Region *body)
 /* Such as a column of 16-bit scales. Its copy would go through registers, and each trip would wait for it. */
 static bool is_small_and_narrow(const Pipeliner *p, const Op *load)
 {
-    const Value *pointer = load->operands[ACCESS_POINTER];
-    int bytes = scalar_bytes(pointer->type->pointee) << runs_vector(p->runs, load, index_mask(pointer)).count;
-    return bytes < 4 && shape_count(&pointer->type->shape) <= MOST_SMALL_ELEMENTS;
+    return runs_is_narrow(p->runs, load) &&
+           shape_count(&load->results[0]->type->shape) <= MOST_SMALL_ELEMENTS;
 }
 
 static Stages choose_loads(Rewriter *r, const Op *loop)

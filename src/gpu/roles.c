@@ -312,11 +312,29 @@ static bool can_run_ahead(const Splitter *s, const Function *producer)
     return !trouble;
 }
 
+/* Such loads cannot be asynchronous, and four warps hold too few of them at once. An address that is read
+ * from memory may still turn out to be aligned. */
+static bool all_go_through_registers(const Splitter *s)
+{
+    for (int n = 0; n < s->batches.count; n++)
+        for (int i = 0; i < s->batches.items[n]->loads.count; i++) {
+            const Staged *staged = &s->batches.items[n]->loads.items[i];
+            if (staged->tma || !runs_is_narrow(s->tma.runs, staged->load) ||
+                gpu_depends_on(staged->load->operands[ACCESS_POINTER], OP_LOAD))
+                return false;
+        }
+    return s->batches.count > 0;
+}
+
 static bool split(Splitter *s, Form *form, const Function *function)
 {
     Context *context = form->context;
     int bytes[2] = {0};
     choose_loads(s, function->body);
+    if (!form->shares_entry && all_go_through_registers(s)) {
+        explain_at(context, function->location, "no producer warps, since every load is under 4 bytes wide");
+        return false;
+    }
     make_rings(s, form, bytes);
     /* With no loop, programs overlap by sharing a multiprocessor. Where their tiles are too large for that,
      * the persistent grid is the loop. */

@@ -65,6 +65,12 @@ Bits runs_vector(const Runs *all, const Op *access, uint32_t allowed)
     return runs_aligned_vector(all, access, allowed & (runs_constant(mask) | mask->bounded));
 }
 
+bool runs_is_narrow(const Runs *all, const Op *access)
+{
+    const Value *pointer = access->operands[ACCESS_POINTER];
+    return scalar_bytes(pointer->type->pointee) << runs_vector(all, access, index_mask(pointer)).count < 4;
+}
+
 Bits runs_stray_vector(const Runs *all, const Op *access, uint32_t allowed)
 {
     const Value *pointer = access->operands[ACCESS_POINTER];

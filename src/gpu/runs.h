@@ -30,6 +30,8 @@ bool runs_needs_test(const Runs *all, const Op *op);
 
 /* The bits, among `allowed`, that step through one vector of an access, lowest address first. */
 Bits runs_vector(const Runs *all, const Op *access, uint32_t allowed);
+/* Its vectors are under the 4 bytes that cp.async needs. */
+bool runs_is_narrow(const Runs *all, const Op *access);
 /* The same as if the mask were no obstacle. */
 Bits runs_aligned_vector(const Runs *all, const Op *access, uint32_t allowed);
 /* For a load that has no aligned vector, but 16-bit elements or FLAG_SLACK: 16 consecutive bytes under one
