@@ -1,6 +1,7 @@
 """A second suite, of kernels in other idioms: `gpu.py --suite idioms`. The two compilers must agree."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
@@ -8,7 +9,7 @@ import torch
 from kernels import layers, sequences, training
 from triton import cdiv
 from workload import Workload, configs, randn
-from workloads import BF16, DEEP, F8, F32, FLAT, LARGE, TILES, whole_row
+from workloads import BF16, DEEP, F8, F32, FLAT, LARGE, TILES, product, product_int4, whole_row
 
 SQUARE = "BM BN num_warps num_stages"
 ATTENTION = configs(SQUARE, (128, 128, 8, 3), (128, 128, 8, 2), (128, 64, 8, 3), (64, 64, 4, 3), (128, 64, 4, 3))
@@ -72,6 +73,16 @@ def batched(batch: int, m: int, n: int, k: int) -> Workload:
         lambda: [a @ b],
         2 * batch * m * n * k,
     )
+
+
+def int4_prefill(m: int, n: int, k: int) -> Workload:
+    return replace(product_int4(m, n, k), configs=LARGE, flops=2 * m * n * k)
+
+
+def tf32(size: int) -> Workload:
+    """Both operands are stored by rows, so B is not consecutive along K. torch would not round to tf32."""
+    tiles = configs(TILES, (128, 256, 32, 8, 3), (128, 128, 32, 4, 3))
+    return replace(product(size, size, size, F32, tiles=tiles), library=None)
 
 
 def packed_attention(lengths: tuple[int, ...], heads: int, group: int, d: int) -> Workload:
@@ -167,6 +178,8 @@ SUITE: dict[str, Callable[[], Workload]] = {
     "matmul/scaled-int8": partial(scaled_int8, 4096, 8192, 4096),
     "matmul/block-scaled-fp8": partial(block_scaled_fp8, 4096, 4096, 4096),
     "matmul/batched": partial(batched, 64, 1008, 1024, 768),
+    "matmul/int4-prefill": partial(int4_prefill, 2048, 4096, 4096),
+    "matmul/tf32": partial(tf32, 4096),
     "attention/packed": partial(packed_attention, (3011, 517, 4096, 1203, 2500, 77, 1900, 3333), 32, 4, 128),
     "attention/window": partial(window_attention, 64, 8192, 128, 1024),
     "attention/linear": partial(linear_attention, 128, 4096, 128),
