@@ -281,9 +281,10 @@ static void settle_tiles_before(Lowering *l, const Op *loop)
     }
 }
 
+/* Whether each trip is another program. An inner loop names one too, for a late store, but is not that. */
 static bool runs_programs(const Region *body)
 {
-    return region_find(body, OP_PROGRAM_BEGIN) != NULL;
+    return !region_is_in_loop(body->parent) && region_find(body, OP_PROGRAM_BEGIN);
 }
 
 static void lower_loop(Lowering *l, const Op *op)

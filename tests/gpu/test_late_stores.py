@@ -106,3 +106,21 @@ def test_a_store_that_an_atomic_announces_is_not_delayed(run):
     assert "it must keep its order" in done.stderr and LATE not in done.stderr
     np.testing.assert_array_equal(done["c"], product)
     assert done["finished"] == 5
+
+
+def test_the_trips_that_hide_a_store_keep_their_own_order(run):
+    kernel = """
+    def k(a, b, c, K, chain):
+        m, n, k = tl.program_id(0) * 128 + tl.arange(0, 128), tl.arange(0, 128), tl.arange(0, 64)
+        total, i = tl.zeros((128, 128), tl.float32), tl.arange(0, 256)
+        for start in range(0, K, 64):
+            total += tl.dot(tl.load(a + m[:, None] * 640 + start + k), tl.load(b + (start + k)[:, None] * 128 + n))
+            link = chain + tl.program_id(0) * 11 * 256 + start * 4
+            tl.store(link + 256 + i, tl.load(link + 255 - i) + 1)
+        tl.store(c + m[:, None] * 128 + n, total)
+    """
+    chain = np.arange(5 * 11 * 256, dtype=np.int32).reshape(5, 11, 256)
+    done, product = run(kernel, depth=640, chain=chain)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], product)
+    np.testing.assert_array_equal(done["chain"][:, 10], chain[:, 0] + 10)
