@@ -43,10 +43,11 @@ const char *ahead_obstacle(const Aliases *aliases, const Op *loop, const Op *loa
     return obstacle(&(Search){aliases, body, body->arguments.items[0], through_loads, MOST_STEPS}, load);
 }
 
-bool ahead_knows_address(const Aliases *aliases, const Op *loop, const Value *key, const Op *access)
+bool ahead_knows_address(const Aliases *aliases, const Op *loop, const Value *key, const Op *access,
+                         bool through_loads)
 {
     Op address = {.code = OP_SELECT, .operands = access->operands, .operand_count = ACCESS_MASK + 1};
-    return !obstacle(&(Search){aliases, loop->regions[0], key, true, MOST_STEPS}, &address);
+    return !obstacle(&(Search){aliases, loop->regions[0], key, through_loads, MOST_STEPS}, &address);
 }
 
 Value **ahead_start(Rewriter *r, const Op *loop, Value *trip)

@@ -7,7 +7,8 @@
 /* Why a load in the body of a `for` cannot be made in an earlier trip; NULL if it can. */
 const char *ahead_obstacle(const Aliases *aliases, const Op *loop, const Op *load, bool through_loads);
 /* Whether the pointer and mask of an access in a loop follow from `key`, a scalar of the same trip. */
-bool ahead_knows_address(const Aliases *aliases, const Op *loop, const Value *key, const Op *access);
+bool ahead_knows_address(const Aliases *aliases, const Op *loop, const Value *key, const Op *access,
+                         bool through_loads);
 
 /* The value that `old` has in another trip of its loop, built at the builder's position. `again` holds those
  * built so far for that trip, by old id, and starts with the trip number. */

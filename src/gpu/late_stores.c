@@ -23,6 +23,7 @@ typedef struct Delayer {
     const Op *inner, *store; /* the loop of dots and the store; only branches lie between them and `outer` */
     int registers;           /* of the results */
     int kept_registers;      /* of what else lives through the inner loop */
+    bool writes_more;        /* perhaps in place, over what the store's address or mask was loaded from */
     bool needs_barrier, refused;
 } Delayer;
 
@@ -65,6 +66,7 @@ static void check_op(Op *op, void *state)
 {
     Delayer *d = state;
     bool is_between = op->id > d->inner->id && op->id < d->store->id;
+    d->writes_more |= op != d->store && (op->code == OP_STORE || op->code == OP_ATOMIC);
     if (keeps_order_with_store(d, op)) {
         /* Programs promise each other no order, so there the store may pass the start of the next. */
         d->refused |= op->id > d->store->id || (!is_between && !d->begin);
@@ -97,7 +99,7 @@ static bool choose_store(Delayer *d)
         why = "it must keep its order with another access";
     else if (d->form->sum_registers + d->registers + d->kept_registers > MOST_REGISTERS)
         why = "registers are short";
-    else if (!ahead_knows_address(&d->aliases, d->outer, d->key, d->store))
+    else if (!ahead_knows_address(&d->aliases, d->outer, d->key, d->store, !d->writes_more))
         why = "its address or mask cannot be worked out again";
     if (why)
         explain_at(d->form->context, d->store->location, "not stored during the next tile's dots, since %s",

@@ -124,3 +124,18 @@ def test_the_trips_that_hide_a_store_keep_their_own_order(run):
     assert LATE in done.stderr
     np.testing.assert_array_equal(done["c"], product)
     np.testing.assert_array_equal(done["chain"][:, 10], chain[:, 0] + 10)
+
+
+def test_rows_that_the_kernel_overwrites_in_place_are_not_read_again(tritonc):
+    kernel = """
+    def k(a, b, c, K, order, following):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        rows = tl.load(order + m)
+        tl.store(following + m, (rows + 1) % 640)
+        tl.store(c + rows * 128 + n, total)
+    """
+    a, b = np.arange(640, dtype=np.float16).repeat(640), np.ones((640, 128), np.float16)
+    arguments = dict(a=a, b=b, c=np.zeros((640, 128), np.float32), K=64, order=np.arange(640, dtype=np.int32))
+    options = ["following=@order", "-n", "k", "--sm-count", 2]
+    done = tritonc.run(PRODUCT + kernel.lstrip("\n"), arguments, 5, "sim-sm_90a", options)
+    np.testing.assert_array_equal(done["c"], np.outer(np.arange(640), np.full(128, 64)))
