@@ -41,13 +41,15 @@ static void find_store(Delayer *d, const Region *region)
 {
     const Op *inner = NULL;
     EACH_OP(op, region) {
-        inner = !inner && hides_stores(op) ? op : inner; /* a later one may be for a rest, and often empty */
-        if (inner && op->code == OP_STORE && op->operands[ACCESS_VALUE]->type->shape.rank > 1) {
+        if (op->code == OP_IF) {
+            find_store(d, op->regions[0]);
+            find_store(d, op->regions[1]);
+        } else if (!inner && hides_stores(op)) { /* a later one may be for a rest, and often empty */
+            inner = op;
+        } else if (inner && op->code == OP_STORE && op->operands[ACCESS_VALUE]->type->shape.rank > 1) {
             d->inner = inner;
             d->store = op;
         }
-        for (int i = 0; i < 2 && op->code == OP_IF; i++)
-            find_store(d, op->regions[i]);
     }
 }
 

@@ -29,7 +29,7 @@ static Value *build_op_sample(const Prefetcher *p, const Op *op, int depth)
         return build_with_constant(b, OP_MUL, build_arange(b, p->lines), p->step);
     if (op_kind(op->code) > KIND_VIEW || op->code == OP_ASM || depth > MOST_DEPTH)
         return NULL;
-    Value *operands[3];
+    Value *operands[3] = {0};
     for (int i = 0; i < op->operand_count; i++)
         if (!(operands[i] = build_sample(p, op->operands[i], depth + 1)))
             return NULL;
