@@ -224,7 +224,7 @@ enum {
     X(ELECT, "elect.sync", elect, "Dm", 0, 0, TRAIT_HOPPER)                                                  \
     X(ACTIVEMASK, "activemask", query, "d", 1, 0, 0)                                                         \
     X(CLOCK, "", query, "d", 1, 0, 0)                                                                        \
-    X(PROGRAM, "tritonc.program", program, "sss", 0, 0, 0)                                                   \
+    X(PROGRAM, "tritonc.program", program, "sss", 0, 0, TRAIT_ALIGNED)                                       \
     X(BRA, "bra bra.uni", branch, "l", 0, 0, 0)                                                              \
     X(BRX, "brx.idx brx.idx.uni", branch, "sl", 0, 0, 0)                                                     \
     X(EXIT, "ret ret.uni exit", exit, "", 0, 0, 0)                                                           \

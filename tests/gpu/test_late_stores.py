@@ -139,3 +139,15 @@ def test_rows_that_the_kernel_overwrites_in_place_are_not_read_again(tritonc):
     options = ["following=@order", "-n", "k", "--sm-count", 2]
     done = tritonc.run(PRODUCT + kernel.lstrip("\n"), arguments, 5, "sim-sm_90a", options)
     np.testing.assert_array_equal(done["c"], np.outer(np.arange(640), np.full(128, 64)))
+
+
+def test_lanes_that_finish_a_ragged_store_are_still_their_own_programs(run):
+    kernel = """
+    def k(a, b, c, K, columns):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + m * 128 + n, total + 1, mask=n < columns)
+        tl.store(c + m * 128 + n, total, mask=n < columns)
+    """
+    done, product = run(kernel, columns=101)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], np.where(np.arange(128) < 101, product, 1))
