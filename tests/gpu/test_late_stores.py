@@ -1,5 +1,7 @@
 """A tile's results are stored during the next tile's dots. Inputs are small integers, so sums are exact."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -151,3 +153,15 @@ def test_lanes_that_finish_a_ragged_store_are_still_their_own_programs(run):
     done, product = run(kernel, columns=101)
     assert LATE in done.stderr
     np.testing.assert_array_equal(done["c"], np.where(np.arange(128) < 101, product, 1))
+
+
+@pytest.mark.parametrize("n, depth", [(2048, 64), (2040, 320), (2047, 1024)])
+def test_more_tiles_than_a_gpu_has_multiprocessors(tritonc, gpu, n, depth):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-1, 2, (rows, depth)).astype(np.float16) for rows in (7600, n))
+    arguments = dict(a=a, b=b, c=np.ones((7600, n), np.float16), bias=None, M=7600, N=n, K=depth, BM=128, BN=256, BK=64)
+    arguments |= dict(a_m=depth, a_k=1, b_k=1, b_n=depth, c_m=n, c_n=1)
+    source = Path(__file__).resolve().parents[2] / "bench" / "kernels" / "matmul.py"
+    done = tritonc.run(source, arguments, 60 * 8, gpu, ["-n", "matmul", "--target", "sm_90a", "--explain"])
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], a.astype("f") @ b.astype("f").T)
