@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALL_LOAD = 256, MOST_LAZY_DEPTH = 200, BARRIER_COST = 48 };
+enum { SMALL_LOAD = 256, MOST_LAZY_DEPTH = 200, GATHERING_LANE_BITS = 3, BARRIER_COST = 48 };
 
 /* Something with one layout: an operation on blocks, or one position of a branch or loop. */
 typedef struct Node Node;
@@ -278,6 +278,19 @@ static Bits rows_first(const Coalescer *c, const Value *pointer, const Bits *ord
     return result;
 }
 
+/* Puts the rest of the first axis last, after `kept` bits. A thread then has fewer rows, each of which takes
+ * registers for its address. */
+static Bits threads_across_rows(const Bits *order, const Shape *shape, int kept)
+{
+    if (order->count <= kept)
+        return *order;
+    uint32_t rest = axis_mask(shape, axis_of_bit(shape, order->bit[0])) & bits_mask(order, order->count) &
+                    ~bits_mask(order, kept);
+    Bits moved = bits_without(order, rest);
+    bits_append_mask(&moved, rest);
+    return moved;
+}
+
 /* The vector goes into registers and the lanes follow it through memory. */
 static Layout coalesced_layout(const Coalescer *c, const Op *access)
 {
@@ -291,6 +304,10 @@ static Layout coalesced_layout(const Coalescer *c, const Op *access)
         order = bits_without(&order, ((const Tile *)access->attr.detail)->constant);
     if (c->by_rows && pointer->type->shape.rank > 1 && order.count)
         order = rows_first(c, pointer, &order, vector);
+    if (access->code == OP_TILE_COPY && runs_is_narrow(c->result.runs, access))
+        order = threads_across_rows(
+            &order, &pointer->type->shape,
+            vector + (origin_of(c->result.runs, pointer).read ? GATHERING_LANE_BITS : LANE_BITS));
     Layout layout = layout_from(&order, vector, c->thread_bits);
     return access->code == OP_TILE_COPY || !order.count ? layout
                                                         : for_scans(c, layout, pointer, order.bit[0]);

@@ -9,13 +9,14 @@
 
 /* For the blocks that live through the dots' loop; a consumer has 224 or more in all. */
 enum { MOST_REGISTERS = 192 };
-enum { REGISTERS_OF_A_PART = 8, MOST_PART_BITS = 3 };
+enum { REGISTERS_OF_A_PART = 8, MOST_PART_BITS = 3, SCATTERED_ROWS = 16 };
 
 /* What passes from one tile to the next: its results, its key, and whether there has been a tile yet. */
 enum { RESULTS, KEY, IS_HELD, HELD_COUNT };
 
 typedef struct Delayer {
     Form *form;
+    const Function *function;
     Aliases aliases;
     const Op *outer;         /* the loop over tiles */
     const Op *begin;         /* its PROGRAM_BEGIN, if the tiles are programs */
@@ -96,6 +97,10 @@ static bool choose_store(Delayer *d)
     d->key = d->begin ? d->begin->operands[3] : body->arguments.items[0];
     d->registers = form_registers(d->form, d->store->operands[ACCESS_VALUE]->type);
     region_walk(body, check_op, d);
+    /* With no vectors, a thread has many rows, and must hold the address of each that is loaded. */
+    if (gpu_depends_on(d->store->operands[ACCESS_POINTER], OP_LOAD) &&
+        runs_is_narrow(runs_analyse(d->form->context, d->function), d->store))
+        d->kept_registers += SCATTERED_ROWS;
     const char *why = NULL;
     if (d->refused)
         why = "it must keep its order with another access";
@@ -265,7 +270,7 @@ static bool delay(Rewriter *r, const Op *op)
 {
     const Delayer *whole = r->state;
     Form *form = whole->form;
-    Delayer d = {.form = form, .aliases = whole->aliases, .outer = op};
+    Delayer d = {.form = form, .function = r->from, .aliases = whole->aliases, .outer = op};
     if (!op_is_loop(op) || whole->outer || !choose_store(&d))
         return false;
     explain_at(form->context, d.store->location, "stored during the next tile's dots");
