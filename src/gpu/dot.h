@@ -25,6 +25,7 @@ typedef struct DotPlan {
     int bits[DOT_AXES];         /* log2 of each length */
     uint32_t repeats[DOT_AXES]; /* the bits that neither threads nor one instruction cover */
     uint32_t fetched_together;  /* those of k that lie in one vector of an operand */
+    bool holds_a;               /* in registers, through a whole loop */
 } DotPlan;
 
 typedef struct DotWishes {

@@ -101,6 +101,43 @@ bool emit_is_visible(const Emitter *e, Ref value)
     return !scope || scope->open;
 }
 
+/* The test of an index against a constant may have one result for every thread. */
+static bool may_fold(Ref condition)
+{
+    if (LLVMIsAICmpInst(condition))
+        return LLVMIsConstant(LLVMGetOperand(condition, 0)) || LLVMIsConstant(LLVMGetOperand(condition, 1));
+    return LLVMIsABinaryOperator(condition) != NULL;
+}
+
+/* The phis of a loop that is still open have only their first value. */
+static bool surely_varies(const Emitter *e, Ref value, const Scope *loop, int *budget)
+{
+    const Scope *scope = scope_of(e, value);
+    if (!scope || scope->depth < loop->depth || --*budget < 0)
+        return false;
+    Ref callee = LLVMIsACallInst(value) ? LLVMGetCalledValue(value) : NULL;
+    if ((callee && LLVMIsAInlineAsm(callee) && LLVMGetInlineAsmHasSideEffects(callee)) ||
+        (LLVMIsAPHINode(value) && LLVMCountIncoming(value) == 1))
+        return true;
+    if (LLVMIsASelectInst(value) && may_fold(LLVMGetOperand(value, 0)))
+        return surely_varies(e, LLVMGetOperand(value, 0), loop, budget) ||
+               (surely_varies(e, LLVMGetOperand(value, 1), loop, budget) &&
+                surely_varies(e, LLVMGetOperand(value, 2), loop, budget));
+    for (int i = 0; i < LLVMGetNumOperands(value); i++)
+        if (surely_varies(e, LLVMGetOperand(value, (unsigned)i), loop, budget))
+            return true;
+    return false;
+}
+
+bool emit_may_leave_loop(const Emitter *e, Ref value)
+{
+    const Scope *loop = e->scope;
+    while (loop && loop->kind != IN_LOOP)
+        loop = loop->parent;
+    int budget = 200;
+    return loop && !surely_varies(e, value, loop, &budget);
+}
+
 static Ref merge(Emitter *e, Ref x, LLVMBasicBlockRef from_x, Ref y, LLVMBasicBlockRef from_y)
 {
     if (x == y)

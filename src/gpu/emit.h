@@ -56,6 +56,8 @@ Loop emit_loop(Emitter *e, Ref enter, Ref *values, int count, ScopeKind kind);
 /* `values` go in as the next ones and come back as the final. */
 void emit_end_loop(Emitter *e, Loop *loop, Ref again, Ref *values);
 
+/* Whether there is a loop around this point, in whose trips a value may be the same. */
+bool emit_may_leave_loop(const Emitter *e, Ref value);
 /* Whether a value can be used at this point. */
 bool emit_is_visible(const Emitter *e, Ref value);
 /* A variable, for state that outlives the structure of the code. */

@@ -224,6 +224,26 @@ static void append_descriptor(Ptx *ptx, const Dot *dot, int side, const Descript
     ptx_append(ptx, "add.s32 low, %s0, %d;\nmov.b64 %s, {low, %d};\n", name, offset, name, d->high);
 }
 
+/* ptxas may give the registers of an A that its loop does not change to other values. Padding, or a select
+ * that folds, can make such words in a block that belongs to the loop, so they take on a zero that ptxas
+ * cannot move. Only rotate_loop.c reads an A from a tile ahead of a loop, and it knows where that is safe. */
+static Words register_operand(Lowering *l, const Op *op, Dot *dot, Ref *zero)
+{
+    Emitter *e = l->e;
+    Words words = fragment_words(l, dot, DOT_A);
+    for (int i = 0; i < words.count && !dot->plan->holds_a; i++) {
+        if (!emit_may_leave_loop(e, words.word[i]))
+            continue;
+        if (!*zero) {
+            explain_at(l->context, op->location,
+                       "part of A is the same in every trip, and is renewed in each");
+            *zero = emit_binary(e, LLVMXor, lower_shuffle(l, l->thread, "bfly", emit_i32(e, 0)), l->thread);
+        }
+        words.word[i] = emit_binary(e, LLVMXor, words.word[i], *zero);
+    }
+    return words;
+}
+
 /* The fence, every instruction and the commit are one statement, so that nothing can touch the accumulator's
  * registers between them. */
 static void multiply_async(Lowering *l, const Op *op, Dot *dot)
@@ -235,6 +255,7 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
         size = b.offsets.element_bytes;
     Ref **places = NEW_ARRAY(&l->context->arena, Ref *, count), *sums = lower_new_block(l, sum->registers);
     int filled = 0;
+    Ref zero = NULL;
     do
         for (int i = 0; i < each; i++, filled++)
             // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a sum always has elements
@@ -257,7 +278,7 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
             ptx_append(&ptx, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %o, ", 2 * each,
                        instruction_k(dot), sum_name(dot), operand_name(dot, DOT_A), operand_name(dot, DOT_B),
                        first, each);
-            Words words = a_in_tile ? (Words){0} : fragment_words(l, dot, DOT_A);
+            Words words = a_in_tile ? (Words){0} : register_operand(l, op, dot, &zero);
             for (int i = 0; i < words.count; i++)
                 VEC_PUSH(&l->context->arena, &l->in_flight, words.word[i]);
             ptx_append(&ptx, a_in_tile ? "a" : "%l", words.word, words.count);

@@ -138,6 +138,7 @@ static void build_first(Rewriter *r, const Rotation *rotation)
     const Op *mma = rotation->first;
     DotPlan *plan = arena_copy(&r->builder.context->arena, mma->attr.detail, sizeof *plan);
     plan->operands[DOT_A].tile = NULL;
+    plan->holds_a = true;
     Value **operands = rewritten_operands(r, mma);
     operands[DOT_A] = rotation->held;
     r->builder.location = mma->location;

@@ -72,3 +72,25 @@ def test_a_result_of_odd_width_keeps_the_copy_engine_with_no_promises(tritonc):
     done = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "matmul", "--no-hints"], stats=True)
     assert sum(line["bytes_by_tma"] for line in done.stats) >= a.nbytes + b.nbytes
     np.testing.assert_array_equal(done["c"], a.astype("f") @ b.T)
+
+
+@pytest.mark.parametrize("depth, width, renewed", [(12, 16, True), (16, 48, True), (16, 16, False)])
+def test_no_register_of_an_a_stays_the_same_through_a_loop(hopper, depth, width, renewed):
+    """ptxas would give such registers to the next dot. Padding makes them: of q's depth, or of the scores' width."""
+    source = """
+        @triton.jit
+        def k(q, keys, values, out, steps, D: tl.constexpr, W: tl.constexpr):
+            m, d, n = tl.arange(0, 64)[:, None], tl.arange(0, D), tl.arange(0, W)
+            doubled = tl.load(q + m * D + d) * 2
+            total = tl.zeros((64, D), tl.float32)
+            for step in range(steps):
+                scores = tl.dot(doubled, tl.load(keys + (step * W + n) * D + d[:, None]) * 2)
+                total += tl.dot((scores % 3).to(tl.float16), tl.load(values + (step * W + n[:, None]) * D + d))
+            tl.store(out + m * D + d, total)
+    """
+    rng = np.random.default_rng(0)
+    q, keys, values = (rng.integers(0, 3, (rows, depth)).astype(np.float16) for rows in (64, 3 * width, 3 * width))
+    arguments = dict(q=q, keys=keys, values=values, out=np.zeros((64, depth), np.float32), steps=3, D=depth, W=width)
+    done = hopper(source, arguments, 1)
+    assert ("is renewed in each" in done.stderr) == renewed
+    np.testing.assert_array_equal(done["out"], 4 * q.astype("f") @ keys.T % 3 @ values)
