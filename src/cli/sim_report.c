@@ -59,14 +59,11 @@ void sim_report_fault(TritoncJob *job, const SimFault *fault)
     context_fail(context);
 }
 
-#define COUNTS(X)                                                                                    \
-    X(instructions)                                                                                  \
-    X(bytes_loaded)                                                                                  \
-    X(bytes_stored)                                                                                  \
-    X(bytes_by_cp_async)                                                                             \
-    X(bytes_by_tma)                                                                                  \
-    X(sectors) X(sector_bytes_used) X(shared_bytes) X(bank_conflicts) X(barriers) X(shuffles) X(mma) \
-        X(wgmma)
+/* clang-format off */
+#define COUNTS(X) \
+    X(instructions) X(bytes_loaded) X(bytes_stored) X(bytes_by_cp_async) X(bytes_by_tma) X(sectors) \
+    X(sector_bytes_used) X(shared_bytes) X(bank_conflicts) X(barriers) X(shuffles) X(mma) X(wgmma)
+/* clang-format on */
 
 static void put_row(Text *text, const char *place, const SimLineStats *row)
 {
