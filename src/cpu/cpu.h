@@ -14,6 +14,7 @@ typedef struct CpuTarget {
     int vector_bytes, vector_registers;
     bool has_masked_access; /* vector loads and stores under a mask, of 32- and 64-bit elements */
     bool has_fma, has_half_casts;
+    bool bypasses_alone;  /* prefetches slow its stores past the caches by more than they speed its loads */
     bool freestanding;    /* a .npubin: nothing is imported, and nothing can print */
     int64_t local_memory; /* the budget for tiles, beyond which comes a warning; 0 for none */
 } CpuTarget;

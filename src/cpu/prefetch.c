@@ -92,8 +92,17 @@ LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, 
     return code_both(e, large, code_compare(e, LLVMIntEQ, missing, code_i64(e, 0)));
 }
 
+static void prefetch_line(Emitter *e, LLVMValueRef start, LLVMValueRef bytes)
+{
+    enum { READ = 0, SECOND_LEVEL = 2, DATA = 1 };
+    LLVMValueRef arguments[] = {code_offset(e, e->i8, start, bytes), LLVMConstInt(e->i32, READ, false),
+                                LLVMConstInt(e->i32, SECOND_LEVEL, false), LLVMConstInt(e->i32, DATA, false)};
+    code_intrinsic(e, "llvm.prefetch", COUNT_OF(arguments), arguments);
+}
+
 /* The lead ends at a line, not just at an aligned address: a line that is written partly through the caches
- * and partly past them goes to memory twice. */
+ * and partly past them goes to memory twice. The line that the next two blocks share is asked for now, since
+ * a store that waits for its line holds up all those behind it. */
 LLVMValueRef prefetch_lead(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef position)
 {
     const Forecast *forecast = e->plan->forecasts[access->id];
@@ -103,20 +112,15 @@ LLVMValueRef prefetch_lead(Emitter *e, const Op *access, LLVMValueRef origin, LL
     LLVMValueRef zero = code_i64(e, 0), large = grid_covers(e, forecast->row_bytes, BYPASS_BYTES);
     LLVMValueRef odd = code_compare(e, LLVMIntNE, bytes_short(e, origin, zero, size, BYPASS_ALIGNMENT), zero);
     LLVMValueRef bytes = bytes_short(e, origin, position, size, CACHE_LINE);
-    return code_select(e, code_both(e, large, odd), code_binary(e, LLVMUDiv, bytes, code_i64(e, size)), zero);
+    LLVMValueRef leads = code_both(e, large, odd);
+    LLVMValueRef shared = code_offset(e, e->i8, origin, code_i64(e, 2 * (int64_t)forecast->row_bytes));
+    prefetch_line(e, code_select(e, leads, shared, e->block), zero);
+    return code_select(e, leads, code_binary(e, LLVMUDiv, bytes, code_i64(e, size)), zero);
 }
 
 static LLVMValueRef row_start(Emitter *e, const Forecast *forecast, LLVMValueRef row)
 {
     return code_load(e, e->pointer, code_offset(e, e->pointer, notes_of(e, forecast)->rows, row));
-}
-
-static void prefetch_line(Emitter *e, LLVMValueRef start, LLVMValueRef bytes)
-{
-    enum { READ = 0, SECOND_LEVEL = 2, DATA = 1 };
-    LLVMValueRef arguments[] = {code_offset(e, e->i8, start, bytes), LLVMConstInt(e->i32, READ, false),
-                                LLVMConstInt(e->i32, SECOND_LEVEL, false), LLVMConstInt(e->i32, DATA, false)};
-    code_intrinsic(e, "llvm.prefetch", COUNT_OF(arguments), arguments);
 }
 
 static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef row)
@@ -135,16 +139,21 @@ static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef ro
 void prefetch_window(Emitter *e, const Stage *stage, LLVMValueRef row)
 {
     int stream_bytes = 0;
+    LLVMValueRef wanted = NULL;
     for (int i = 0; i < stage->prefetches.count; i++) {
         const Forecast *forecast = stage->prefetches.items[i];
         if (forecast->streams)
             stream_bytes += forecast->row_bytes;
         else
             prefetch_lanes(e, forecast, row);
+        LLVMValueRef bypass = e->routes[forecast->access->id].bypass;
+        if (bypass && e->target->bypasses_alone)
+            wanted = code_both(e, wanted, LLVMBuildNot(e->builder, bypass, ""));
     }
     if (!stream_bytes)
         return;
-    LLVMBasicBlockRef done = code_when(e, grid_covers(e, stream_bytes, UNCACHED_BYTES), "streams");
+    wanted = code_both(e, wanted, grid_covers(e, stream_bytes, UNCACHED_BYTES));
+    LLVMBasicBlockRef done = code_when(e, wanted, "streams");
     for (int i = 0; i < stage->prefetches.count; i++)
         if (stage->prefetches.items[i]->streams)
             prefetch_lanes(e, stage->prefetches.items[i], row);

@@ -61,7 +61,8 @@ static CpuTarget target_at(const char *name, Level level, const char *cpu, const
                        .vector_registers = arm || level == LEVEL_AVX512 ? 32 : 16,
                        .has_masked_access = level >= LEVEL_AVX2,
                        .has_fma = modern,
-                       .has_half_casts = modern};
+                       .has_half_casts = modern,
+                       .bypasses_alone = strncmp(cpu, "znver", strlen("znver")) == 0};
 }
 
 static CpuTarget host_target(Context *context, const char *name)

@@ -84,6 +84,7 @@ def test_a_long_stream_at_any_alignment_and_in_place(tritonc):
         ("native", "i8", 2048, "(i >= 7) & (i < n)", "v + 1"),
         ("x86-64", "i16", 1001, "(i >= 7) & (i < n)", "v + 1"),
         ("native", "i64", 256, "None", "v + 1"),
+        ("znver2", "i32", 512, "(i >= 7) & (i < n)", "v + 1"),
         ("native", "i32", 1024, "None", "tl.cumsum(v)"),
     ],
 )
