@@ -22,18 +22,24 @@ static PtxName **bucket_of(const PtxParser *parser, int scope, PtxToken token)
     return &parser->buckets[(hash ^ hash >> 16) % NAME_BUCKETS];
 }
 
-PtxName *ptx_find(const PtxParser *parser, int scope, PtxToken token)
+/* A range `a<2>` declares a0 and a1, and leaves the name `a` free. */
+static PtxName *find(const PtxParser *parser, int scope, PtxToken token, bool is_range)
 {
     for (PtxName *name = *bucket_of(parser, scope, token); name; name = name->next)
-        if (name->scope == scope && name->length == token.length &&
+        if (name->scope == scope && (name->kind == NAME_RANGE) == is_range && name->length == token.length &&
             !memcmp(name->text, token.text, token.length))
             return name;
     return NULL;
 }
 
+PtxName *ptx_find(const PtxParser *parser, int scope, PtxToken token)
+{
+    return find(parser, scope, token, false);
+}
+
 PtxName *ptx_define(PtxParser *parser, int scope, PtxToken token, NameKind kind, int64_t value)
 {
-    if (ptx_find(parser, scope, token))
+    if (find(parser, scope, token, kind == NAME_RANGE))
         ptx_error(parser, token.line, "`%.*s` is defined twice", token.length, token.text);
     PtxName **bucket = bucket_of(parser, scope, token), *name = POOL_NEW(parser->pool, PtxName, 1);
     *name = (PtxName){.next = *bucket,
@@ -84,8 +90,8 @@ static PtxName *member_of_range(PtxParser *parser, int scope, PtxToken token)
     PtxToken prefix = token;
     while (prefix.length > 1 && isdigit((unsigned char)prefix.text[prefix.length - 1]))
         prefix.length--;
-    PtxName *range = ptx_find(parser, scope, prefix);
-    if (!range || range->kind != NAME_RANGE || strtoll(token.text + prefix.length, NULL, 10) >= range->value)
+    PtxName *range = prefix.length < token.length ? find(parser, scope, prefix, true) : NULL;
+    if (!range || strtoll(token.text + prefix.length, NULL, 10) >= range->value)
         return NULL;
     PtxName *name = ptx_define(parser, scope, token, NAME_REGISTER, NO_REGISTER);
     name->is_predicate = range->is_predicate;

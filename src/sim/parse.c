@@ -143,13 +143,13 @@ static void parse_registers(PtxParser *parser)
     bool is_predicate = parse_type(parser) == PTX_PRED;
     do {
         PtxToken token = ptx_expect_kind(parser, PTX_WORD, "the name of a register");
-        PtxName *name = ptx_define(parser, parser->scope, token, NAME_REGISTER, NO_REGISTER);
+        bool is_range = ptx_accept(parser, "<");
+        PtxName *name = is_range
+                            ? ptx_define(parser, parser->scope, token, NAME_RANGE, ptx_count(parser, INT_MAX))
+                            : ptx_define(parser, parser->scope, token, NAME_REGISTER, NO_REGISTER);
         name->is_predicate = is_predicate;
-        if (ptx_accept(parser, "<")) {
-            name->kind = NAME_RANGE;
-            name->value = ptx_count(parser, INT_MAX);
+        if (is_range)
             ptx_expect(parser, ">");
-        }
     } while (ptx_accept(parser, ","));
     ptx_expect(parser, ";");
 }

@@ -261,6 +261,12 @@ def test_atomics(text, dtype, want):
     assert run(kernel(f"{text};", "x"), {"x": np.zeros(2, dtype)}, grid=3)["x"].tolist() == want
 
 
+def test_a_range_leaves_its_stem_free():
+    body = """{ .reg .b32 a; .reg .b16 a<2>;
+        mov.b32 a, 0x10002; mov.b32 {a0, a1}, a; mov.b32 a, {a1, a0}; st.global.b32 [%out], a; }"""
+    assert run(kernel(body, "out"), {"out": np.zeros(1, np.int32)})["out"][0] == 0x20001
+
+
 def test_printf():
     text = ", ".join(map(str, b"%d %5.2f %llx%%\n\0"))
     header = f".extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);\n.global .b8 text[17] = {{{text}}};"
