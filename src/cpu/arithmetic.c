@@ -4,6 +4,7 @@
 #include "cpu/emit.h"
 
 #include <llvm/Config/llvm-config.h>
+#include <math.h>
 
 static LLVMValueRef freeze(Emitter *e, LLVMValueRef x)
 {
@@ -136,6 +137,31 @@ static LLVMValueRef float_arithmetic(Emitter *e, const Op *op, LLVMValueRef *ope
 
 /* ---- Casts ---- */
 
+static LLVMValueRef compare_with(Emitter *e, LLVMRealPredicate predicate, LLVMValueRef x, double bound)
+{
+    LLVMValueRef bounds = code_spread(e, LLVMConstReal(code_element(x), bound), code_lanes(x));
+    return LLVMBuildFCmp(e->builder, predicate, x, bounds, "");
+}
+
+/* As a GPU does it, also out of range. LLVM's saturating conversion goes lane by lane on x86. */
+static LLVMValueRef float_to_integer(Emitter *e, Scalar from, Scalar to, LLVMValueRef x)
+{
+    int bits = scalar_saturated_bits(to);
+    bool is_signed = scalar_is_signed(to);
+    LLVMTypeRef wide = code_vector(LLVMIntTypeInContext(e->unit->llvm, (unsigned)bits), code_lanes(x));
+    LLVMValueRef whole =
+        freeze(e, LLVMBuildCast(e->builder, is_signed ? LLVMFPToSI : LLVMFPToUI, x, wide, ""));
+    LLVMValueRef zero = LLVMConstNull(wide),
+                 top_bit = code_like(e, whole, (int64_t)(UINT64_MAX << (bits - 1)));
+    LLVMValueRef least = is_signed ? top_bit : zero;
+    double beyond = ldexp(1, bits - is_signed);
+    whole = code_select(e, compare_with(e, LLVMRealOGE, x, beyond), LLVMConstNot(least), whole);
+    whole = code_select(e, compare_with(e, LLVMRealOLT, x, is_signed ? -beyond : 0), least, whole);
+    whole = code_select(e, compare_with(e, LLVMRealUNO, x, 0),
+                        bits == 64 || from == SCALAR_F64 ? top_bit : zero, whole);
+    return code_resize(e, whole, code_type(e, to), is_signed);
+}
+
 /* The only narrow float that is still cast is fp16, and only to and from fp32. */
 static LLVMValueRef cast(Emitter *e, Scalar from, Scalar to, LLVMValueRef x)
 {
@@ -151,7 +177,7 @@ static LLVMValueRef cast(Emitter *e, Scalar from, Scalar to, LLVMValueRef x)
     if (scalar_is_float(to))
         return LLVMBuildCast(b, scalar_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type, "");
     if (scalar_is_float(from))
-        return freeze(e, LLVMBuildCast(b, scalar_is_signed(to) ? LLVMFPToSI : LLVMFPToUI, x, type, ""));
+        return float_to_integer(e, from, to, x);
     return code_resize(e, x, code_type(e, to), scalar_is_signed(from));
 }
 

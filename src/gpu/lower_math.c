@@ -217,10 +217,9 @@ static Ref cast(Lowering *l, const Op *op, Ref x)
     if (scalar_is_float(to))
         return emit_cast(e, to == SCALAR_F64 ? LLVMFPExt : LLVMFPTrunc, x, type);
     /* LLVM's own conversion gives poison out of range, which no later mask would bound. */
-    int bits = max_int(32, scalar_bits(to));
-    x = ptx_pure(e, bits == 32 ? e->i32 : e->i64, "cvt.rzi.%s%d.f%d $0, %v;",
-                 scalar_is_signed(to) || scalar_bits(to) < 32 ? "s" : "u", bits, from == SCALAR_F64 ? 64 : 32,
-                 x);
+    int bits = scalar_saturated_bits(to);
+    x = ptx_pure(e, LLVMIntTypeInContext(e->unit->llvm, (unsigned)bits), "cvt.rzi.%s%d.f%d $0, %v;",
+                 scalar_is_signed(to) ? "s" : "u", bits, from == SCALAR_F64 ? 64 : 32, x);
     return emit_cast(e, LLVMTrunc, x, type);
 }
 

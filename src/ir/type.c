@@ -67,6 +67,11 @@ int64_t scalar_wrap(Scalar scalar, int64_t value)
     return scalar_is_signed(scalar) ? (int64_t)high >> spare : (int64_t)(high >> spare);
 }
 
+int scalar_saturated_bits(Scalar scalar)
+{
+    return scalar_bits(scalar) == 8 ? 32 : scalar_bits(scalar);
+}
+
 static int exponent_bias(Scalar scalar)
 {
     return (1 << (scalar_bits(scalar) - scalar_mantissa_bits(scalar) - 2)) - 1;

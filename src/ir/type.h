@@ -43,6 +43,8 @@ bool scalar_is_signed(Scalar scalar);
 Scalar scalar_integer(int bits, bool is_signed);
 /* An integer wrapped to the type's width, then extended to 64 bits by the type's sign. */
 int64_t scalar_wrap(Scalar scalar, int64_t value);
+/* The width to which a float saturates when it is cast to this integer type, before it wraps. */
+int scalar_saturated_bits(Scalar scalar);
 /* A float rounded to nearest even in the type; fp8 saturates, the others overflow to infinity. */
 double scalar_round(Scalar scalar, double value);
 /* The encoding of a value that the float type holds exactly. */
