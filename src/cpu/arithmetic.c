@@ -59,7 +59,14 @@ static LLVMValueRef shift(Emitter *e, const Op *op, LLVMOpcode opcode, LLVMValue
     int64_t count;
     bool defined = value_integer(op->operands[1], &count) && count >= 0 &&
                    count < scalar_bits(op->results[0]->type->scalar);
-    return defined ? code_binary(e, opcode, x, y) : freeze(e, code_binary(e, opcode, x, y));
+    if (defined)
+        return code_binary(e, opcode, x, y);
+    LLVMValueRef last = code_like(e, y, scalar_bits(op->results[0]->type->scalar) - 1);
+    LLVMValueRef within = code_compare(e, LLVMIntULE, y, last);
+    if (opcode == LLVMAShr)
+        return code_binary(e, opcode, x, code_select(e, within, y, last));
+    LLVMValueRef shifted = code_binary(e, opcode, x, y);
+    return code_select(e, within, shifted, code_like(e, shifted, 0));
 }
 
 static LLVMValueRef integer_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands)

@@ -306,15 +306,17 @@ static Ref hidden(Emitter *e, Ref x)
 }
 
 /* LLVM takes a divisor to be nonzero, and drops the kernel's own tests of it. It makes poison of a shift by
- * too much. Either may give any value here, but must do no more. */
+ * too much, where the GPU shifts every bit out. */
 static bool may_be_undefined(const Lowering *l, const Op *op, Ref second)
 {
     const Runs *runs = runs_of(l, op->operands[op->operand_count - 1]);
     if (op->code == OP_DIV || op->code == OP_REM)
         return !LLVMIsAConstantInt(second) && runs->low <= 0;
     int width = scalar_bits(op->results[0]->type->scalar);
-    return (op->code == OP_SHL || op->code == OP_SHR) && !LLVMIsAConstantInt(second) &&
-           (runs->low < 0 || runs->high >= width);
+    if (op->code != OP_SHL && op->code != OP_SHR)
+        return false;
+    return LLVMIsAConstantInt(second) ? LLVMConstIntGetZExtValue(second) >= (unsigned)width
+                                      : runs->low < 0 || runs->high >= width;
 }
 
 static Ref on_integers(Lowering *l, const Op *op, Ref *x)

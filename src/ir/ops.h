@@ -33,7 +33,7 @@ typedef enum OpKind {
     X(AND, "and", KIND_ELEMENTWISE) \
     X(OR, "or", KIND_ELEMENTWISE) \
     X(XOR, "xor", KIND_ELEMENTWISE) \
-    X(SHL, "shl", KIND_ELEMENTWISE)   /* a count outside the width gives any value */ \
+    X(SHL, "shl", KIND_ELEMENTWISE)   /* a long count shifts every bit out; past 255 it gives any value */ \
     X(SHR, "shr", KIND_ELEMENTWISE) \
     X(MULHI, "mulhi", KIND_ELEMENTWISE) /* the high half of the product, of 32 or 64 bits */ \
     X(EQ, "eq", KIND_ELEMENTWISE)     /* comparisons give bool; with a NaN only NE is true; no pointers */ \

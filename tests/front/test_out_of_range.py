@@ -1,4 +1,4 @@
-"""Casts of floats that no integer of the type is near: every target gives what a GPU's instruction does."""
+"""Casts and shifts that LLVM leaves undefined, but kernels rely on: every target gives what a GPU does."""
 
 import math
 
@@ -48,3 +48,30 @@ def test_an_infinite_other_is_the_limit_of_an_integer_array(tritonc, device):
     """
     out = tritonc.run(kernel, {"x": np.array([-7, -5, -9], np.int32), "out": np.zeros(2, np.int32)}, 1, device)
     assert out["out"].tolist() == [-5, 5]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+@pytest.mark.parametrize("where", ["cpu", "aarch64", "sim-sm_80"])
+def test_long_shifts_leave_no_bits(tritonc, where, dtype):
+    bits = 8 * dtype.itemsize
+    counts = [bits - 1, bits, bits + 1, 127]
+    kernel = f"""
+        @triton.jit
+        def k(x, counts, left, right):
+            at = tl.arange(0, 4)
+            v, n = tl.load(x + at), tl.load(counts + at)
+            known = tl.where(at == 3, 127, {bits - 1} + at).to(v.dtype)
+            for i in tl.static_range(4):
+                tl.store(left + i, tl.load(x) << {counts}[i])
+                tl.store(right + i, tl.load(x) >> {counts}[i])
+                tl.store(left + 4 + i, tl.load(x) << tl.load(counts + i))
+                tl.store(right + 4 + i, tl.load(x) >> tl.load(counts + i))
+            tl.store(left + 8 + at, v << n)
+            tl.store(right + 8 + at, v >> n)
+            tl.store(left + 12 + at, v << known)
+            tl.store(right + 12 + at, v >> known)
+    """
+    x, zeros = np.full(4, -3).astype(dtype), np.zeros(16, dtype)
+    out = tritonc.run(kernel, dict(x=x, counts=np.array(counts, dtype), left=zeros, right=zeros), 1, where)
+    assert out["left"].view(f"u{dtype.itemsize}").tolist() == [1 << bits - 1, 0, 0, 0] * 4
+    assert out["right"].tolist() == [int(x[0]) >> count for count in counts] * 4
