@@ -197,7 +197,7 @@ static double order_of(Front *f, Operator op, const Object *a, const Object *b)
     if (is_number(a) && is_number(b))
         return number_real(a) == number_real(b) ? 0 : number_real(a) - number_real(b);
     if (a->kind == OBJECT_STRING && b->kind == OBJECT_STRING)
-        return strcmp(a->string, b->string);
+        return (double)strcmp(a->string, b->string);
     if (!is_sequence(a) || !is_sequence(b))
         fail_operands(f, op, a, b);
     for (int i = 0; i < a->items.count && i < b->items.count; i++)

@@ -11,7 +11,7 @@
 
 enum { MOST_CAUSES_SHOWN = 6, LONGEST_SUGGESTION = 64 };
 
-#define FORMATTED(f, format, message)                                   \
+#define FORMAT_MESSAGE(f, format)                                       \
     va_list arguments;                                                  \
     va_start(arguments, format);                                        \
     const char *message = arena_vformat((f)->arena, format, arguments); \
@@ -19,20 +19,20 @@ enum { MOST_CAUSES_SHOWN = 6, LONGEST_SUGGESTION = 64 };
 
 void fail(Front *f, const char *format, ...)
 {
-    FORMATTED(f, format, message);
+    FORMAT_MESSAGE(f, format);
     error_at(f->context, f->builder.location, "%s", message);
 }
 
 void raise_error(Front *f, const char *format, ...)
 {
-    FORMATTED(f, format, message);
+    FORMAT_MESSAGE(f, format);
     f->raising = true;
     fail(f, "%s", message);
 }
 
 void report_once(Front *f, Severity severity, const char *format, ...)
 {
-    FORMATTED(f, format, message);
+    FORMAT_MESSAGE(f, format);
     const Location *location = location_in_user_code(f->builder.location);
     const char *key = arena_format(f->arena, "%s:%d:%d:%s", location ? location->source->path : "",
                                    location ? location->line : 0, location ? location->column : 0, message);
@@ -73,10 +73,10 @@ void note_causes(Front *f, const Unknown *link)
 static _Noreturn void fail_unknown(Front *f, const Unknown *unknown)
 {
     const Unknown *definable = unknown, *root = unknown;
-    while (definable && !definable->name)
-        definable = definable->cause;
     while (root->cause)
         root = root->cause;
+    while (definable && !definable->name)
+        definable = definable->cause;
     f->thrown = unknown;
     if (!definable)
         error_at(f->context, in_user_code(root->location) ? root->location : f->builder.location, "%s",

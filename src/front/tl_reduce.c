@@ -135,10 +135,10 @@ static Object *tl_combine(Front *f, const Call *call)
                  results.count, blocks.count);
     for (int i = 0; i < results.count; i++) {
         Value *result = to_tensor(f, results.items[i]);
-        if (result->type != arguments.items[i]->value->type)
+        const Type *wanted = c.combiner->arguments.items[i]->type;
+        if (result->type != wanted)
             error_at(f->context, call->at[2].location, "this function returns %s for an input of type %s",
-                     type_name(f->context, result->type),
-                     type_name(f->context, arguments.items[i]->value->type));
+                     type_name(f->context, result->type), type_name(f->context, wanted));
         region_add_yield(&f->builder, c.combiner, result);
     }
     keep_scalars(f, c.combiner);

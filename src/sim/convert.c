@@ -188,12 +188,11 @@ Outcome execute_convert(Warp *warp, const PtxInstruction *instruction)
     const uint64_t *upper = operand_lanes(warp, 1),
                    *lower = operand_lanes(warp, instruction->operand_count - 1);
     uint64_t *result = operand_lanes(warp, 0);
-    int shift = takes_pair ? ptx_types[from].bits : 0;
+    int shift = takes_pair ? ptx_types[from].bits : 0, half = ptx_types[instruction->types[0]].bits / 2;
     EACH_LANE_OF(lane, warp->active) {
         uint64_t bits = convert(instruction, to, from, lower[lane]);
-        result[lane] = makes_pair
-                           ? bits | convert(instruction, to, from, upper[lane] >> shift) << ptx_types[to].bits
-                           : bits;
+        result[lane] =
+            makes_pair ? bits | convert(instruction, to, from, upper[lane] >> shift) << half : bits;
     }
     return OUTCOME_DONE;
 }

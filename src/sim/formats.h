@@ -8,7 +8,7 @@
 
 static inline uint64_t low_bits(int count)
 {
-    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
+    return (unsigned)count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
 /* A register's value as an integer of `type`, widened to 64 bits. Bits above the type's are ignored. */
