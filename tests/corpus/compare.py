@@ -25,13 +25,12 @@ from typing import Any
 
 import numpy as np
 import search
+from corpus import ROOT, WANTED_DEFINITION, corpus_parser
 from launches import as_floats, nudged, values_for, varied
 from library import FACTS, LIBRARIES, fetch, kernel_files, load_module
-from triton._C.libtriton import ir
 from triton.backends.compiler import Language
-from verdicts import cached_verdicts, silence
+from verdicts import arguments_of, cached_verdicts, silence
 
-ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "sim"))
 import ptx_runner  # noqa: E402
 
@@ -60,15 +59,10 @@ class Launch:
 
 def triton_code(function: Any, arguments: search.Arguments) -> Code:
     """Without the time that ptxas would take."""
-    context = ir.context()
-    ir.load_dialects(context)
-    backend, options = search.BACKEND, search.OPTIONS
-    backend.load_dialects(context)
-    builtins = backend.get_codegen_implementation(options), backend.get_module_map()
-    code = search.specialised(function, arguments).make_ir(search.TARGET, options, *builtins, context)
+    code = search.triton_ir(function, arguments)
     stages: dict[str, Any] = {}
-    backend.add_stages(stages, options, Language.TRITON)
-    metadata = {"target": search.TARGET, **vars(options)}
+    search.BACKEND.add_stages(stages, search.OPTIONS, Language.TRITON)
+    metadata = {"target": search.TARGET, **vars(search.OPTIONS)}
     for stage in ("ttir", "ttgir", "llir", "ptx"):
         code = stages[stage](code, metadata)
     return code, metadata
@@ -142,7 +136,7 @@ def run_tritonc(command: list[str]) -> str:
     while True:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         error = next((line for line in done.stderr.splitlines() if "error: " in line), f"error: {done.returncode}")
-        wanted = re.search(r"add -D '?(\S+)=VALUE", error)
+        wanted = WANTED_DEFINITION.search(error)
         if not wanted or wanted[1] not in FACTS or f"-D{wanted[1]}={FACTS[wanted[1]]}" in command:
             return error if done.returncode else ""
         command.append(f"-D{wanted[1]}={FACTS[wanted[1]]}")
@@ -173,7 +167,7 @@ def compare_in_child(package: Path, path: Path, name: str, options: argparse.Nam
     verdict = cached_verdicts(package, path)[name] or []
     function = getattr(load_module(package, path), name)
     draw = Random(f"{name} {options.seed}")
-    arguments = varied(function, dict(option[2:].split("=", 1) for option in verdict), draw)
+    arguments = varied(function, arguments_of(verdict), draw)
     if any(value.startswith("tensordesc") for value in arguments.values()):
         return
     code = triton_code(function, arguments)
@@ -210,10 +204,7 @@ def outcome_of(package: Path, path: Path, name: str, options: argparse.Namespace
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("libraries", nargs="*", help=f"some of {', '.join(LIBRARIES)}; by default all")
-    parser.add_argument("--tritonc", default=os.environ.get("TRITONC", str(ROOT / "build" / "tritonc")))
-    parser.add_argument("--cache", type=Path, default=ROOT / "build" / "corpus", help="for sources and verdicts")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--keep", type=Path, default=ROOT / "build" / "differences", help="for commands and arrays")
     parser.add_argument("--kernel", default="", metavar="PATTERN", help="take only the kernels whose names hold this")
     parser.add_argument("--seed", type=int, default=0)

@@ -21,6 +21,7 @@ from verdicts import cached_verdicts, limit_time, triton_makes_machine_code
 ROOT = Path(__file__).resolve().parents[2]
 MOST_DEFINITIONS = 8
 SLOW_SECONDS = 3
+WANTED_DEFINITION = re.compile(r"add -D '?(\S+)=VALUE")
 
 
 def children_seconds() -> float:
@@ -40,7 +41,7 @@ def compile_kernel(command: list[str]) -> tuple[str, str]:
             return "refused", "ptxas ran out of time"
         if done.returncode != 1 or re.search("internal error|ptxas|Sanitizer|runtime error:", done.stderr):
             return "crashed", f"exit {done.returncode}: {error}"
-        wanted = re.search(r"add -D '?(\S+)=VALUE", error)
+        wanted = WANTED_DEFINITION.search(error)
         if not wanted or wanted[1] in definitions or len(definitions) == MOST_DEFINITIONS:
             return "refused", error
         definitions[wanted[1]] = FACTS.get(wanted[1], "False")
@@ -79,11 +80,16 @@ def print_row(name: str, counts: Counter[str]) -> None:
     print(f"{name:<22}{counts['found']:>7}{counts['triton']:>8}{shares}{counts['crashed']:>9}", flush=True)
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def corpus_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("libraries", nargs="*", help=f"some of {', '.join(LIBRARIES)}; by default all")
     parser.add_argument("--tritonc", default=os.environ.get("TRITONC", str(ROOT / "build" / "tritonc")))
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "corpus", help="for sources and verdicts")
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = corpus_parser(__doc__)
     parser.add_argument("--target", default="sm_90a")
     parser.add_argument(
         "--output",

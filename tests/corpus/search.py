@@ -157,14 +157,18 @@ def specialised(function: Any, arguments: Arguments) -> ASTSource:
     return ASTSource(function, signature, constants)
 
 
-def failure(function: Any, arguments: Arguments) -> Exception | None:
+def triton_ir(function: Any, arguments: Arguments) -> Any:
     """Runs Triton's front end, as far as verified Triton IR."""
     context = ir.context()
     ir.load_dialects(context)
     BACKEND.load_dialects(context)
+    builtins = BACKEND.get_codegen_implementation(OPTIONS), BACKEND.get_module_map()
+    return specialised(function, arguments).make_ir(TARGET, OPTIONS, *builtins, context)
+
+
+def failure(function: Any, arguments: Arguments) -> Exception | None:
     try:
-        source = specialised(function, arguments)
-        source.make_ir(TARGET, OPTIONS, BACKEND.get_codegen_implementation(OPTIONS), BACKEND.get_module_map(), context)
+        triton_ir(function, arguments)
     except Exception as error:
         return error
     return None

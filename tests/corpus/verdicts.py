@@ -19,6 +19,10 @@ PROCESSOR_SECONDS_FOR_MACHINE_CODE = 120
 Verdicts = dict[str, list[str] | None]
 
 
+def arguments_of(verdict: list[str]) -> search.Arguments:
+    return dict(option[2:].split("=", 1) for option in verdict)
+
+
 def silence() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(1, 2)
@@ -74,7 +78,7 @@ def limit_time() -> None:
 def compile_whole(package: Path, path: Path, name: str, options: list[str]) -> None:
     silence()
     limit_time()
-    arguments = dict(option[2:].split("=", 1) for option in options)
+    arguments = arguments_of(options)
     triton.compile(search.specialised(getattr(load_module(package, path), name), arguments), target=search.TARGET)
 
 
