@@ -9,6 +9,11 @@ INTEGERS = [np.dtype(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in
 SIZES = [0.9, 1.2, 127.5, 200, 300, 40000, 70000, 2.0**31, 3e9, 2.0**32, 2.0**63, 1e19, 2.0**64, math.inf]
 
 
+@pytest.fixture(params=["cpu", "aarch64", "sim-sm_80", "cuda"])
+def where(request):
+    return request.getfixturevalue("gpu") if request.param == "cuda" else request.param
+
+
 def expected(value, source, dtype):
     limits = np.iinfo(f"{dtype.kind}{4 if dtype.itemsize == 1 else dtype.itemsize}")
     if math.isnan(value):
@@ -20,7 +25,6 @@ def expected(value, source, dtype):
 
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("source", [np.dtype(f"float{bits}") for bits in (16, 32, 64)], ids=str)
-@pytest.mark.parametrize("where", ["cpu", "aarch64", "sim-sm_80"])
 def test_floats_out_of_range_saturate(tritonc, where, source):
     x = np.array([math.nan, *SIZES, *(-size for size in SIZES)], source)
     stores = "; ".join(f"tl.store(o{i} + at, v); tl.store(o{i} + {x.size}, tl.load(x + 14))" for i in range(8))
@@ -51,7 +55,6 @@ def test_an_infinite_other_is_the_limit_of_an_integer_array(tritonc, device):
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
-@pytest.mark.parametrize("where", ["cpu", "aarch64", "sim-sm_80"])
 def test_long_shifts_leave_no_bits(tritonc, where, dtype):
     bits = 8 * dtype.itemsize
     counts = [bits - 1, bits, bits + 1, 127]
