@@ -304,7 +304,8 @@ static Layout coalesced_layout(const Coalescer *c, const Op *access)
         order = bits_without(&order, ((const Tile *)access->attr.detail)->constant);
     if (c->by_rows && pointer->type->shape.rank > 1 && order.count)
         order = rows_first(c, pointer, &order, vector);
-    if (access->code == OP_TILE_COPY && runs_is_narrow(c->result.runs, access))
+    if ((access->code == OP_TILE_COPY || access->attr.flags & FLAG_RELAYED) &&
+        runs_is_narrow(c->result.runs, access))
         order = threads_across_rows(
             &order, &pointer->type->shape,
             vector + (origin_of(c->result.runs, pointer).read ? GATHERING_LANE_BITS : LANE_BITS));

@@ -213,8 +213,12 @@ void lower_tile_write(Lowering *l, const Op *op)
     uint32_t registers = layout_registers(layout, op->operands[1]);
     Bits order = listed(registers);
     const Ref *elements = lower_block(l, op->operands[1], layout);
-    lower_touch_tile(l, tile, true);
+    /* A pipeline's own barrier orders its slots, so only what takes over their memory need wait for this. */
+    bool pipelined = tile->slots > 1 && !tile->ring;
+    lower_touch_tile(l, tile, !pipelined);
     lower_buffer_write(l, &buffer, layout, &order, 0, registers, elements);
+    if (pipelined)
+        return;
     if (tile->ring) /* another lane may be the one that publishes it */
         hazards_barrier(&l->hazards);
     if (!writes_for_wgmma(op) || writes_for_wgmma(neighbour(op, 1)))

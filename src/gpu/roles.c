@@ -13,6 +13,7 @@ enum {
     MOST_SLOTS = 6,
     MOST_OUTER_SLOTS = 2,
     MOST_SIDE_ELEMENTS = 256,
+    MOST_NARROW_BYTES = 2048,
     MANY_STAGES = 4,
     MOST_BYTES_OF_TWO = 96 * 1024
 };
@@ -312,18 +313,25 @@ static bool can_run_ahead(const Splitter *s, const Function *producer)
     return !trouble;
 }
 
-/* Such loads cannot be asynchronous, and four warps hold too few of them at once. An address that is read
- * from memory may still turn out to be aligned. */
-static bool all_go_through_registers(const Splitter *s)
+/* Narrow loads cannot be asynchronous, and four warps hold too few of them at once. This finds a large one
+ * that feeds a dot, or any if there is no other kind. An address that is read from memory may still turn out
+ * to be aligned. */
+static const Op *too_narrow_for_producer(const Splitter *s)
 {
+    const Op *narrow = NULL;
+    bool has_wide = false;
     for (int n = 0; n < s->batches.count; n++)
         for (int i = 0; i < s->batches.items[n]->loads.count; i++) {
             const Staged *staged = &s->batches.items[n]->loads.items[i];
             if (staged->tma || !runs_is_narrow(s->tma.runs, staged->load) ||
                 gpu_depends_on(staged->load->operands[ACCESS_POINTER], OP_LOAD))
-                return false;
+                has_wide = true;
+            else if (s->batches.items[n]->dot && staged->tile->slot_bytes > MOST_NARROW_BYTES)
+                return staged->load;
+            else
+                narrow = staged->load;
         }
-    return s->batches.count > 0;
+    return has_wide ? NULL : narrow;
 }
 
 static bool split(Splitter *s, Form *form, const Function *function)
@@ -331,8 +339,9 @@ static bool split(Splitter *s, Form *form, const Function *function)
     Context *context = form->context;
     int bytes[2] = {0};
     choose_loads(s, function->body);
-    if (!form->shares_entry && all_go_through_registers(s)) {
-        explain_at(context, function->location, "no producer warps, since every load is under 4 bytes wide");
+    const Op *narrow = form->shares_entry ? NULL : too_narrow_for_producer(s);
+    if (narrow) {
+        explain_at(context, narrow->location, "no producer warps, since this load is under 4 bytes wide");
         return false;
     }
     make_rings(s, form, bytes);

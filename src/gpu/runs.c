@@ -97,6 +97,8 @@ Bits runs_memory_order(const Runs *all, const Value *pointer)
                         axis_mask(&pointer->type->shape, axis_of_bit(&pointer->type->shape, order.bit[0])));
     for (int64_t reach = size; reach < 128; reach *= 2)
         bits_append_mask(&order, moving & bits_with_step(runs, -reach, reach));
+    if (!order.count)
+        bits_append_mask(&order, moving & runs->near);
     bits_append_mask(&order, moving);
     bits_append_mask(&order, index_mask(pointer));
     return order;
@@ -525,6 +527,33 @@ static Runs of_result(const Runs *all, const Op *op, const Value *result)
                                   : follow_constancy(all, op, result);
 }
 
+/* As of the `x % W` in `x // W * pitch + x % W`, where no step is known. */
+static uint32_t near_bits(const Runs *all, const Op *op, const Value *result)
+{
+    enum { MOST_FACTOR = 4, LEAST_SPAN = 8 };
+    const Runs *own = &all[result->id];
+    uint32_t near = 0;
+    if (op->code == OP_ARANGE || op->code == OP_ROTATED)
+        return index_mask(result);
+    if (op_kind(op->code) == KIND_VIEW) {
+        BitMap map = bitmap_of_view(op);
+        EACH_BIT(bit, index_mask(result))
+            near |= (map.to[bit] != NO_BIT && all[op->operands[0]->id].near >> map.to[bit] & 1) << bit;
+        return near;
+    }
+    if (op_kind(op->code) != KIND_ELEMENTWISE || (op->code == OP_REM && own->high < LEAST_SPAN))
+        return 0;
+    for (int i = 0; i < op->operand_count; i++) {
+        const Runs *operand = &all[op->operands[i]->id];
+        bool scales = op->code == OP_MUL || (op->code == OP_SHL && i == 0);
+        const Runs *factor = scales ? &all[op->operands[!i]->id] : NULL;
+        if (op->operands[i]->type->scalar != SCALAR_BOOL &&
+            (!factor || (factor->low >= -MOST_FACTOR && factor->high <= MOST_FACTOR)))
+            near |= operand->near;
+    }
+    return near;
+}
+
 /* ---- The walk: loop-carried values start from their initial ones and weaken until nothing changes ---- */
 
 typedef struct Walk {
@@ -589,8 +618,11 @@ static void walk_region(Walk *walk, const Region *region)
                 walk->all[combiner->arguments.items[i]->id] = unknown(combiner->arguments.items[i]);
             walk_region(walk, combiner);
         }
-        for (int i = 0; i < op->result_count; i++)
-            walk->all[op->results[i]->id] = of_result(walk->all, op, op->results[i]);
+        for (int i = 0; i < op->result_count; i++) {
+            Runs *runs = &walk->all[op->results[i]->id];
+            *runs = of_result(walk->all, op, op->results[i]);
+            runs->near = near_bits(walk->all, op, op->results[i]);
+        }
     }
 }
 

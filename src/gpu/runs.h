@@ -12,6 +12,9 @@ typedef struct Runs {
     uint32_t tested;
     /* Of a bool: the bits along which it is a conjunction of bounds, so that two ends tell all between. */
     uint32_t bounded;
+    /* A guess, which only orders accesses: the bits along which some term of the value has no large factor.
+     */
+    uint32_t near;
     int align;                    /* elements whose known bits are 0 are multiples of 2^align */
     int64_t low, high;            /* bounds of every integer element */
     int64_t step[MAX_INDEX_BITS]; /* in bytes for a pointer */

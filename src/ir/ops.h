@@ -123,6 +123,8 @@ enum {
     FLAG_SLACK = 1 << 11,
     /* And on a store: it makes only part attr.integer of 2^attr.axis. The layouts decide which elements. */
     FLAG_PART = 1 << 12,
+    /* On a load: its block is only written into a tile. */
+    FLAG_RELAYED = 1 << 13,
 };
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a
