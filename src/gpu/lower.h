@@ -66,6 +66,11 @@ typedef struct Lowering {
     VEC(Ref) in_flight;      /* registers that a running wgmma reads */
 } Lowering;
 
+static inline const Runs *runs_of(const Lowering *l, const Value *value)
+{
+    return &l->layouts.runs[value->id];
+}
+
 /* ---- lower.c: regions, values and elements ---- */
 /* Emits one role of a form. `first_thread` is that of the role within the block. */
 void lower_function(Entry *entry, const Form *form, const Function *function, int warps, int first_thread,
@@ -92,6 +97,11 @@ Ref lower_is_first(Lowering *l, uint32_t thread_bits);
 /* ---- lower_math.c ---- */
 /* One element of a source or an element-wise operation. */
 Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t index);
+
+/* ---- lower_divide.c ---- */
+/* Whether this is a `//` or `%` of enough of a thread's elements by one value to be worth `lower_divide`. */
+bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, Ref divisor);
+Ref lower_divide(Lowering *l, const Op *op, Ref x, Ref y);
 
 /* ---- lower_access.c, lower_atomic.c ---- */
 Ref *lower_load(Lowering *l, const Op *op, const Layout *layout);

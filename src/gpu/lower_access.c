@@ -23,11 +23,6 @@ typedef struct Liveness {
     Ref all, any;
 } Liveness;
 
-static const Runs *runs_of(const Lowering *l, const Value *value)
-{
-    return &l->layouts.runs[value->id];
-}
-
 /* ---- What a vector is ---- */
 
 /* Whether the steps of a value hold from one element to another, where that takes a test. */

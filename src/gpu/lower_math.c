@@ -4,11 +4,6 @@
 #include <assert.h>
 #include <math.h>
 
-static const Runs *runs_of(const Lowering *l, const Value *value)
-{
-    return &l->layouts.runs[value->id];
-}
-
 /* Whether it must be treated as one that can be negative. */
 static bool may_be_negative(const Lowering *l, const Value *value)
 {
@@ -387,6 +382,8 @@ static Ref compute(Lowering *l, const Op *op, const Layout *layout, uint32_t ind
     assert(op->operand_count <= 3);
     for (int i = 0; i < op->operand_count; i++)
         x[i] = lower_element(l, op->operands[i], layout, index);
+    if (lower_shares_divisor(l, op, layout, x[1]))
+        return lower_divide(l, op, x[0], x[1]);
     switch (op->code) {
     case OP_HINT:
         return x[0];

@@ -314,8 +314,8 @@ static bool can_run_ahead(const Splitter *s, const Function *producer)
 }
 
 /* Narrow loads cannot be asynchronous, and four warps hold too few of them at once. This finds a large one
- * that feeds a dot, or any if there is no other kind. An address that is read from memory may still turn out
- * to be aligned. */
+ * that is a dot's operand, or any if there is no other kind. An address that is read from memory may still
+ * turn out to be aligned. */
 static const Op *too_narrow_for_producer(const Splitter *s)
 {
     const Op *narrow = NULL;
@@ -326,7 +326,8 @@ static const Op *too_narrow_for_producer(const Splitter *s)
             if (staged->tma || !runs_is_narrow(s->tma.runs, staged->load) ||
                 gpu_depends_on(staged->load->operands[ACCESS_POINTER], OP_LOAD))
                 has_wide = true;
-            else if (s->batches.items[n]->dot && staged->tile->slot_bytes > MOST_NARROW_BYTES)
+            else if (is_operand(s, s->batches.items[n]->dot, staged->load->results[0]) &&
+                     staged->tile->slot_bytes > MOST_NARROW_BYTES)
                 return staged->load;
             else
                 narrow = staged->load;

@@ -1,0 +1,64 @@
+"""Many elements divided by one run-time value, which is done by multiplying."""
+
+import numpy as np
+import pytest
+
+LEAST, MOST = -(2**31), 2**31 - 1
+DIVIDE = """
+    @triton.jit
+    def k(xs, ys, quotients, remainders, MASK: tl.constexpr):
+        i = tl.program_id(0) * 256 + tl.arange(0, 256)
+        x, y = tl.load(xs + i), tl.load(ys + tl.program_id(0))
+        if MASK is not None:
+            x, y = x & MASK, y & MASK
+        tl.store(quotients + i, x // y)
+        tl.store(remainders + i, x % y)
+"""
+
+
+def hard_cases():
+    """Divisors, and for each a row of dividends beside its smallest and largest multiples."""
+    rng = np.random.default_rng(0)
+    sizes = [2**k + step for k in range(1, 31) for step in (-1, 0, 1)] + [MOST - 1, MOST]
+    sizes += [int(2**power) for power in rng.uniform(1, 31, 150)]
+    y = np.array([*sizes, *(-size for size in sizes), LEAST])[:, None]
+    near = np.arange(-16, 16)
+    x = np.hstack([base + near for base in (0 * y, y, MOST // y * y, LEAST // y * y, -(MOST // y * y), 0 * y + MOST)])
+    x = np.hstack([x, rng.integers(LEAST, MOST, (len(y), 64))])
+    return x.astype(np.int32), y.astype(np.int32)
+
+
+@pytest.mark.parametrize("dtype, mask", [("i4", None), ("i4", MOST), ("u4", None), ("u4", MOST)])
+def test_quotients_and_remainders_are_exact(tritonc, gpu_device, dtype, mask):
+    x, y = (array[:-1] if mask else array for array in hard_cases())  # the mask leaves nothing of the last divisor
+    arguments = dict(xs=x.view(dtype), ys=y.view(dtype), MASK=mask)
+    arguments |= dict(quotients=np.zeros(x.shape, dtype), remainders=np.zeros(x.shape, dtype))
+    done = tritonc.run(DIVIDE, arguments, len(y), gpu_device, ["-w", 1])
+    x, y = (array.view(dtype).astype(np.int64) & (mask or -1) for array in (x, y))
+    np.testing.assert_array_equal(done["remainders"], np.fmod(x, y).astype(dtype))
+    np.testing.assert_array_equal(done["quotients"], ((x - np.fmod(x, y)) // y).astype(dtype))
+
+
+@pytest.mark.parametrize("warps, divides", [(1, False), (8, True)])
+def test_only_a_shared_divisor_is_inverted(tritonc, warps, divides):
+    types = [f"-T{name}=*i32:16" for name in ("xs", "ys", "quotients", "remainders")]
+    ptx = tritonc.compile(DIVIDE, *types, "-DMASK=None", "-w", warps)
+    assert ("div.s32" in ptx) == divides
+
+
+def test_every_divisor_on_hardware(tritonc, gpu):
+    """The reciprocal starts from an approximation that only a GPU gives. Its error counts most at large multiples."""
+    source = """
+        @triton.jit
+        def k(wrong):
+            i = tl.arange(0, 128)
+            count = tl.zeros((128,), tl.int32)
+            for step in range(16384):
+                y = tl.maximum(tl.program_id(0) * 16384 + step, 1)
+                x = (2147483647 // y * y - i // 2) * (1 - i % 2 * 2)
+                rest = (x.to(tl.int64) - (x // y).to(tl.int64) * y) * tl.where(x < 0, -1, 1)
+                count += ((rest < 0) | (rest >= y)).to(tl.int32)
+            tl.store(wrong + tl.program_id(0), tl.sum(count))
+    """
+    done = tritonc.run(source, {"wrong": np.ones(2**17, np.int32)}, 2**17, "cuda", ["-w", 1])
+    assert not done["wrong"].any()
