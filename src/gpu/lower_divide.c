@@ -54,25 +54,47 @@ static Divisor divisor_of(Emitter *e, Ref value)
 bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, Ref divisor)
 {
     const Value *result = op->results[0];
+    Scalar scalar = result->type->scalar;
     if ((op->code != OP_DIV && op->code != OP_REM) || LLVMIsAConstantInt(divisor) ||
-        !scalar_is_integer(result->type->scalar) || scalar_bits(result->type->scalar) != 32)
+        !scalar_is_integer(scalar) || scalar_bits(scalar) < 32)
         return false;
     const Runs *x = runs_of(l, op->operands[0]), *y = runs_of(l, op->operands[1]);
     uint32_t sharing = layout_registers(layout, result) & runs_constant(y) & ~runs_of(l, result)->known;
-    return x->high <= INT32_MAX && y->high <= INT32_MAX && count_ones(sharing) >= LEAST_SHARING_BITS;
+    return (scalar != SCALAR_U32 || max64(x->high, y->high) <= INT32_MAX) &&
+           count_ones(sharing) >= LEAST_SHARING_BITS;
+}
+
+/* Of signed 32-bit integers, where the flags say which may be negative. */
+static Ref divide(Emitter *e, Opcode code, Ref x, Ref y, bool x_has_sign, bool y_has_sign)
+{
+    Divisor divisor = divisor_of(e, y);
+    Ref high = ptx_pure(e, e->i32, "mad.hi.s32 $0, %v, %v, %v;", x, divisor.magic, x);
+    Ref quotient = emit_binary(e, LLVMAShr, high, divisor.shift);
+    if (x_has_sign)
+        quotient = emit_binary(e, LLVMAdd, quotient, emit_with(e, LLVMLShr, x, 31));
+    if (code == OP_REM)
+        return emit_binary(e, LLVMSub, x, emit_binary(e, LLVMMul, quotient, divisor.size));
+    return y_has_sign
+               ? emit_binary(e, LLVMMul, quotient, emit_with(e, LLVMOr, emit_with(e, LLVMAShr, y, 31), 1))
+               : quotient;
+}
+
+/* Indices are often 64 bits wide in case of large arrays, and seldom need more than 31. */
+static Ref divide_wide(Emitter *e, const Op *op, Ref x, Ref y)
+{
+    Ref narrow = divide(e, op->code, emit_cast(e, LLVMTrunc, x, e->i32), emit_cast(e, LLVMTrunc, y, e->i32),
+                        false, false);
+    Ref limit = emit_constant(e->i64, INT64_C(1) << 31);
+    limit = emit_select(e, emit_compare(e, LLVMIntULT, y, limit), limit, emit_constant(e->i64, 0));
+    return ptx_pure(e, e->i64, "cvt.u64.u32 $0, %v; %p%s.%s64 $0, %v, %v;", narrow,
+                    emit_compare(e, LLVMIntULE, limit, x), op->code == OP_DIV ? "div" : "rem",
+                    scalar_is_signed(op->results[0]->type->scalar) ? "s" : "u", x, y);
 }
 
 Ref lower_divide(Lowering *l, const Op *op, Ref x, Ref y)
 {
-    Emitter *e = l->e;
-    Divisor divisor = divisor_of(e, y);
-    Ref high = ptx_pure(e, e->i32, "mad.hi.s32 $0, %v, %v, %v;", x, divisor.magic, x);
-    Ref quotient = emit_binary(e, LLVMAShr, high, divisor.shift);
-    if (runs_of(l, op->operands[0])->low < 0)
-        quotient = emit_binary(e, LLVMAdd, quotient, emit_with(e, LLVMLShr, x, 31));
-    if (op->code == OP_REM)
-        return emit_binary(e, LLVMSub, x, emit_binary(e, LLVMMul, quotient, divisor.size));
-    if (runs_of(l, op->operands[1])->low >= 0)
-        return quotient;
-    return emit_binary(e, LLVMMul, quotient, emit_with(e, LLVMOr, emit_with(e, LLVMAShr, y, 31), 1));
+    if (LLVMTypeOf(x) == l->e->i64)
+        return divide_wide(l->e, op, x, y);
+    return divide(l->e, op->code, x, y, runs_of(l, op->operands[0])->low < 0,
+                  runs_of(l, op->operands[1])->low < 0);
 }

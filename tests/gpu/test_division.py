@@ -39,6 +39,17 @@ def test_quotients_and_remainders_are_exact(tritonc, gpu_device, dtype, mask):
     np.testing.assert_array_equal(done["quotients"], ((x - np.fmod(x, y)) // y).astype(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_wide_integers_on_both_sides_of_31_bits(tritonc, gpu_device, dtype):
+    edges = np.array([3, 1000, 2**30, 2**31, 2**32, 2**40, 2**62, -(2**31)])
+    y = (edges[:, None] + np.arange(-1, 2)).reshape(-1, 1).astype(dtype)
+    x = np.tile((edges[:, None] + np.arange(-16, 16)).ravel(), (len(y), 1)).astype(dtype)
+    arguments = dict(xs=x, ys=y, quotients=np.zeros_like(x), remainders=np.zeros_like(x), MASK=None)
+    done = tritonc.run(DIVIDE, arguments, len(y), gpu_device, ["-w", 1])
+    np.testing.assert_array_equal(done["remainders"], np.fmod(x, y))
+    np.testing.assert_array_equal(done["quotients"], (x - np.fmod(x, y)) // y)
+
+
 @pytest.mark.parametrize("warps, divides", [(1, False), (8, True)])
 def test_only_a_shared_divisor_is_inverted(tritonc, warps, divides):
     types = [f"-T{name}=*i32:16" for name in ("xs", "ys", "quotients", "remainders")]
