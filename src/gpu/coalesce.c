@@ -24,7 +24,7 @@ struct Node {
     int64_t weight;     /* bytes, more in a loop */
     int order;
     bool placed;
-    bool is_gather; /* a load with no known steps, which any layout suits about as well */
+    bool is_gather; /* a load with no known run of four, which any layout suits about as well */
     Layout layout;
     int64_t trips; /* a guess at how often it runs */
     VEC(Edge *) inputs, outputs;
@@ -122,9 +122,10 @@ static Node *add_node(Coalescer *c, const Op *op, const Value *block)
     for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner)
         node->trips <<= op_is_loop(owner) && node->weight * node->trips < INT64_C(1) << 50 ? 3 : 0;
     node->weight *= node->trips;
-    const Runs *address = op->code == OP_LOAD ? &c->result.runs[block->id] : NULL;
-    node->is_gather = address && index_mask(block) &&
-                      !(address->known >> runs_memory_order(c->result.runs, block).bit[0] & 1);
+    if (op->code == OP_LOAD) {
+        Bits order = runs_memory_order(c->result.runs, block);
+        node->is_gather = bits_mask(&order, min_int(order.count, 2)) & ~c->result.runs[block->id].known;
+    }
     VEC_PUSH(arena_of(c), &c->nodes, node);
     return node;
 }

@@ -138,6 +138,14 @@ bool emit_may_leave_loop(const Emitter *e, Ref value)
     return loop && !surely_varies(e, value, loop, &budget);
 }
 
+bool emit_is_in_rare_path(const Emitter *e)
+{
+    const Scope *scope = e->scope;
+    while (scope && scope->kind != IN_RARE_PATH)
+        scope = scope->parent;
+    return scope;
+}
+
 static Ref merge(Emitter *e, Ref x, LLVMBasicBlockRef from_x, Ref y, LLVMBasicBlockRef from_y)
 {
     if (x == y)

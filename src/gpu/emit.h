@@ -58,6 +58,7 @@ void emit_end_loop(Emitter *e, Loop *loop, Ref again, Ref *values);
 
 /* Whether there is a loop around this point, in whose trips a value may be the same. */
 bool emit_may_leave_loop(const Emitter *e, Ref value);
+bool emit_is_in_rare_path(const Emitter *e);
 /* Whether a value can be used at this point. */
 bool emit_is_visible(const Emitter *e, Ref value);
 /* A variable, for state that outlives the structure of the code. */

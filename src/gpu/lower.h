@@ -100,7 +100,7 @@ Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
 
 /* ---- lower_divide.c ---- */
 /* Whether this is a `//` or `%` of enough of a thread's elements by one value to be worth `lower_divide`. */
-bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, Ref divisor);
+bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, const Ref *operands);
 Ref lower_divide(Lowering *l, const Op *op, Ref x, Ref y);
 
 /* ---- lower_access.c, lower_atomic.c ---- */

@@ -51,12 +51,15 @@ static Divisor divisor_of(Emitter *e, Ref value)
     return (Divisor){size, emit_with(e, LLVMAdd, reciprocal(e, normal), 1), emit_with(e, LLVMXor, zeros, 31)};
 }
 
-bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, Ref divisor)
+bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, const Ref *operands)
 {
     const Value *result = op->results[0];
     Scalar scalar = result->type->scalar;
-    if ((op->code != OP_DIV && op->code != OP_REM) || LLVMIsAConstantInt(divisor) ||
+    if ((op->code != OP_DIV && op->code != OP_REM) || LLVMIsAConstantInt(operands[1]) ||
         !scalar_is_integer(scalar) || scalar_bits(scalar) < 32)
+        return false;
+    /* The plain instruction is less code, where it seldom runs. */
+    if (emit_is_in_rare_path(l->e) || emit_may_leave_loop(l->e, operands[0]))
         return false;
     const Runs *x = runs_of(l, op->operands[0]), *y = runs_of(l, op->operands[1]);
     uint32_t sharing = layout_registers(layout, result) & runs_constant(y) & ~runs_of(l, result)->known;

@@ -382,7 +382,7 @@ static Ref compute(Lowering *l, const Op *op, const Layout *layout, uint32_t ind
     assert(op->operand_count <= 3);
     for (int i = 0; i < op->operand_count; i++)
         x[i] = lower_element(l, op->operands[i], layout, index);
-    if (lower_shares_divisor(l, op, layout, x[1]))
+    if (lower_shares_divisor(l, op, layout, x))
         return lower_divide(l, op, x[0], x[1]);
     switch (op->code) {
     case OP_HINT:
