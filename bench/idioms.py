@@ -172,6 +172,12 @@ def generated_reduction(rows: int, cols: int) -> Workload:
     )
 
 
+def channel_bias(batch: int, channels: int, pixels: int) -> Workload:
+    n = batch * channels * pixels
+    args = dict(x=randn(n), bias=randn(channels), out=randn(n), n=n, channels=channels, pixels=pixels)
+    return Workload(training.channel_bias, args, lambda c: (cdiv(n, c["BLOCK"]),), FLAT, ["out"])
+
+
 SUITE: dict[str, Callable[[], Workload]] = {
     "matmul/convolution": partial(convolution, 64, 28, 256, 256),
     "matmul/gated": partial(gated, 4096, 5632, 2048),
@@ -180,6 +186,7 @@ SUITE: dict[str, Callable[[], Workload]] = {
     "matmul/batched": partial(batched, 64, 1008, 1024, 768),
     "matmul/int4-prefill": partial(int4_prefill, 2048, 4096, 4096),
     "matmul/tf32": partial(tf32, 4096),
+    "matmul/odd-k": partial(product, 4096, 4096, 1023),
     "attention/packed": partial(packed_attention, (3011, 517, 4096, 1203, 2500, 77, 1900, 3333), 32, 4, 128),
     "attention/window": partial(window_attention, 64, 8192, 128, 1024),
     "attention/linear": partial(linear_attention, 128, 4096, 128),
@@ -188,4 +195,5 @@ SUITE: dict[str, Callable[[], Workload]] = {
     "memory/quantise-rows": partial(quantise_rows, 16384, 5120),
     "memory/generated-pointwise": partial(generated_pointwise, 8),
     "memory/generated-reduction": partial(generated_reduction, 16384, 5120),
+    "memory/channel-bias": partial(channel_bias, 256, 1024, 196),
 }

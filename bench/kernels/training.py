@@ -73,3 +73,11 @@ def generated_reduction(in_ptr0, in_ptr1, out_ptr0, xnumel, rnumel, XBLOCK: tl.c
         tmp2 = tl.load(in_ptr0 + (rindex + rnumel * xindex), rmask & xmask, eviction_policy="evict_first", other=0.0)
         tmp3 = tl.load(in_ptr1 + rindex, rmask, eviction_policy="evict_last", other=0.0)
         tl.store(out_ptr0 + (rindex + rnumel * xindex), tmp2.to(tl.float32) * tmp1 * tmp3, rmask & xmask)
+
+
+@triton.jit
+def channel_bias(x, bias, out, n, channels, pixels, BLOCK: tl.constexpr):
+    """Over a flattened NCHW array, whose sizes are known only at run time."""
+    i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    shifted = tl.load(x + i, i < n) + tl.load(bias + i // pixels % channels, i < n)
+    tl.store(out + i, tl.maximum(shifted, 0.0), i < n)

@@ -2,7 +2,7 @@
 
 Both run on the simulator, and tritonc's on the CPU too. A launch counts when Triton's code stays within the arrays,
 changes one, and gives the same results whichever way round its warps run and when its inputs are rounded otherwise.
-Exits with 1 if any result differs.
+Exits with 1 if any result differs, or this script itself fails on a kernel.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -144,38 +145,52 @@ def run_tritonc(command: list[str]) -> str:
 
 def compare(code: Code, launch: Launch, start: list[str], draw: Random, folder: Path) -> tuple[str, str]:
     """The outcome, and what differs."""
-    complaints = []
+    complaints, compared = [], False
     for device in DEVICES:
         command = [*start, f"--num-warps={draw.choice([1, 2, 4, 8])}", f"--num-stages={draw.randint(1, 4)}", *device]
         complaint = run_tritonc(command)
         if re.search(NO_COMPARISON, complaint):
-            return "not run", ""
+            continue
         if not complaint:
+            compared = True
             complaint = difference(launch, {name: np.load(folder / f"{name}.tritonc.npy") for name in launch.results})
         if complaint and not (device[1] == "cpu" and "assembly" in complaint):
             complaints.append(f"  {' '.join(device[1:])}: {complaint}")
             (folder / "command").write_text(shlex.join(command))
     if complaints and "error: " not in str(complaints) and is_touchy(code, launch):
         return "not run", ""
-    return "differ" if complaints else "agree", "\n".join(complaints)
+    return "differ" if complaints else "agree" if compared else "not run", "\n".join(complaints)
+
+
+def compare_kernel(package: Path, path: Path, name: str, options: argparse.Namespace, pipe: Connection) -> None:
+    verdict = cached_verdicts(package, path)[name] or []
+    try:
+        function = getattr(load_module(package, path), name)
+    except Exception:  # the library's own code
+        return
+    draw = Random(f"{name} {options.seed}")
+    arguments = varied(function, arguments_of(verdict), draw)
+    if any(value.startswith("tensordesc") for value in arguments.values()):
+        return
+    try:
+        code = triton_code(function, arguments)
+    except Exception:  # Triton refuses these arguments
+        return
+    launch = find_launch(code, {p.name: arguments[p.name] for p in function.params if not p.is_constexpr}, draw)
+    if launch:
+        pipe.send(("differ", "  tritonc gave no result"))
+        start = [options.tritonc, "run", str(path), "-n", name, *command_for(launch, arguments, options.folder)]
+        pipe.send(compare(code, launch, start, draw, options.folder))
 
 
 def compare_in_child(package: Path, path: Path, name: str, options: argparse.Namespace, pipe: Connection) -> None:
     silence()
     os.setpgid(0, 0)
     tempfile.tempdir = str(options.folder)
-    verdict = cached_verdicts(package, path)[name] or []
-    function = getattr(load_module(package, path), name)
-    draw = Random(f"{name} {options.seed}")
-    arguments = varied(function, arguments_of(verdict), draw)
-    if any(value.startswith("tensordesc") for value in arguments.values()):
-        return
-    code = triton_code(function, arguments)
-    launch = find_launch(code, {p.name: arguments[p.name] for p in function.params if not p.is_constexpr}, draw)
-    if launch:
-        pipe.send(("differ", "  tritonc gave no result"))
-        start = [options.tritonc, "run", str(path), "-n", name, *command_for(launch, arguments, options.folder)]
-        pipe.send(compare(code, launch, start, draw, options.folder))
+    try:
+        compare_kernel(package, path, name, options, pipe)
+    except Exception:
+        pipe.send(("failed", traceback.format_exc()))
 
 
 def outcome_of(package: Path, path: Path, name: str, options: argparse.Namespace) -> str:
@@ -226,7 +241,7 @@ def main() -> int:
         )
         print(f"{library}: {', '.join(f'{count} {outcome}' for outcome, count in sorted(counts.items()))}", flush=True)
         total += counts
-    return 0 if total["agree"] and not total["differ"] else 1
+    return 0 if total["agree"] and not total["differ"] and not total["failed"] else 1
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -125,3 +126,18 @@ def test_a_widened_range_needs_no_second_form(tritonc):
             tl.store(x + at, tl.load(x + at) + 1)
     """
     assert " x ptr>" not in tritonc.compile(source, "-s", "*fp32", "-t", "aarch64", output="ll")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("cpu", "alone"), [("znver2", True), ("skylake", False)])
+def test_zen_does_not_prefetch_while_it_stores_past_the_caches(tritonc, cpu, alone):
+    source = """
+        @triton.jit
+        def k(x, out):
+            i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+            tl.store(out + i, tl.load(x + i) + 1)
+    """
+    code = tritonc.compile(source, "-s", "*i32,*i32", "-t", "cpu", "--cpu", cpu, output="ll")
+    bypasses, prefetches = (re.search(rf"br i1 (%\d+), label %{block}", code)[1] for block in ("bypass", "streams"))
+    negation = re.search(rf"(%\d+) = xor i1 {bypasses}, true", code)
+    assert bool(negation and re.search(rf"{prefetches} = and i1 .*{negation[1]}\b", code)) == alone
