@@ -116,6 +116,15 @@ def arithmetic(compute, spread):
     return method
 
 
+def add(a, b):
+    """The order of a sum is open, so `total + tl.dot(x, y)` may be `tl.dot(x, y, total)`, as it is under Triton."""
+    a, b = alike(a, b)
+    for product, total in (b, a), (a, b):
+        if product.summed_onto and product.shape == total.shape:
+            return product.summed_onto(total)
+    return arithmetic(operator.add, lambda a, b: a.error + b.error)(a, b)
+
+
 def product_error(a, b):
     if a.is_exact and b.is_exact:
         return 0.0
@@ -163,6 +172,8 @@ def both_ways(method):
 
 
 class Block:
+    summed_onto = None  # of a dot's result: the same dot, from a given total
+
     def __init__(self, data, dtype, error=0.0):
         self.data = np.asarray(data, np.float64 if dtype.is_float else dtype.storage)
         self.dtype, self.shape = dtype, self.data.shape
@@ -211,7 +222,7 @@ class Block:
     def __invert__(self):
         return Block(~self.data, self.dtype)
 
-    __add__, __radd__ = both_ways(arithmetic(operator.add, lambda a, b: a.error + b.error))
+    __add__, __radd__ = both_ways(add)
     __sub__, __rsub__ = both_ways(arithmetic(operator.sub, lambda a, b: a.error + b.error))
     __mul__, __rmul__ = both_ways(arithmetic(operator.mul, product_error))
     __truediv__, __rtruediv__ = both_ways(divide)

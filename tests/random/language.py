@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -268,6 +269,11 @@ class Language:
         dtype = I32 if not a.dtype.is_float else F64 if a.dtype == F64 else out_dtype if a.dtype == F16 else F32
         x, y = a.data.astype(float), b.data.astype(float)
         values = x @ y
+        if acc is None and dtype != I32 and a.dtype.bits > 8:
+            onto = partial(self.dot, a, b, out_dtype=out_dtype, input_precision=input_precision)
+            product = onto(self.zeros(values.shape, dtype))
+            product.summed_onto = onto
+            return product
         acc = self.zeros(values.shape, dtype) if acc is None else acc
         if a.dtype != b.dtype or acc.dtype != dtype or acc.shape != values.shape or min(x.ndim, y.ndim) < 2:
             raise Undefined("the operands of a dot do not match")
