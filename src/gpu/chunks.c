@@ -64,7 +64,8 @@ static Value *build_part(const Chunk *c, const Op *op, Value **operands)
         return operands[0];
     Value *part = NULL;
     if (op->code == OP_LOAD)
-        part = value_equals(operands[ACCESS_MASK], 0) ? operands[ACCESS_OTHER] : c->load(c, op, operands);
+        part = !c->loads_all && value_equals(operands[ACCESS_MASK], 0) ? operands[ACCESS_OTHER]
+                                                                       : c->load(c, op, operands);
     return part ? part : build_value(b, op->code, op->attr, type, op->operand_count, operands);
 }
 

@@ -25,6 +25,7 @@ struct Chunk {
     Value *const *partial;
     int neighbours;  /* elements that a thread has side by side, which are combined first */
     Value *is_first; /* a bool scalar: those hold nothing yet */
+    bool loads_all;  /* `load` also gets the parts that are wholly masked */
 };
 
 /* No more than the widest element's layout is sure to keep together. */

@@ -40,8 +40,7 @@ static Value *read_parked(const Chunk *chunk, const Op *load, Value **operands)
     bool whole = c->parked * c->chunk == c->plan.length;
     Region *then = whole ? NULL : region_open(b);
     Value *read = build_value(b, OP_TILE_READ, tile, type, 1, &c->trip);
-    /* The copy left zeros, unless it was skipped as outside its own bound. */
-    if (chunk->sweep->bounds.count > 1 || !value_is_zero(operands[ACCESS_OTHER]))
+    if (!value_is_zero(operands[ACCESS_OTHER])) /* the copy left zeros */
         read = build_select(b, operands[ACCESS_MASK], read, operands[ACCESS_OTHER]);
     if (whole)
         return read;
@@ -101,6 +100,16 @@ static void build_sweep(Rewriter *r, const Sweep *sweep)
     build_walk(r, (Chunk){r, sweep, .load = read_parked}, c->plan.length / c->chunk);
 }
 
+/* A sweep skips a chunk only if it is outside all its bounds, so one with more of them reads chunks that the
+ * load's own would skip. */
+static bool meets_other_bounds(const Sweeps *plan, const Op *load, const Sweep *own)
+{
+    for (int i = 0; i < plan->list.count; i++)
+        if (plan->list.items[i]->needs[load->id] && plan->list.items[i]->bounds.count > own->bounds.count)
+            return true;
+    return false;
+}
+
 static void walk_op(Rewriter *r, const Op *op)
 {
     const Chunker *c = r->state;
@@ -108,7 +117,8 @@ static void walk_op(Rewriter *r, const Op *op)
     if (!sweeps_is_long(&c->plan, op)) {
         rewrite_copy(r, op, rewritten_operands(r, op));
     } else if (c->tiles[op->id]) {
-        build_walk(r, (Chunk){r, sweeps_for_load(b->context, r->from, &c->plan, op), .load = park},
+        const Sweep *own = sweeps_for_load(b->context, r->from, &c->plan, op);
+        build_walk(r, (Chunk){r, own, .load = park, .loads_all = meets_other_bounds(&c->plan, op, own)},
                    c->parked);
         build_op(b, OP_COPY_COMMIT, (Attributes){0}, 0, NULL, 0, NULL);
         build_op(b, OP_COPY_WAIT, (Attributes){0}, 0, NULL, 0, NULL);

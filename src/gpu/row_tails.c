@@ -38,8 +38,9 @@ static void build_sweep(Rewriter *r, const Sweep *sweep)
     /* A half; then the shortest twice, and twice that. */
     for (int start = 0, size; start < length; start += size) {
         size = start ? max_int(t->shortest, start - length / 2) : length / 2;
-        partial = chunk_build((Chunk){r, sweep, size, build_i32(b, start), start ? OUTSIDE : ASTRIDE,
-                                      slice_of_load, partial, neighbours, build_bool(b, start == 0)});
+        partial =
+            chunk_build((Chunk){r, sweep, size, build_i32(b, start), start ? OUTSIDE : ASTRIDE, slice_of_load,
+                                partial, neighbours, .is_first = build_bool(b, start == 0)});
     }
     chunk_finish(r, sweep, partial);
 }

@@ -141,3 +141,20 @@ def test_packed_integers_become_floats(tritonc, gpu_device, dtype, bits, zero):
     fields = (words[:, None] >> np.arange(0, 32, bits) & (1 << bits) - 1).ravel() - zero
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(done["out"].astype(np.float32), fields.astype(dtype).astype(np.float32))
+
+
+@pytest.mark.parametrize("short, long, other", [(2, 20001, 0), (4096, 32768, 0), (16, 8192, 3), (20001, 5, 0)])
+def test_a_parked_row_meets_one_with_another_bound(tritonc, gpu_device, short, long, other):
+    source = """
+        @triton.jit
+        def k(x, y, out, nx, ny, OTHER: tl.constexpr):
+            i = tl.arange(0, 32768)
+            row = tl.load(x + i, i < nx, OTHER)
+            tl.store(out + i, row * tl.max(row) + tl.load(y + i, i < ny, 0))
+    """
+    x, y = np.arange(short, dtype=np.float32) % 7, np.arange(long, dtype=np.float32) % 5
+    arguments = dict(x=x, y=y, out=np.ones(32768, np.float32), nx=short, ny=long, OTHER=other)
+    done = tritonc.run(source, arguments, 1, gpu_device, ["--explain"])
+    row = np.pad(x, (0, 32768 - short), constant_values=other)
+    assert "parked in shared memory" in done.stderr
+    np.testing.assert_array_equal(done["out"], row * row.max() + np.pad(y, (0, 32768 - long)))
