@@ -1,6 +1,7 @@
 /* The GPU back end's list of passes, and the entries that a kernel's forms become. */
 #include "gpu/dot.h"
 #include "gpu/lower.h"
+#include "gpu/negations.h"
 #include "gpu/passes.h"
 #include "gpu/steps.h"
 #include "ir/passes.h"
@@ -255,6 +256,6 @@ GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *ke
     unit_optimise(job.unit, "mem2reg,adce");
     GpuModule module = {.llvm_ir = options->keep_llvm_ir ? unit_print(job.unit) : NULL};
     Text ptx = unit_emit(job.unit, LLVMAssemblyFile);
-    module.ptx = text_string(&ptx);
+    module.ptx = gpu_shield_negations(context, text_string(&ptx));
     return module;
 }
