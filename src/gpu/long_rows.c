@@ -57,8 +57,7 @@ static Value *park(const Chunk *chunk, const Op *load, Value **from)
     const Chunker *c = chunk->rewriter->state;
     Builder *b = &chunk->rewriter->builder;
     Value *zero = build_zero(b, from[ACCESS_OTHER]->type);
-    /* Once parked, it leaves its room in the cache to the rows that are fetched ahead. */
-    Attributes attr = {.flags = c->pieces ? FLAG_EVICT_FIRST : 0, .detail = c->tiles[load->id]};
+    Attributes attr = {.detail = c->tiles[load->id]};
     build_op(b, OP_TILE_COPY, attr, 4, (Value *[]){from[ACCESS_POINTER], from[ACCESS_MASK], zero, c->trip}, 0,
              NULL);
     return zero;

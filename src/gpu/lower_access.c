@@ -526,23 +526,20 @@ static void copy_in_loop(Lowering *l, const Op *op, const Buffer *buffer, const 
     l->counter = emit_i32(e, 0);
 }
 
+/* With no eviction policy: ptxas can make an illegal instruction of a copy that has one. */
 static void copy_vectors(Lowering *l, const Cut *cut, const Buffer *buffer)
 {
     Emitter *e = l->e;
     int bytes = scalar_bytes(cut->scalar) << cut->vector.count;
     Ref owner = lower_is_first(l, layout_copies(&cut->layout, l->thread_bits));
-    Ref policy = cut->op->attr.flags & FLAG_EVICT_FIRST
-                     ? ptx_pure(e, e->i64, "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;")
-                     : NULL;
     for (uint32_t v = 0; v < 1u << count_ones(cut->vectors); v++) {
         uint32_t index = bits_deposit(v, cut->vectors);
         Ref live = lower_element(l, cut->op->operands[ACCESS_MASK], &cut->layout, index);
         Ref from = lower_element(l, cut->op->operands[ACCESS_POINTER], &cut->layout, index);
         Ptx ptx = ptx_begin(e, NULL, 0);
-        ptx_append(&ptx, "%pcp.async.%s.shared.global%s %a, %a, %d, %v", owner, bytes == 16 ? "cg" : "ca",
-                   policy ? ".L2::cache_hint" : "", lower_buffer_address(l, buffer, &cut->layout, index),
-                   from, bytes, emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
-        ptx_append(&ptx, policy ? ", %v;" : ";", policy);
+        ptx_append(&ptx, "%pcp.async.%s.shared.global %a, %a, %d, %v;", owner, bytes == 16 ? "cg" : "ca",
+                   lower_buffer_address(l, buffer, &cut->layout, index), from, bytes,
+                   emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
         ptx_end(&ptx, NULL);
     }
 }

@@ -54,6 +54,14 @@ def test_a_long_ragged_row_asks_for_that_of_a_later_program(tritonc):
     np.testing.assert_allclose(done["out"], normalised(x, weight), rtol=2e-3, atol=2e-3)
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("advice", ["", ', eviction_policy="evict_first"'])
+def test_a_copy_has_no_cache_policy_for_ptxas_to_garble(tritonc, target, advice):
+    source = NORM.replace("other=0.0", "other=0.0" + advice)
+    ptx = tritonc.compile(source, "-s", "*fp16:16, *fp16:16, *fp16:16, i32, 32768", "-t", target)
+    assert "cp.async.cg.shared.global" in ptx and "cache_hint" not in ptx
+
+
 @pytest.mark.parametrize("x_at, out_at", [(1, 1), (3, 0), (0, 5)])
 def test_arrays_at_any_address_are_stored_in_whole_vectors(tritonc, x_at, out_at):
     x, weight, cols = normal(4200), normal(1027), 1024
