@@ -102,7 +102,10 @@ def inexact(values, dtype, error, units=0):
     if not doubtful.any():
         return Block(rounded, dtype)
     error = error + doubtful * ((1 + units) * dtype.spacing(np.abs(values) + error + TINY) + TINY)
-    return Block(rounded, dtype, np.where(np.isfinite(values), error, 0.0))
+    error = np.where(np.isfinite(values), error, 0.0)
+    if not np.all(np.isfinite(error)):
+        raise Undefined("rounding errors grow past any bound")
+    return Block(rounded, dtype, error)
 
 
 def arithmetic(compute, spread):

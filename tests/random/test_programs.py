@@ -5,6 +5,7 @@ from pathlib import Path
 
 import on_gpu
 import pytest
+from blocks import Undefined
 from generate import FAMILIES, generate
 from program import Program, check
 from shrink import shrink
@@ -59,3 +60,13 @@ def test_a_wrong_result_is_found_and_shrunk(tritonc):
     assert len(small.source.splitlines()) <= 5 and "tl.abs" in small.source and "z" not in small.arguments
     assert small.grid == [1] and not small.options
     assert Program.parse(str(small)) == small
+
+
+def test_a_result_with_no_bound_on_its_error_is_turned_down():
+    source = """@triton.jit
+def kernel(x):
+    large = (tl.load(x).to(tl.float32) + 0.1) * 1e12
+    tl.store(x, tl.exp2(large - large))
+"""
+    with pytest.raises(Undefined, match="past any bound"):
+        Program(source, [1], {"x": "fp32 small 0"}, []).meaning()
