@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { HEAVY_SPILL_BYTES = 1024 }; /* about half of what the one known miscompiled kernel spills */
+
 const char *ptxas_find(Context *context, const char *choice)
 {
     if (choice && strcmp(choice, "none") == 0)
@@ -53,6 +55,10 @@ static void warn_of_local_memory(const Report *report, int stack, int stores, in
         report_at(report->context, SEVERITY_WARNING, location,
                   "%s keeps %d bytes of each thread in local memory on %s, which is slow", report->entry,
                   stack, target);
+    if (stores >= HEAVY_SPILL_BYTES)
+        report_at(report->context, SEVERITY_NOTE, NULL,
+                  "ptxas 12.9 to 13.4 can compute wrong results in code that spills this much; if the spills "
+                  "must stay, name a later one with --ptxas");
 }
 
 static void warn_of_advice(const Report *report, const char *advice)

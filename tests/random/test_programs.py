@@ -28,6 +28,15 @@ def test_regression(tritonc, device, path):
     assert not fault, fault
 
 
+def test_heavy_spills_are_right_in_ptx_and_come_with_a_note_on_ptxas(tritonc, ptxas):
+    path = Path(__file__).with_name("heavy_spills.tri")
+    program = Program.parse(path.read_text())
+    arrays = program.meaning()
+    assert check(tritonc.path, program, arrays, "sim-sm_90a")[0] is None
+    done = tritonc(path, "-t", "sm_90a", "-s", ", ".join(on_gpu.signature(program, arrays)), "-o", "k.cubin")
+    assert "spills registers" in done.stderr and "note: ptxas 12.9 to 13.4 can compute wrong results" in done.stderr
+
+
 def test_a_built_library_runs_a_program(tritonc, mock_cuda, monkeypatch):
     """The way that a campaign takes on a GPU."""
     monkeypatch.setenv("LD_LIBRARY_PATH", mock_cuda["LD_LIBRARY_PATH"])
