@@ -25,8 +25,10 @@ DEVICES = {
     "aarch64": ["--device", "cpu", "--target", "aarch64"],
     "ascend": ["--device", "cpu", "--target", "ascend"],
     "sim-sm_80": ["--device", "sim", "--target", "sm_80"],
+    "sim-sm_89": ["--device", "sim", "--target", "sm_89"],
     "sim-sm_90a": ["--device", "sim", "--target", "sm_90a"],
     "cuda": ["--device", "cuda"],
+    "cuda-sm_89": ["--device", "cuda", "--target", "sm_89"],
 }
 ML_DTYPES = {"bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"}
 

@@ -17,6 +17,7 @@ typedef struct Operand {
 typedef struct Dot {
     const DotPlan *plan;
     Operand operands[3];
+    Ref zero; /* that ptxas does not know, once one is needed */
     uint32_t position[DOT_AXES];
 } Dot;
 
@@ -93,6 +94,15 @@ static Words fragment_words(Lowering *l, Dot *dot, int side)
     return words_pack(l->e, plan->type->scalar, elements, 1 << plan->fragment.count);
 }
 
+/* The same word, which ptxas can neither take for a constant nor compute ahead of this dot. */
+static Ref obscured(Lowering *l, Dot *dot, Ref word)
+{
+    Emitter *e = l->e;
+    if (!dot->zero)
+        dot->zero = emit_binary(e, LLVMXor, lower_shuffle(l, l->thread, "bfly", emit_i32(e, 0)), l->thread);
+    return emit_binary(e, LLVMXor, word, dot->zero);
+}
+
 static const char *operand_name(const Dot *dot, int side)
 {
     static const char *const names[SCALAR_COUNT] = {
@@ -125,12 +135,23 @@ static void multiply_scalars(Lowering *l, Dot *dot)
         *sum = emit_intrinsic(e, "llvm.fma", x, 3);
 }
 
+/* For sm_90 and sm_100, ptxas widens fp8 operands to fp16, and reads garbage for the high half of a word that
+ * it finds to be constant. Words from a tile never are. */
+static Words mma_operand(Lowering *l, Dot *dot, int side)
+{
+    const DotOperand *plan = dot->operands[side].plan;
+    Words words = fragment_words(l, dot, side);
+    for (int i = 0; i < words.count && scalar_is_fp8(plan->type->scalar) && !plan->tile; i++)
+        words.word[i] = obscured(l, dot, words.word[i]);
+    return words;
+}
+
 static void multiply_fragments(Lowering *l, Dot *dot)
 {
     Ref sums[4];
     for (uint32_t i = 0; i < 4; i++)
         sums[i] = *element_at(dot, DOT_SUM, i);
-    Words a = fragment_words(l, dot, DOT_A), b = fragment_words(l, dot, DOT_B);
+    Words a = mma_operand(l, dot, DOT_A), b = mma_operand(l, dot, DOT_B);
     Ptx ptx = ptx_begin(l->e, LLVMTypeOf(sums[0]), 4);
     ptx_append(&ptx, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s %o, %l, %l, %l;", instruction_k(dot),
                sum_name(dot), operand_name(dot, DOT_A), operand_name(dot, DOT_B), sum_name(dot), 0, 4, a.word,
@@ -227,19 +248,17 @@ static void append_descriptor(Ptx *ptx, const Dot *dot, int side, const Descript
 /* ptxas may give the registers of an A that its loop does not change to other values. Padding, or a select
  * that folds, can make such words in a block that belongs to the loop, so they take on a zero that ptxas
  * cannot move. Only rotate_loop.c reads an A from a tile ahead of a loop, and it knows where that is safe. */
-static Words register_operand(Lowering *l, const Op *op, Dot *dot, Ref *zero)
+static Words register_operand(Lowering *l, const Op *op, Dot *dot)
 {
     Emitter *e = l->e;
     Words words = fragment_words(l, dot, DOT_A);
     for (int i = 0; i < words.count && !dot->plan->holds_a; i++) {
         if (!emit_may_leave_loop(e, words.word[i]))
             continue;
-        if (!*zero) {
+        if (!dot->zero)
             explain_at(l->context, op->location,
                        "part of A is the same in every trip, and is renewed in each");
-            *zero = emit_binary(e, LLVMXor, lower_shuffle(l, l->thread, "bfly", emit_i32(e, 0)), l->thread);
-        }
-        words.word[i] = emit_binary(e, LLVMXor, words.word[i], *zero);
+        words.word[i] = obscured(l, dot, words.word[i]);
     }
     return words;
 }
@@ -255,7 +274,6 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
         size = b.offsets.element_bytes;
     Ref **places = NEW_ARRAY(&l->context->arena, Ref *, count), *sums = lower_new_block(l, sum->registers);
     int filled = 0;
-    Ref zero = NULL;
     do
         for (int i = 0; i < each; i++, filled++)
             // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a sum always has elements
@@ -278,7 +296,7 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
             ptx_append(&ptx, "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %o, ", 2 * each,
                        instruction_k(dot), sum_name(dot), operand_name(dot, DOT_A), operand_name(dot, DOT_B),
                        first, each);
-            Words words = a_in_tile ? (Words){0} : register_operand(l, op, dot, &zero);
+            Words words = a_in_tile ? (Words){0} : register_operand(l, op, dot);
             for (int i = 0; i < words.count; i++)
                 VEC_PUSH(&l->context->arena, &l->in_flight, words.word[i]);
             ptx_append(&ptx, a_in_tile ? "a" : "%l", words.word, words.count);

@@ -191,9 +191,10 @@ static Ref cast_fp8(Lowering *l, const Op *op, const Layout *layout, uint32_t in
     else if (from == SCALAR_F16)
         words.word[0] = ptx_pure(e, e->i16, "cvt.rn.satfinite.%s.f16x2 $0, %v;", format,
                                  words_pack(e, from, pair, 2).word[0]);
-    else
+    else /* from a low half: ptxas reads garbage for the high half of a word that it finds to be constant */
         words.word[0] =
-            ptx_pure(e, e->i32, "cvt.rn.f16x2.%s $0, %v;", format, words_pack(e, from, pair, 2).word[0]);
+            ptx_pure(e, e->i32, "{\n.reg .b16 low;\ncvt.u16.u32 low, %v;\ncvt.rn.f16x2.%s $0, low;\n}",
+                     words_pair_of_bytes(e, pair[0], pair[1]), format);
     words_unpack(e, &words, scalar_is_fp8(to) ? to : SCALAR_F16, pair, 2);
     Ref own = pair[(index & partner) != 0];
     return to == SCALAR_F32 ? to_f32(e, own, SCALAR_F16) : own;

@@ -45,5 +45,7 @@ typedef struct Words {
 
 /* The registers for `count` elements, with no values yet. */
 Words words_for(const Emitter *e, Scalar scalar, int count);
+/* A word whose low half is these two bytes. */
+Ref words_pair_of_bytes(Emitter *e, Ref low, Ref high);
 Words words_pack(Emitter *e, Scalar scalar, const Ref *elements, int count);
 void words_unpack(Emitter *e, const Words *words, Scalar scalar, Ref *elements, int count);

@@ -55,6 +55,15 @@ static Ref word_of_byte(Emitter *e, Ref byte, int *place)
     return emit_cast(e, LLVMZExt, LLVMGetOperand(bytes, 0), e->i32);
 }
 
+Ref words_pair_of_bytes(Emitter *e, Ref low, Ref high)
+{
+    int p, q;
+    Ref x = word_of_byte(e, low, &p), y = word_of_byte(e, high, &q);
+    return x == y && p == 0 && q == 1
+               ? x
+               : ptx_pure(e, e->i32, "prmt.b32 $0, %v, %v, %d;", x, y, p | (4 + q) << 4);
+}
+
 static Ref join_bytes(Emitter *e, Ref low, Ref high)
 {
     int p, q;
