@@ -5,6 +5,7 @@ step is exact, as it is for most programs, whose data are small integers."""
 
 import operator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -123,8 +124,8 @@ def add(a, b):
     """The order of a sum is open, so `total + tl.dot(x, y)` may be `tl.dot(x, y, total)`, as it is under Triton."""
     a, b = alike(a, b)
     for product, total in (b, a), (a, b):
-        if product.summed_onto and product.shape == total.shape:
-            return product.summed_onto(total)
+        if product.summed_onto and product.shape == np.broadcast_shapes(product.shape, total.shape):
+            return product.summed_onto(total.moved(partial(np.broadcast_to, shape=product.shape)))
     return arithmetic(operator.add, lambda a, b: a.error + b.error)(a, b)
 
 

@@ -25,6 +25,12 @@ def summed(values, magnitude, error, terms, count, dtype, digits=None):
     return inexact(values, dtype, error + doubtful * (magnitude + error) * (count + 2) * 2.0 ** (1 - digits))
 
 
+def summed_in_full_precision(x, y, product, total):
+    """A total that is added to a dot of fp8 may join its sum in any order, but keeps all the digits of fp32."""
+    magnitude, error = np.abs(x) @ np.abs(y) + np.abs(total.data), product.error + total.error
+    return summed(product.data + total.data, magnitude, error, [x, y, total.data], x.shape[-1], F32)
+
+
 def added(x, add, axis, dtype):
     x = x.to(dtype or (x.dtype if x.dtype.is_float or x.dtype.bits >= 32 else U32 if x.dtype.is_unsigned else I32))
     if not x.dtype.is_float:
@@ -269,10 +275,10 @@ class Language:
         dtype = I32 if not a.dtype.is_float else F64 if a.dtype == F64 else out_dtype if a.dtype == F16 else F32
         x, y = a.data.astype(float), b.data.astype(float)
         values = x @ y
-        if acc is None and dtype != I32 and a.dtype.bits > 8:
+        if acc is None and dtype != I32:
             onto = partial(self.dot, a, b, out_dtype=out_dtype, input_precision=input_precision)
             product = onto(self.zeros(values.shape, dtype))
-            product.summed_onto = onto
+            product.summed_onto = onto if a.dtype.bits > 8 else partial(summed_in_full_precision, x, y, product)
             return product
         acc = self.zeros(values.shape, dtype) if acc is None else acc
         if a.dtype != b.dtype or acc.dtype != dtype or acc.shape != values.shape or min(x.ndim, y.ndim) < 2:
