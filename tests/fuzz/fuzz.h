@@ -16,10 +16,13 @@ static inline int fuzz(void (*body)(TritoncJob *, void *), const uint8_t *data, 
     Arena *arena = &job->context.arena;
     Text input = {arena, arena_string(arena, (const char *)data, size), size, size + 1};
     bool explained = job_try(job, body, &input);
+    static const char fault[] = "internal error";
+    bool may_quote =
+        memmem(data, size, fault, strlen(fault)); /* a message can begin with the input's words */
     const TritoncDiagnostic *diagnostic;
     for (size_t i = 0; (diagnostic = tritonc_diagnostic(job, i)); i++) {
         explained |= diagnostic->severity == TRITONC_SEVERITY_ERROR;
-        if (strncmp(diagnostic->message, "internal error", strlen("internal error")) == 0)
+        if (!may_quote && strncmp(diagnostic->message, fault, strlen(fault)) == 0)
             abort();
     }
     if (!explained || !tritonc_messages(job))
