@@ -1,5 +1,6 @@
 """`@tritonc.jit`: what happens the first time that a kernel meets some types and constants."""
 
+import contextvars
 import functools
 import inspect
 import os
@@ -13,6 +14,8 @@ from ._source import Snapshot, Source, Unwritable
 from ._types import annotated_type, is_constexpr
 
 _kinds: dict[type, int] = {}
+# Whether the launch is a tuner's, of a config that it may yet drop.
+on_trial = contextvars.ContextVar("on_trial", default=False)
 
 
 def take_snapshot(function: Any, names: tuple[str, ...], patterns: dict[str, Any]) -> Snapshot:
@@ -140,6 +143,8 @@ class Kernel(_native.Launcher):
             parameter["argument"] = name
             if isinstance(leaf, Array) and leaf.read_only and "write" in parameter["access"]:
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
+        if not on_trial.get():
+            compiled.warn_of_heavy_spills()
         compiled.relaunch = functools.partial(self._relaunch, constants, options or {})
         result = (compiled.code, snapshot.guards, None if device == CPU else stream_finder(arrays, device), compiled)
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.

@@ -13,7 +13,7 @@ from typing import Any
 from . import _cache, _cuda
 from ._arguments import CPU, Array, arrays_of
 from ._compile import CompilationError, CompiledKernel
-from ._kernel import common_device, stream_finder
+from ._kernel import common_device, on_trial, stream_finder
 from ._types import element_bytes
 
 _SECONDS_PER_CONFIG, _LEAST_RUNS, _MOST_RUNS = 0.02, 3, 25
@@ -90,9 +90,13 @@ class Trial:
         self._stream = 0 if self._device == CPU else stream_finder(self._arrays, self._device)()
 
     def _run(self, config: Any, warmup: bool = False) -> Any:
-        return self._kernel.run(
-            *self._arguments, grid=self._grid, warmup=warmup, **self._keywords, **config.all_kwargs()
-        )
+        outside = on_trial.set(True)
+        try:
+            return self._kernel.run(
+                *self._arguments, grid=self._grid, warmup=warmup, **self._keywords, **config.all_kwargs()
+            )
+        finally:
+            on_trial.reset(outside)
 
     def _compile(self, config: Any) -> Any:
         try:
@@ -133,13 +137,27 @@ class Trial:
         sound = [(c, k) for c, k in zip(configs, compiled, strict=True) if not isinstance(k, CompilationError)]
         if not sound:
             raise compiled[0]
+        config, kernel = sound[self._best(sound, restored, before, after, remember_as)]
+        if isinstance(kernel, CompiledKernel):
+            kernel.warn_of_heavy_spills()
+        return config
+
+    def _best(
+        self,
+        sound: list[tuple[Any, Any]],
+        restored: Iterable[str],
+        before: Callable[[dict[str, Any]], object],
+        after: Callable[[dict[str, Any]], object],
+        remember_as: str | None,
+    ) -> int:
+        """The winner's place among pairs of a config and its kernel."""
         ours = [kernel for _, kernel in sound if isinstance(kernel, CompiledKernel)]
         machine = _cache.processor() if self._device == CPU else _cuda.name(self._device)
         name = _cache.key("tuning", remember_as, machine, [kernel.hash for kernel in ours], len(sound))
         if len(sound) == 1 or not self.can_measure():
-            return sound[0][0]
+            return 0
         if remember_as is not None and (known := _cache.read(name)):
-            return sound[int(known)][0]
+            return int(known)
 
         updated = self._updated(ours)
         with contextlib.ExitStack() as stack:
@@ -151,7 +169,7 @@ class Trial:
         best = times.index(min(times))
         if remember_as is not None:
             _cache.write(name, str(best).encode())
-        return sound[best][0]
+        return best
 
     def _time(
         self,
