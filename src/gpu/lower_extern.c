@@ -77,7 +77,8 @@ static LLVMTypeRef *register_types(Lowering *l, const Op *op, int outputs, int i
         types[i] = next_constraint(l->e, &cursor, &is_output);
         fits = types[i] && is_output == (i < outputs);
         if (fits)
-            text_printf(constraints, "%s%s%c", i ? "," : "", is_output ? "=" : "", ptx_constraint(types[i]));
+            text_printf(constraints, "%s%s%c", i ? "," : "", is_output ? ptx_result_prefix(code->text) : "",
+                        ptx_constraint(types[i]));
     }
     cursor += strspn(cursor, ", ");
     if (!fits || (*cursor && *cursor != '~'))

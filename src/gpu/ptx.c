@@ -22,17 +22,14 @@ char ptx_constraint(LLVMTypeRef type)
 Ptx ptx_begin(Emitter *e, LLVMTypeRef result_type, int result_count)
 {
     Arena *arena = &e->context->arena;
-    Ptx ptx = {
+    return (Ptx){
         e, {.arena = arena}, {.arena = arena}, .result_type = result_type, .result_count = result_count};
-    for (int i = 0; i < result_count; i++)
-        text_append(&ptx.constraints, (char[]){'=', ptx_constraint(result_type), ','}, 3);
-    return ptx;
 }
 
 static int add_input(Ptx *ptx, Ref value)
 {
     VEC_PUSH(ptx->text.arena, &ptx->inputs, value);
-    text_append(&ptx->constraints, (char[]){ptx_constraint(LLVMTypeOf(value)), ','}, 2);
+    text_append(&ptx->input_constraints, (char[]){ptx_constraint(LLVMTypeOf(value)), ','}, 2);
     return ptx->result_count + ptx->inputs.count - 1;
 }
 
@@ -108,7 +105,7 @@ void ptx_preset(Ptx *ptx, const Ref *values)
 {
     for (int i = 0; i < ptx->result_count; i++) {
         VEC_PUSH(ptx->text.arena, &ptx->inputs, values[i]);
-        text_printf(&ptx->constraints, "%d,", i);
+        text_printf(&ptx->input_constraints, "%d,", i);
     }
 }
 
@@ -116,6 +113,12 @@ void ptx_keep(Ptx *ptx, const Ref *values, int count)
 {
     for (int i = 0; i < count; i++)
         add_input(ptx, values[i]);
+}
+
+const char *ptx_result_prefix(const char *text)
+{
+    const char *first = strchr(text, ';');
+    return first && strchr(first + 1, ';') ? "=&" : "=";
 }
 
 static Ref make_callee(Ptx *ptx, bool ordered, LLVMTypeRef *signature)
@@ -129,10 +132,15 @@ static Ref make_callee(Ptx *ptx, bool ordered, LLVMTypeRef *signature)
                          : results == 1 ? ptx->result_type
                                         : LLVMStructTypeInContext(llvm, types, (unsigned)results, false);
     *signature = LLVMFunctionType(result, types + results, (unsigned)inputs, false);
-    size_t length = ptx->constraints.length;
-    return LLVMGetInlineAsm(*signature, text_string(&ptx->text), ptx->text.length,
-                            text_string(&ptx->constraints), length ? length - 1 : 0, ordered, false,
-                            LLVMInlineAsmDialectATT, false);
+    const char *text = text_string(&ptx->text), *prefix = ptx_result_prefix(text);
+    Text all = {.arena = ptx->text.arena};
+    for (int i = 0; i < results; i++) {
+        text_append(&all, prefix, strlen(prefix));
+        text_append(&all, (char[]){ptx_constraint(ptx->result_type), ','}, 2);
+    }
+    text_append(&all, text_string(&ptx->input_constraints), ptx->input_constraints.length);
+    return LLVMGetInlineAsm(*signature, text, ptx->text.length, text_string(&all),
+                            all.length ? all.length - 1 : 0, ordered, false, LLVMInlineAsmDialectATT, false);
 }
 
 static void add_attribute(Emitter *e, Ref call, const char *name)

@@ -10,7 +10,7 @@
 
 typedef struct Ptx {
     Emitter *emitter;
-    Text text, constraints;
+    Text text, input_constraints;
     VEC(Ref) inputs;
     LLVMTypeRef result_type;
     int result_count;
@@ -18,6 +18,9 @@ typedef struct Ptx {
 
 /* The letter that asks for a register of this type. */
 char ptx_constraint(LLVMTypeRef type);
+/* What stands before that letter for a result of this assembly. Several instructions may write a result
+ * before they read an operand, so LLVM must not give the two one register. */
+const char *ptx_result_prefix(const char *text);
 
 Ptx ptx_begin(Emitter *e, LLVMTypeRef result_type, int result_count);
 void ptx_append(Ptx *ptx, const char *format, ...);

@@ -1,4 +1,4 @@
-"""Where LLVM's rules are stricter than the language's: undefined arithmetic, convergence and a module's names."""
+"""Where LLVM's rules are stricter than the language's: undefined arithmetic, assembly and a module's names."""
 
 import numpy as np
 import pytest
@@ -35,6 +35,38 @@ def test_a_division_leaves_tests_of_its_divisor(tritonc, gpu_device, dtype, oper
 def test_any_value_is_still_a_value(tritonc, gpu_device, anything):
     x = np.arange(64, dtype=np.int32)
     np.testing.assert_array_equal(run(tritonc, gpu_device, f"(({anything}) | 5) % 2 != 0", x, x), 1)
+
+
+def assembly(constraints):
+    text = "mov.b64 $0, 5; sub.s64 $0, $0, $1;"
+    return f"tl.inline_asm_elementwise({text!r}, {constraints!r}, [x], tl.int64, True, 1)"
+
+
+@pytest.mark.parametrize(
+    "step, meaning",
+    [
+        ("x % y", np.fmod),
+        ("x // y", lambda x, y: (x - np.fmod(x, y)) // y),
+        (assembly("=&l,l"), lambda x, y: 5 - x),
+        (assembly("=l,l"), lambda x, y: 5 - x),
+    ],
+)
+@pytest.mark.parametrize("control", ["if n > 0", "for _ in range(n)"])
+def test_several_instructions_may_replace_their_operand(tritonc, gpu_device, control, step, meaning):
+    source = f"""
+        @triton.jit
+        def k(xs, ys, n):
+            i = tl.arange(0, 512)
+            x, y = tl.load(xs + i), tl.load(ys)
+            {control}:
+                x = {step}
+            tl.store(xs + i, x)
+    """
+    x, y = np.arange(-256, 256) * 0x123456789, np.array([1000003])
+    got = tritonc.run(source, {"xs": x, "ys": y, "n": 3}, device=gpu_device, options=["-w", "1"])["xs"]
+    for _ in range(3 if "for" in control else 1):
+        x = meaning(x, y)
+    np.testing.assert_array_equal(got, x)
 
 
 def test_assembly_is_convergent(tritonc):
