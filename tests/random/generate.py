@@ -6,7 +6,7 @@ import random
 
 import statements
 from accesses import address, exchange, filled, load, masked, overwrite, scalar_condition
-from blocks import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, U8, Undefined
+from blocks import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, I64, U8, U64, Undefined
 from control import tiled, walking
 from program import Program
 from statements import LOCAL, chain, dot, finish, fold_into, fresh, shrunk
@@ -23,6 +23,16 @@ def blocks(w):
     moving = [axis for axis in axes if w.chance(0.5)]
     with tiled(w, moving, [w.pick(1, 2, 2) for _ in range(len(moving) + w.pick(0, 1))]):
         chain(w, fresh(w, axes), w.pick(1, 2, 3, 4, 6))
+        finish(w, 0)
+
+
+def carried(w):
+    """Values of every type and size that branches and loops update in place."""
+    axes = [w.axis(1, 4, 16)] * w.chance(0.5) + [w.axis(4, 32, 128, 256)]
+    dtype = w.pick(*statements.INTEGERS, *statements.FLOATS, I64, I64, U64)
+    with tiled(w, [], [w.pick(1, 2)]):
+        x = load(w, axes, dtype, w.pick("small", "wide") if dtype.is_float else "wide")
+        chain(w, x, w.pick(1, 2, 3, 4), [statements.replace])
         finish(w, 0)
 
 
@@ -263,6 +273,7 @@ def attention(w):
 
 
 FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_tiles] + [thin] + [attention] * 2
+FAMILIES += [carried] * 2
 
 
 def options(w):

@@ -75,9 +75,10 @@ def arithmetic(w, x):
         result = f"{x.name} {w.pick('+', '+', '-', '*')} {text}"
     else:
         operator = w.pick("&", "|", "^", "//", "%", "<<", ">>")
+        any_divisor = w.chance(0.4) and f"({text} << 2 | 2)"
         text = {
-            "//": f"({text} & 30 | 2)",
-            "%": f"({text} & 29 | 4)",
+            "//": any_divisor or f"({text} & 30 | 2)",
+            "%": any_divisor or f"({text} & 29 | 4)",
             "<<": f"({text} & 7)",
             ">>": f"({text} & 7)",
         }.get(operator, text)
@@ -397,9 +398,28 @@ def branch(w, x):
     return revive(targets)
 
 
+def replace(w, x):
+    """A value that a branch or a loop replaces by a function of itself, so that the two may share registers."""
+    if w.depth > 3:
+        return arithmetic(w, x)
+    target = w.define(x.name, x.dtype, x.axes, x)
+    for _ in range(w.pick(0, 1, 1)):
+        partner(w, x)
+    trips = f"for {w.name('k')} in range({w.number('c', w.pick(0, 1, 2, 3))}):"
+    with w.suite(w.pick(f"if {scalar_condition(w)}:", trips)):
+        first = len(w.scope.values)
+        new = chain(w, target, w.pick(1, 1, 1, 2), w.pick(LOCAL, LOCAL, [arithmetic], ANY))
+        if new.axes == x.axes and (x.dtype.is_float or not new.is_rough):
+            new = cast(w, new, x.dtype)
+            w.line(f"{target.name} = {new.name}")
+            new.is_used, target.is_rough = True, target.is_rough or new.is_rough
+        finish(w, first, [target])
+    return revive([target])
+
+
 LOCAL = [arithmetic] * 5 + [with_constant, with_constant, convert, choose, special]
 ANY = [*LOCAL, *[reduce] * 3, widen, widen, scan, permute, reshape, reorder, reorder, multiply, multiply]
-ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange]
+ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange, replace]
 
 
 def chain(w, x, count, makers=ANY):
