@@ -31,7 +31,7 @@ static bool conflict_in_global(const Touch *early, const Touch *late, bool next_
         return false;
     /* Two parameters may overlap only element for element. */
     if (!alias_overlap(early->roots, late->roots))
-        return shape_count(&a->shape) == shape_count(&b->shape) && early->writes != late->writes &&
+        return shape_count(&a->shape) == shape_count(&b->shape) &&
                scalar_bits(a->pointee) == scalar_bits(b->pointee) && !same_threads(early, late);
     if (!same_threads(early, late))
         return true;

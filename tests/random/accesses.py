@@ -215,13 +215,14 @@ def store(w, value):
 def overwrite(w, value):
     """Stores a value over one that was loaded, and may be needed again."""
     around = w.scope.around(value.axes)
-    homes = [v.home for v in w.scope.values if v.home and v.home[1].scope == around and v.dtype == value.dtype]
-    if not homes or value.is_rough:
+    loaded = [v for v in w.scope.values if v.home and v.home[1].scope == around and v.dtype == value.dtype]
+    if not loaded or value.is_rough:
         return store(w, value)
-    value.is_used, (array, place) = True, w.pick(*homes)
+    old = w.pick(*loaded)
+    value.is_used, (array, place) = True, old.home
     if not any(counter.is_loop for counter in w.scope.counters) and w.chance(0.4):
-        for loaded in w.scope.values:  # two stores through different parameters would have no order
-            loaded.home = None if loaded.home == (array, place) else loaded.home
+        if w.chance(0.5):  # the later of two stores wins, through whatever parameter
+            w.line(f"tl.store({array}{place.offsets}, {old.name}{masked(place.mask)})")
         array = w.parameter("x", f"@{array}")
     return w.line(f"tl.store({array}{place.offsets}, {value.name}{masked(place.mask)})")
 
