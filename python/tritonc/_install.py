@@ -16,7 +16,7 @@ from typing import Any
 
 from . import _reference, language
 from ._compile import CompilationError, CompiledKernel
-from ._kernel import Kernel
+from ._kernel import Kernel, on_trial
 from ._precompiled import Precompiled
 from ._tuning import Trial
 
@@ -96,7 +96,6 @@ class _Takeover:
         self._fallback, self._compare = fallback, compare
         self._triton_run, self._triton_compile = triton.JITFunction.run, triton.compile
         self._tuner_run = triton.runtime.Autotuner.run
-        self._tuning = False
 
     def kernel(self, function: Any) -> Kernel:
         owner, kernel = vars(function).get("_tritonc", (None, None))
@@ -121,7 +120,7 @@ class _Takeover:
         for hook in function.pre_run_hooks:
             hook(*arguments, **keywords)
         kernel = self.kernel(function)
-        compares = self._compare and grid is not ... and not self._tuning
+        compares = self._compare and grid is not ... and not on_trial.get()
         compiled = kernel[... if compares else grid](*arguments, **keywords)
         if not isinstance(compiled, CompiledKernel):
             return _reference.run(self._triton_run, function, grid, arguments, keywords)
@@ -156,12 +155,8 @@ class _Takeover:
             grid, warmup = keywords.pop("grid"), keywords.pop("warmup", False)
             trial = Trial(tuner.fn, arguments, keywords, grid)
             key = repr([trial.named.get(name) for name in tuner.keys]) if tuner.cache_results else None
-            self._tuning = True
-            try:
-                after = lambda named: tuner.post_hook(named, exception=None)  # noqa: E731
-                best = configs[0] if warmup else trial.fastest(configs, (), tuner.pre_hook, after, key)
-            finally:
-                self._tuning = False
+            after = functools.partial(tuner.post_hook, exception=None)
+            best = configs[0] if warmup else trial.fastest(configs, (), tuner.pre_hook, after, key)
             tuner.nargs[_WINNER] = best
         return [0.0 if config.all_kwargs() == best.all_kwargs() else 1.0] * 3
 
