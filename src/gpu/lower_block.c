@@ -534,55 +534,88 @@ typedef struct Prefixes {
     Ref *exists;
 } Prefixes;
 
+static Ref exists_at(const Prefixes *p, uint32_t index)
+{
+    return p->exists[bits_extract(index, registers_of(&p->values))];
+}
+
 static Ref *after_prefix(Lowering *l, const Prefixes *p, uint32_t index, const Ref *tuple)
 {
-    Ref exists = p->exists[bits_extract(index, registers_of(&p->values))];
+    Ref exists = exists_at(p, index);
     if (emit_is_constant(exists, 0))
         return (Ref *)tuple;
     return choose(l, &p->values, exists, combine(l, &p->values, tuple_at(l, &p->values, index), tuple),
                   tuple);
 }
 
-/* Halves the block along the axis's lowest bit, finds the prefixes of those pairs, and shares them out. */
+/* Extends prefixes that go back to the start of a stretch with `outer`, those of the stretches. */
+static void extend_prefixes(Lowering *l, const Prefixes *own, const Prefixes *outer)
+{
+    const Group *g = &own->values;
+    for (uint32_t r = 0; r < register_count(g); r++) {
+        uint32_t index = bits_deposit(r, registers_of(g));
+        if (emit_is_constant(exists_at(outer, index), 0))
+            continue;
+        Ref *prefix = tuple_at(l, &outer->values, index);
+        if (!emit_is_constant(own->exists[r], 0))
+            prefix =
+                choose(l, g, own->exists[r], after_prefix(l, outer, index, tuple_at(l, g, index)), prefix);
+        set_tuple(g, index, prefix);
+        own->exists[r] = emit_binary(l->e, LLVMOr, exists_at(outer, index), own->exists[r]);
+    }
+}
+
+/* Halves `totals` along one bit, and returns the prefixes within those pairs. */
+static Prefixes prefixes_in_pairs(Lowering *l, Group *totals, int bit, bool reverse)
+{
+    Group g = *totals, partners = g;
+    *totals = halve(l, &g, bit, reverse, &partners);
+    Prefixes pairs = {empty_like(l, &g, g.bits), lower_new_block(l, registers_of(&g))};
+    int t = thread_bit_of(&g.layout, bit);
+    for (uint32_t r = 0; r < register_count(&g); r++) {
+        uint32_t index = bits_deposit(r, registers_of(&g));
+        Ref is_set = t == NO_BIT ? emit_bool(l->e, index >> bit & 1) : lower_thread_bit(l, t);
+        pairs.exists[r] = emit_with(l->e, LLVMXor, is_set, reverse);
+        set_tuple(&pairs.values, index, tuple_at(l, &partners, index ^ 1u << bit));
+    }
+    return pairs;
+}
+
+static bool starts_in_threads(const Group *g, uint32_t axis)
+{
+    return axis && thread_bit_of(&g->layout, trailing_zeros(axis)) != NO_BIT;
+}
+
+/* Halves the block along the axis's lowest bit, finds the prefixes of those pairs, and shares them out.
+ * A step between threads frees no register, so a run of them folds each partner in at once. Kept for the way
+ * back, the partners would take several times the registers of the block itself. */
 static Prefixes prefixes_of(Lowering *l, const Group *g, uint32_t axis, bool reverse)
 {
-    Emitter *e = l->e;
-    uint32_t registers = registers_of(g);
-    Prefixes own = {empty_like(l, g, g->bits), lower_new_block(l, registers)}, pairs = {0};
-    int bit = trailing_zeros(axis), t = axis ? thread_bit_of(&g->layout, bit) : NO_BIT;
-    Group partners = *g;
-    if (axis) {
-        Group half = halve(l, g, bit, reverse, &partners);
-        pairs = prefixes_of(l, &half, axis & (axis - 1), reverse);
+    Group totals = *g;
+    Prefixes own = prefixes_in_pairs(l, &totals, trailing_zeros(axis), reverse);
+    bool in_threads = starts_in_threads(g, axis);
+    for (axis &= axis - 1; in_threads && starts_in_threads(&totals, axis); axis &= axis - 1) {
+        Prefixes pairs = prefixes_in_pairs(l, &totals, trailing_zeros(axis), reverse);
+        extend_prefixes(l, &own, &pairs);
     }
-    for (uint32_t r = 0; r < 1u << count_ones(registers); r++) {
-        uint32_t index = bits_deposit(r, registers);
-        own.exists[r] = emit_bool(e, false);
-        set_tuple(&own.values, index, tuple_at(l, g, index));
-        if (!axis)
-            continue;
-        Ref is_later = emit_with(
-            e, LLVMXor, t == NO_BIT ? emit_bool(e, index >> bit & 1) : lower_thread_bit(l, t), reverse);
-        Ref *prefix = tuple_at(l, &pairs.values, index);
-        if (!emit_is_constant(is_later, 0))
-            prefix =
-                choose(l, g, is_later,
-                       after_prefix(l, &pairs, index, tuple_at(l, &partners, index ^ 1u << bit)), prefix);
-        set_tuple(&own.values, index, prefix);
-        own.exists[r] =
-            emit_binary(e, LLVMOr, pairs.exists[bits_extract(index, registers_of(&pairs.values))], is_later);
+    if (axis) {
+        Prefixes outer = prefixes_of(l, &totals, axis, reverse);
+        extend_prefixes(l, &own, &outer);
     }
     return own;
 }
 
 void lower_scan(Lowering *l, const Op *op)
 {
-    Group g = group_of(l, op), scanned = empty_like(l, &g, g.bits);
-    uint32_t axis = axis_mask(&op->operands[0]->type->shape, op->attr.axis), registers = registers_of(&g);
-    Prefixes prefixes = prefixes_of(l, &g, axis, op->attr.flags & FLAG_REVERSE);
-    for (uint32_t r = 0; r < 1u << count_ones(registers); r++) {
-        uint32_t index = bits_deposit(r, registers);
-        set_tuple(&scanned, index, after_prefix(l, &prefixes, index, tuple_at(l, &g, index)));
+    Group g = group_of(l, op), scanned = g;
+    uint32_t axis = axis_mask(&op->operands[0]->type->shape, op->attr.axis);
+    if (axis) {
+        Prefixes prefixes = prefixes_of(l, &g, axis, op->attr.flags & FLAG_REVERSE);
+        scanned = empty_like(l, &g, g.bits);
+        for (uint32_t r = 0; r < register_count(&g); r++) {
+            uint32_t index = bits_deposit(r, registers_of(&g));
+            set_tuple(&scanned, index, after_prefix(l, &prefixes, index, tuple_at(l, &g, index)));
+        }
     }
     for (int i = 0; i < g.count; i++)
         lower_define(l, op->results[i], scanned.blocks[i]);

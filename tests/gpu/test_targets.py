@@ -37,6 +37,13 @@ def test_ptxas_neither_spills_nor_serialises(tritonc, ptxas, name, target):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_scan_keeps_no_register_for_each_step_between_threads(tritonc, ptxas):
+    call = "bench/kernels/rows.py -n cumsum -T*=i32:16 -Tx=*fp32:16 -Tout=*fp32:16 -DBLOCK=4096 -w 4"
+    tritonc(*words_of(call), "-t", "sm_90a", "-o", "k.cubin", "-o", "k.json")
+    # A thread has 32 elements in 8 vectors, and each vector meets 7 partners.
+    assert json.loads((tritonc.folder / "k.json").read_text())["kernels"][0]["registers"] < 32 + 8 * 7
+
+
 def test_stages_shrink_to_fit_shared_memory(tritonc):
     call = words_of(f"{MATMUL} -Tb_n=i32:1 -DBM=128 -DBN=128 -DBK=64 -ns 6 -w 8")
     for target, stages, limit in [("sm_80", 4, 163 << 10), ("sm_86", 2, 99 << 10)]:
