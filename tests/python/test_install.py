@@ -108,16 +108,39 @@ def test_compare(place):
         check_update(place, BLOCK=32)
 
 
-def test_compare_reports_a_difference():
+@pytest.fixture
+def disagree():
     @triton.jit
-    def disagree(out):
-        tl.store(out + 1, 2)
+    def disagree(out, AT: tl.constexpr):
+        tl.store(out + AT, 2)
 
     # Triton's interpreter reads the file, and tritonc the text that the object holds.
     disagree._unsafe_update_src(disagree.src.replace("2)", "3)"))
     tritonc.install(compare=True)
+    return disagree
+
+
+def test_compare_reports_a_difference(disagree):
     with pytest.warns(tritonc.DifferenceWarning, match=r"disagree: 'out' differs in 1 of 4 .* \[1\] .* 3 and Triton 2"):
-        disagree[1,](torch.zeros(4, dtype=torch.int32))
+        disagree[1,](torch.zeros(4, dtype=torch.int32), 1)
+
+
+@pytest.mark.parametrize("library", [triton, tritonc], ids=lambda library: library.__name__)
+def test_compare_checks_the_winner_and_not_the_trials(disagree, library):
+    tuned = library.autotune([library.Config({"AT": at}) for at in (0, 1)], key=[])(disagree)
+    with pytest.warns(tritonc.DifferenceWarning) as caught:
+        tuned[1,](torch.zeros(4, dtype=torch.int32))
+    assert len(caught) == 1 and f"at [{tuned.best_config.kwargs['AT']}]" in str(caught[0].message)
+
+
+def test_compare_checks_what_a_hook_launches_during_a_trial(disagree):
+    def hook(named, reset_only=False):
+        if not reset_only:
+            disagree[1,](torch.zeros(4, dtype=torch.int32), 3)
+
+    configs = [triton.Config({"BLOCK": block}) for block in (32, 64)]
+    with pytest.warns(tritonc.DifferenceWarning, match=r"disagree: .* at \[3\]"):
+        check_update("cpu", triton.autotune(configs, key=[], pre_hook=hook)(update))
 
 
 def test_python_dash_m(python):
