@@ -13,8 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HEAVY_SPILL_BYTES = 1024 }; /* about half of what the one known miscompiled kernel spills */
-
 const char *ptxas_find(Context *context, const char *choice)
 {
     if (choice && strcmp(choice, "none") == 0)
@@ -30,6 +28,7 @@ typedef struct Report {
     Image *image;
     bool quiet;
     const char *entry; /* that the last lines spoke of */
+    int spilled;       /* bytes that each of its threads stores */
 } Report;
 
 static const Location *location_of(const Report *report, const char *entry)
@@ -55,10 +54,15 @@ static void warn_of_local_memory(const Report *report, int stack, int stores, in
         report_at(report->context, SEVERITY_WARNING, location,
                   "%s keeps %d bytes of each thread in local memory on %s, which is slow", report->entry,
                   stack, target);
-    if (stores >= HEAVY_SPILL_BYTES)
+}
+
+/* Each kernel that ptxas is known to have miscompiled so spills over twice what its registers hold. */
+static void note_heavy_spills(const Report *report, int registers)
+{
+    if (report->spilled && report->spilled >= 4 * registers)
         report_at(report->context, SEVERITY_NOTE, NULL,
-                  "ptxas 12.9 to 13.4 can compute wrong results in code that spills this much; if the spills "
-                  "must stay, name a later one with --ptxas");
+                  "ptxas can compute wrong results in code that spills this much; if the spills must stay, "
+                  "check the results, and prefer ptxas 13.5 or later");
 }
 
 static void warn_of_advice(const Report *report, const char *advice)
@@ -78,15 +82,18 @@ static void read_line(Report *report, const char *line)
     int stack, stores, loads;
     if ((at = strstr(line, properties))) {
         report->entry = at + strlen(properties);
+        report->spilled = 0;
     } else if (report->entry && (at = strstr(line, used))) {
         int registers = (int)strtol(at + strlen(used), NULL, 10);
         *map_slot(arena, &report->image->registers, report->entry, strlen(report->entry)) =
             arena_copy(arena, &registers, sizeof registers);
+        note_heavy_spills(report, registers);
     } else if (report->quiet) {
         return;
     } else if (report->entry && sscanf(line, "%9d bytes stack frame, %9d bytes spill stores, %9d", &stack,
                                        &stores, &loads) == 3) {
         warn_of_local_memory(report, stack, stores, loads);
+        report->spilled = stores;
     } else if ((at = strstr(line, "(C75"))) {
         warn_of_advice(report, at);
     }
@@ -191,7 +198,7 @@ void ptxas_assemble(Context *context, const char *ptxas, Image *image, bool debu
     Text printed = run_ptxas(context, image, ptxas, input, output, has_several);
     image->cubin = file_read(context, output);
 
-    Report report = {context, image, debug, NULL};
+    Report report = {.context = context, .image = image, .quiet = debug};
     for (const char *line = text_string(&printed); *line;) {
         size_t length = strcspn(line, "\n");
         read_line(&report, arena_string(arena, line, length));

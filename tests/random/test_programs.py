@@ -34,7 +34,7 @@ def test_heavy_spills_are_right_in_ptx_and_come_with_a_note_on_ptxas(tritonc, pt
     arrays = program.meaning()
     assert check(tritonc.path, program, arrays, "sim-sm_90a")[0] is None
     done = tritonc(path, "-t", "sm_90a", "-s", ", ".join(on_gpu.signature(program, arrays)), "-o", "k.cubin")
-    assert "spills registers" in done.stderr and "note: ptxas 12.9 to 13.4 can compute wrong results" in done.stderr
+    assert "spills registers" in done.stderr and "note: ptxas can compute wrong results" in done.stderr
 
 
 def test_a_built_library_runs_a_program(tritonc, mock_cuda, monkeypatch):
