@@ -18,10 +18,21 @@ void hazards_barrier(Hazards *h)
     h->pending = (Pending){.fenced_loops = h->exposed.count};
 }
 
-static bool same_threads(const Touch *a, const Touch *b)
+static bool same_size(const Touch *a, const Touch *b)
 {
-    return shape_count(&a->pointer->type->shape) == shape_count(&b->pointer->type->shape) &&
-           layout_equal(&a->layout, &b->layout) && !a->repeated && !b->repeated;
+    return shape_count(&a->pointer->type->shape) == shape_count(&b->pointer->type->shape);
+}
+
+/* Pieces start at multiples of their length, so this holds for pieces of different lengths too. */
+static bool same_owners(const Touch *a, const Touch *b)
+{
+    return layout_equal(&a->layout, &b->layout) && !a->repeated && !b->repeated;
+}
+
+static bool may_be_same_block(const Touch *a, const Touch *b)
+{
+    bool are_body_and_edge = (a->peeled | b->peeled) == (FLAG_BODY | FLAG_EDGE);
+    return same_size(a, b) || (a->whole_bits == b->whole_bits && !are_body_and_edge);
 }
 
 static bool conflict_in_global(const Touch *early, const Touch *late, bool next_trip)
@@ -29,11 +40,11 @@ static bool conflict_in_global(const Touch *early, const Touch *late, bool next_
     const Type *a = early->pointer->type, *b = late->pointer->type;
     if ((early->atomic && late->atomic) || (early->whole && early->whole == late->whole && !next_trip))
         return false;
-    /* Two parameters may overlap only element for element. */
+    /* Two parameters may overlap only element for element, in blocks that the source gave one size. */
     if (!alias_overlap(early->roots, late->roots))
-        return shape_count(&a->shape) == shape_count(&b->shape) &&
-               scalar_bits(a->pointee) == scalar_bits(b->pointee) && !same_threads(early, late);
-    if (!same_threads(early, late))
+        return may_be_same_block(early, late) && scalar_bits(a->pointee) == scalar_bits(b->pointee) &&
+               !same_owners(early, late);
+    if (!same_size(early, late) || !same_owners(early, late))
         return true;
     if (!early->writes) /* a thread may overwrite what it has read */
         return early->pointer != late->pointer || (next_trip && region_is_in_loop(late->pointer->region));

@@ -15,7 +15,9 @@ typedef struct Touch {
     const Value *pointer;
     Roots roots;
     Layout layout;
-    bool repeated; /* several threads read each element */
+    int whole_bits;  /* of the index of the source's access, of which this may be a piece */
+    unsigned peeled; /* FLAG_BODY, FLAG_EDGE or neither */
+    bool repeated;   /* several threads read each element */
     bool atomic;
     const void *whole; /* the store that it is a part of, if any */
 } Touch;

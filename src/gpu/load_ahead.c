@@ -58,8 +58,8 @@ static Value *load_for_trip(Rewriter *r, const Op *loop, Value **again, const Op
     for (int i = 0; i < 3; i++)
         operands[i] = ahead_build(r, loop, again, load->operands[i]);
     r->builder.location = load->location;
-    Value *mask = build_binary(&r->builder, OP_AND, operands[ACCESS_MASK], in_range);
-    return build_load(&r->builder, operands[ACCESS_POINTER], mask, operands[ACCESS_OTHER], load->attr.flags);
+    operands[ACCESS_MASK] = build_binary(&r->builder, OP_AND, operands[ACCESS_MASK], in_range);
+    return build_value(&r->builder, OP_LOAD, load->attr, load->results[0]->type, 3, operands);
 }
 
 static bool load_ahead(Rewriter *r, const Op *op)

@@ -355,10 +355,14 @@ void lower_touch_global(Lowering *l, const Op *access, const Layout *layout)
     Roots roots = l->aliases.roots[pointer->id];
     bool repeated = layout_copies(layout, l->thread_bits) ||
                     runs_constant(runs_of(l, pointer)) & layout_mask(layout, 0, MAX_THREAD_BITS);
+    bool is_plain = access->code == OP_LOAD || access->code == OP_STORE;
+    int whole_bits = is_plain ? access->attr.whole_bits : log2_ceil(shape_count(&pointer->type->shape));
     /* What is copied into a tile is read from there only after a barrier. */
     if (l->aliases.written && (access->code != OP_TILE_COPY || alias_overlap(roots, l->aliases.written)))
         hazards_touch(&l->hazards,
                       (Touch){writes, .pointer = pointer, .roots = roots, .layout = *layout,
+                              .whole_bits = whole_bits,
+                              .peeled = access->attr.flags & (FLAG_BODY | FLAG_EDGE),
                               .repeated = !writes && repeated, .atomic = access->code == OP_ATOMIC,
                               .whole = access->code == OP_STORE ? access->attr.detail : NULL});
 }

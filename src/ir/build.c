@@ -1,5 +1,6 @@
 #include "ir/build.h"
 
+#include "base/bits.h"
 #include "ir/fold.h"
 
 #include <assert.h>
@@ -431,8 +432,8 @@ static Op *build_access(Builder *b, Opcode code, Value *pointer, Value *mask, Va
     const Shape *shape = &pointer->type->shape;
     Value *wide_mask = build_broadcast(b, mask ? mask : build_bool(b, true), shape);
     Value *operands[] = {pointer, wide_mask, build_broadcast(b, value, shape)};
-    return build_op(b, code, (Attributes){.flags = flags}, 3, operands, code == OP_LOAD,
-                    &operands[ACCESS_VALUE]->type);
+    Attributes attr = {.flags = flags, .whole_bits = log2_ceil(shape_count(shape))};
+    return build_op(b, code, attr, 3, operands, code == OP_LOAD, &operands[ACCESS_VALUE]->type);
 }
 
 Value *build_load(Builder *b, Value *pointer, Value *mask, Value *other, unsigned flags)

@@ -31,6 +31,7 @@ typedef struct Attributes {
     uint16_t flags;
     union {
         uint8_t hint, precision, atomic;
+        uint8_t whole_bits; /* of a load's or store's index, before any pass cut it into pieces */
     };
     uint8_t ordering : 4, scope : 4;
 } Attributes;

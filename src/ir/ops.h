@@ -125,6 +125,9 @@ enum {
     FLAG_PART = 1 << 12,
     /* On a load: its block is only written into a tile. */
     FLAG_RELAYED = 1 << 13,
+    /* On the two accesses that peeling makes of one. No body has an element of its own in an edge. */
+    FLAG_BODY = 1 << 14,
+    FLAG_EDGE = 1 << 15,
 };
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a
