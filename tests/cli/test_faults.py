@@ -174,6 +174,7 @@ def test_ptxas_findings_become_warnings_at_the_kernel(tritonc):
     assert "accumulate.tri:2:5: warning: accumulate spills registers on sm_80 (120 bytes stored and 136" in messages
     assert "warning: ptxas serialises tensor-core instructions on sm_80: (C7510)" in messages
     assert "error: accumulate spills" in tritonc("check", SOURCE, "--werror", env=environment, status=1).stderr
+    assert "wrong results" not in messages
 
 
 @pytest.mark.parametrize(
