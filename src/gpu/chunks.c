@@ -16,9 +16,10 @@ const Type *chunk_type(Context *context, const Type *row, int length)
     return type_with_shape(context, row, &shape);
 }
 
-void chunk_store(Builder *b, const Op *store, Value *const *operands)
+void chunk_store(Builder *b, const Op *store, Value *const *operands, unsigned more_flags)
 {
     Attributes attr = store->attr;
+    attr.flags |= more_flags;
     attr.detail = attr.detail ? attr.detail : store;
     build_op(b, OP_STORE, attr, store->operand_count, operands, 0, NULL);
 }
@@ -170,7 +171,7 @@ static void build_op_part(Op *op, void *state)
     else if (op->code != OP_STORE)
         rewrite_as(r, op->results[0], build_part(&v->chunk, op, operands));
     else if (!value_equals(operands[ACCESS_MASK], 0))
-        chunk_store(&r->builder, op, operands);
+        chunk_store(&r->builder, op, operands, 0);
 }
 
 static Values build_version(Chunk chunk)

@@ -37,7 +37,7 @@ static inline int chunk_neighbours(const Sweeps *plan)
 /* The type of a row, with another length. */
 const Type *chunk_type(Context *context, const Type *row, int length);
 /* Builds a part of a store, which needs no order against its other parts. */
-void chunk_store(Builder *b, const Op *store, Value *const *operands);
+void chunk_store(Builder *b, const Op *store, Value *const *operands, unsigned more_flags);
 /* Zeros, for the `partial` of the first chunk. Each chunk must be a multiple of `length` times its
  * `neighbours`. */
 Values chunk_partials(Builder *b, const Sweep *sweep, int length);

@@ -200,9 +200,7 @@ static void peel_access(Rewriter *r, const Op *op)
     Value **body = rewritten_operands(r, op), **built = new_map(r), *edge[3];
     for (int i = 0; i < 3; i++)
         edge[i] = edge_of(r, built, op->operands[i]);
-    Op marked = *op, of_edge = *op;
-    marked.attr.flags |= FLAG_BODY;
-    of_edge.attr.flags |= FLAG_EDGE;
+    Op marked = *op;
     if (op->code == OP_LOAD && value_equals(body[ACCESS_MASK], 1)) {
         body[ACCESS_OTHER] = build_zero(b, body[ACCESS_OTHER]->type);
         /* 16-bit elements can also come in words, which takes fewer registers. */
@@ -212,12 +210,14 @@ static void peel_access(Rewriter *r, const Op *op)
     }
     body[ACCESS_MASK] = build_binary(b, OP_AND, body[ACCESS_MASK], in_full_vectors(p, b, body[ACCESS_MASK]));
     if (op->code == OP_STORE) {
-        marked.attr.detail = of_edge.attr.detail = op->attr.detail ? op->attr.detail : op;
-        chunk_store(b, &marked, body);
-        chunk_store(b, &of_edge, edge);
+        chunk_store(b, op, body, FLAG_BODY);
+        chunk_store(b, op, edge, FLAG_EDGE);
         return;
     }
-    p->edges[op->id] = build_value(b, OP_LOAD, of_edge.attr, edge[ACCESS_OTHER]->type, 3, edge);
+    Attributes of_edge = op->attr;
+    of_edge.flags |= FLAG_EDGE;
+    p->edges[op->id] = build_value(b, OP_LOAD, of_edge, edge[ACCESS_OTHER]->type, 3, edge);
+    marked.attr.flags |= FLAG_BODY;
     rewrite_copy(r, &marked, body);
 }
 
