@@ -113,6 +113,7 @@ static void save(const Contest *contest, TuningRecord record)
     else
         VEC_PUSH(&context->arena, &records, record);
     Text text = tuning_print(context, records);
+    tuning_parse(context, contest->tuner->path, text); /* never replace the file by one that does not open */
     cli_write(&contest->point->cli, &(FileContents){contest->tuner->path, text.data, text.length, false}, 1);
 }
 

@@ -104,7 +104,7 @@ const char *option_store(Arena *arena, const Option *option, void *fields, const
     return NULL;
 }
 
-static const char *trimmed(Arena *arena, const char *start, const char *end)
+const char *string_trimmed(Arena *arena, const char *start, const char *end)
 {
     while (start < end && isspace((unsigned char)*start))
         start++;
@@ -118,7 +118,7 @@ Setting setting_parse(Arena *arena, const char *text)
     const char *equals = strchr(text, '=');
     if (!equals || equals == text)
         return (Setting){0};
-    return (Setting){trimmed(arena, text, equals), equals + 1};
+    return (Setting){string_trimmed(arena, text, equals), equals + 1};
 }
 
 const char *settings_find(Settings settings, const char *name)
@@ -137,24 +137,31 @@ Settings settings_join(Arena *arena, Settings first, Settings second)
     return both;
 }
 
-Strings strings_split(Arena *arena, const char *text, char separator)
+const char *string_find_separator(const char *text, const char *separator)
 {
-    Strings parts = {0};
     int depth = 0;
     char quote = 0;
-    for (const char *start = text, *at = text;; at++) {
-        if (!*at || (*at == separator && !depth && !quote)) {
-            VEC_PUSH(arena, &parts, trimmed(arena, start, at));
-            start = at + 1;
-        }
-        if (!*at)
-            return parts;
+    const char *at = text;
+    for (; *at && (depth || quote || strncmp(at, separator, strlen(separator)) != 0); at++) {
         if (quote && *at == '\\' && at[1])
             at++;
         else if (*at == '\'' || *at == '"')
             quote = !quote ? *at : quote == *at ? 0 : quote;
         else if (!quote)
             depth += (strchr("([{", *at) != NULL) - (depth && strchr(")]}", *at));
+    }
+    return at;
+}
+
+Strings strings_split(Arena *arena, const char *text, char separator)
+{
+    Strings parts = {0};
+    for (;;) {
+        const char *end = string_find_separator(text, (char[]){separator, '\0'});
+        VEC_PUSH(arena, &parts, string_trimmed(arena, text, end));
+        if (!*end)
+            return parts;
+        text = end + 1;
     }
 }
 

@@ -65,15 +65,23 @@ static void check_heading(Context *context, const char *line, const Location *lo
                  number, TUNING_VERSION);
 }
 
+static Settings parse_key(Context *context, const char *text, const Location *location)
+{
+    Settings key = settings_parse(context, text, location);
+    for (int i = 0; i < key.count; i++)
+        if (key.items[i].value[0] == '>') /* printed after its '=', it would be the arrow */
+            error_at(context, location, "%s cannot be %s", key.items[i].name, key.items[i].value);
+    return key;
+}
+
 /* `record` holds the headings so far. Returns whether the line completes it. */
 static bool parse_line(Context *context, const char *line, TuningRecord *record)
 {
-    const char *rest, *arrow = strstr(line, "=>");
-    if (arrow) {
+    const char *rest, *arrow = string_find_separator(line, "=>");
+    if (*arrow) {
         if (!record->kernel || !record->device)
             error_at(context, record->location, "a 'kernel' line and a 'device' line must come before this");
-        record->key =
-            settings_parse(context, arena_string(&context->arena, line, arrow - line), record->location);
+        record->key = parse_key(context, arena_string(&context->arena, line, arrow - line), record->location);
         record->config = tuning_config_parse(context, arrow + 2, record->location);
     } else if ((rest = after_prefix(line, "kernel "))) {
         record->kernel = rest;
@@ -85,7 +93,7 @@ static bool parse_line(Context *context, const char *line, TuningRecord *record)
         error_at(context, record->location,
                  "expected 'kernel NAME', 'device TARGET NAME' or 'KEY => CONFIG'");
     }
-    return arrow;
+    return *arrow != '\0';
 }
 
 TuningRecords tuning_parse(Context *context, const char *path, Text text)
@@ -97,12 +105,13 @@ TuningRecords tuning_parse(Context *context, const char *path, Text text)
     TuningRecord record = {0};
     for (int number = 1; *at || number == 1; number++) {
         int length = (int)strcspn(at, "\n");
-        Strings parts = strings_split(arena, arena_string(arena, at, length), '#');
+        const char *whole = arena_string(arena, at, length), *hash = string_find_separator(whole, "#");
+        const char *line = string_trimmed(arena, whole, hash);
         record.location = arena_copy(arena, &(Location){source, number, 1, length, NULL}, sizeof(Location));
-        record.comment = parts.count > 1 ? parts.items[1] : NULL;
+        record.comment = *hash ? string_trimmed(arena, hash + 1, whole + length) : NULL;
         if (number == 1)
-            check_heading(context, parts.items[0], record.location);
-        else if (parse_line(context, parts.items[0], &record))
+            check_heading(context, line, record.location);
+        else if (parse_line(context, line, &record))
             VEC_PUSH(arena, &records, record);
         at += length + (at[length] != '\0');
         if (!*at && source->length < text.length)

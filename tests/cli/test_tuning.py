@@ -168,6 +168,7 @@ def test_spaces_in_a_tuning_file_change_nothing(tritonc):
         ("device cpu any\n", "", "k.tuning:4:1: error: a 'kernel' line and a 'device' line"),
         ("=> BEST=1", "BEST=1", "k.tuning:5:1: error: expected"),
         ("BEST=2 ", "BEST ", "expected NAME=VALUE"),
+        ("n=1024", "n=1024, MODE= >1", "k.tuning:6:1: error: MODE cannot be >1"),
         ("num_warps=1", "num_warps=3", "num_warps cannot be 3"),
         ("n=1024", "n=big", "needs a whole number for n"),
         ("BEST=2 ", "BEST=2\0", "k.tuning:6:1: error: the tuning file is damaged"),
@@ -176,6 +177,31 @@ def test_spaces_in_a_tuning_file_change_nothing(tritonc):
 def test_damaged_tuning_files(tritonc, old, new, message):
     tuning = tritonc.source(TUNING.replace(old, new), "k.tuning")
     assert message in tritonc.error(REPORTER, "--tuned", tuning, "-t", "cpu", "-g", 1, output="h")
+
+
+@pytest.mark.parametrize("mode", ["a=>b", "a # b", "a, b=(", "it's", 'a"b', "a\nb", "a\\"])
+def test_a_string_in_a_key_is_read_back(tritonc, mock_cuda, mode):
+    source = AUTOTUNED.replace("BEST: tl.constexpr", "BEST: tl.constexpr, MODE: tl.constexpr")
+    command = ["tune", tritonc.source(source), *ON_MOCK, "-o", "k.tuning", "-D", f"MODE={mode!r}"]
+    tritonc(*command, "--sweep", "n=90", env=mock_cuda)
+    first = (tritonc.folder / "k.tuning").read_text()
+    tritonc(*command, "--sweep", "n=90,91", env=mock_cuda)
+    assert (tritonc.folder / "k.tuning").read_text().startswith(first) and len(records(tritonc)) == 2
+    options = ["--tuned", "k.tuning", "-s", "*i32, i32", "-g", 1, "-t", "sm_90a", "-D", f"MODE={mode!r}"]
+    assert "BEST=100" in tritonc.compile(source, *options, output="h")
+
+
+def test_tune_keeps_the_whole_of_a_comment(tritonc, mock_cuda):
+    tritonc.source(TUNING.replace("# 3 us", "# 3 us # see #12"), "k.tuning")
+    tritonc("tune", tritonc.source(AUTOTUNED), *ON_MOCK, "-o", "k.tuning", "--sweep", "n=90", env=mock_cuda)
+    assert "BEST=2  # 3 us # see #12\n" in (tritonc.folder / "k.tuning").read_text()
+
+
+def test_tune_leaves_the_file_alone_if_its_record_would_not_read_back(tritonc, mock_cuda):
+    tritonc.source(TUNING, "k.tuning")
+    command = ["tune", tritonc.source(AUTOTUNED), *ON_MOCK, "-o", "k.tuning", "--sweep", "n=90"]
+    assert "Old => New" in tritonc(*command, env=mock_cuda | {"MOCK_CUDA_NAME": "Old => New"}, status=1).stderr
+    assert (tritonc.folder / "k.tuning").read_text() == TUNING
 
 
 def test_bench_sweeps_and_writes_each_format(tritonc, mock_cuda):

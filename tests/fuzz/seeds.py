@@ -31,7 +31,7 @@ device sm_90a NVIDIA H100 80GB HBM3
 n=16, x=*fp32, out=*fp32 => BLOCK=16, num_warps=1  # 1.5 us
 n=4096, x=*fp32, out=*fp32 => BLOCK=256, num_warps=4, num_stages=2
 device sm_80 NVIDIA A100
-n=64, x=*fp16, MODE='a#b' => BLOCK=32
+n=64, x=*fp16, MODE='a#b=>c' => BLOCK=32
 
 kernel other
 device cpu znver4
