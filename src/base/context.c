@@ -16,7 +16,7 @@ static void out_of_memory(Arena *arena)
     Context *context = (Context *)arena;
     if (context->diagnostics.count < context->diagnostics.capacity)
         context->diagnostics.items[context->diagnostics.count++] =
-            (Diagnostic){SEVERITY_ERROR, NULL, "out of memory"};
+            (Diagnostic){SEVERITY_ERROR, NULL, "out of memory", NULL};
     context_fail(context);
 }
 
@@ -29,7 +29,7 @@ static void reserve_diagnostic(Context *context)
 
 static void record(Context *context, Severity severity, const Location *location, const char *message)
 {
-    VEC_PUSH(&context->arena, &context->diagnostics, ((Diagnostic){severity, location, message}));
+    VEC_PUSH(&context->arena, &context->diagnostics, ((Diagnostic){severity, location, message, NULL}));
     reserve_diagnostic(context);
 }
 
@@ -118,7 +118,7 @@ static bool same_place(const Location *a, const Location *b)
     return a == b || (a && b && a->source == b->source && a->line == b->line && a->column == b->column);
 }
 
-void explain_at(Context *context, const Location *location, const char *format, ...)
+void explain_at(Context *context, const Location *location, const char *id, const char *format, ...)
 {
     if (!context->explain)
         return;
@@ -136,4 +136,5 @@ void explain_at(Context *context, const Location *location, const char *format, 
             break;
     }
     record(context, SEVERITY_REMARK, location, message);
+    context->diagnostics.items[context->diagnostics.count - 1].id = id;
 }

@@ -31,6 +31,7 @@ typedef struct Diagnostic {
     Severity severity;
     const Location *location; /* may be NULL */
     const char *message;
+    const char *id; /* of a remark */
 } Diagnostic;
 
 typedef struct Cleanup Cleanup;
@@ -66,6 +67,7 @@ __attribute__((format(printf, 4, 5))) void report_at(Context *context, Severity 
 _Noreturn void context_fail(Context *context);
 __attribute__((format(printf, 3, 4))) _Noreturn void error_at(Context *context, const Location *location,
                                                               const char *format, ...);
-/* A line of `--explain`: the fast path that something got, or why it got none. Repeats are dropped. */
-__attribute__((format(printf, 3, 4))) void explain_at(Context *context, const Location *location,
-                                                      const char *format, ...);
+/* A line of `--explain`: the fast path that something got, or why it got none. Repeats are dropped.
+ * The wording may change, but `id` stays: docs/remarks.md lists each. */
+__attribute__((format(printf, 4, 5))) void explain_at(Context *context, const Location *location,
+                                                      const char *id, const char *format, ...);

@@ -110,7 +110,10 @@ void render_diagnostics(const Context *context, int first, bool colour, Text *ou
     for (int i = first; i < context->diagnostics.count; i++) {
         const Diagnostic *diagnostic = &context->diagnostics.items[i];
         const Location *location = location_in_user_code(diagnostic->location);
-        render_one(out, diagnostic->severity, location, diagnostic->message, colour);
+        const char *message = diagnostic->id
+                                  ? arena_format(out->arena, "%s [%s]", diagnostic->message, diagnostic->id)
+                                  : diagnostic->message;
+        render_one(out, diagnostic->severity, location, message, colour);
         if (diagnostic->severity > SEVERITY_WARNING)
             continue;
         int shown = 0;
@@ -162,6 +165,8 @@ void render_diagnostics_json(const Context *context, int first, Text *out)
     for (int i = first; i < context->diagnostics.count;) {
         const Location *location = location_in_user_code(all[i].location);
         start_object(out, all[i].severity, location, all[i].message);
+        if (all[i].id)
+            text_printf(out, ", \"id\": \"%s\"", all[i].id);
         text_printf(out, ", \"notes\": [");
         int notes = 0;
         for (const Location *call = caller_of(location); call; call = caller_of(call))

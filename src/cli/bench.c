@@ -31,7 +31,7 @@ static double bytes_of(const Placed *placed)
 {
     double bytes = 0;
     for (int i = 0; i < placed->buffers.count; i++) {
-        const Buffer *buffer = placed->buffers.items[i];
+        const DeviceBuffer *buffer = placed->buffers.items[i];
         bytes += (double)array_bytes(buffer->array) * (buffer->read + buffer->written);
     }
     return bytes;

@@ -112,7 +112,7 @@ Device *device_open(Cli *cli)
     return device;
 }
 
-void buffer_store(TritoncJob *job, const Buffer *buffer, const void *data)
+void buffer_store(TritoncJob *job, const DeviceBuffer *buffer, const void *data)
 {
     const Device *device = buffer->device;
     size_t bytes = array_bytes(buffer->array);
@@ -123,7 +123,7 @@ void buffer_store(TritoncJob *job, const Buffer *buffer, const void *data)
                      "copy to the GPU");
 }
 
-void buffer_fetch(TritoncJob *job, const Buffer *buffer, void *data)
+void buffer_fetch(TritoncJob *job, const DeviceBuffer *buffer, void *data)
 {
     const Device *device = buffer->device;
     size_t bytes = array_bytes(buffer->array);
@@ -136,14 +136,14 @@ void buffer_fetch(TritoncJob *job, const Buffer *buffer, void *data)
 
 static void free_buffer(void *object)
 {
-    const Buffer *buffer = object;
+    const DeviceBuffer *buffer = object;
     buffer->device->driver->cuMemFree(buffer->address);
 }
 
-Buffer *buffer_create(TritoncJob *job, const Device *device, Array *array, const char *name)
+DeviceBuffer *buffer_create(TritoncJob *job, const Device *device, Array *array, const char *name)
 {
-    Buffer *buffer = NEW(&job->context.arena, Buffer);
-    *buffer = (Buffer){device, array, name, (uintptr_t)array->data, false, false};
+    DeviceBuffer *buffer = NEW(&job->context.arena, DeviceBuffer);
+    *buffer = (DeviceBuffer){device, array, name, (uintptr_t)array->data, false, false};
     if (!device->driver)
         return buffer;
     /* The driver has no empty allocations; the simulator does, and checks to the byte. */
@@ -173,7 +173,7 @@ Placed device_place(TritoncJob *job, const Device *device, const Launcher *launc
             at++;
         if (at == placed.buffers.count)
             VEC_PUSH(arena, &placed.buffers, buffer_create(job, device, matched[i].array, matched[i].name));
-        Buffer *buffer = placed.buffers.items[at];
+        DeviceBuffer *buffer = placed.buffers.items[at];
         buffer->read |= parameter->read;
         buffer->written |= parameter->written;
         placed.values[i].integer =

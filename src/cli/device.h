@@ -14,7 +14,7 @@ typedef struct Device {
     const CudaDriver *driver; /* NULL for the CPU */
     Simulator *sim;
     const char *name;
-    const struct Buffer *flush; /* for timing: writing it empties the caches */
+    const struct DeviceBuffer *flush; /* for timing: writing it empties the caches */
 } Device;
 
 /* Opens the device that --device names, and makes it the job's target unless the options have one. */
@@ -23,26 +23,26 @@ Device *device_open(Cli *cli);
 void device_check(TritoncJob *job, const Device *device, int result, const char *action);
 
 /* An array's memory on a GPU, freed with the job. On the CPU it is the array's own. */
-typedef struct Buffer {
+typedef struct DeviceBuffer {
     const Device *device;
     Array *array;
     const char *name;
     CudaAddress address;
     bool read, written; /* as far as the compiler can tell */
-} Buffer;
+} DeviceBuffer;
 
 /* The matched arguments of one launcher, ready to launch with. */
 typedef struct Placed {
-    VEC(Buffer *) buffers; /* one for each distinct array */
+    VEC(DeviceBuffer *) buffers; /* one for each distinct array */
     const Argument *matched;
     TritoncArgument *values;
 } Placed;
 
 Placed device_place(TritoncJob *job, const Device *device, const Launcher *launcher, const Argument *matched);
-Buffer *buffer_create(TritoncJob *job, const Device *device, Array *array, const char *name);
+DeviceBuffer *buffer_create(TritoncJob *job, const Device *device, Array *array, const char *name);
 /* Copies between a buffer and host memory of the array's size. */
-void buffer_store(TritoncJob *job, const Buffer *buffer, const void *data);
-void buffer_fetch(TritoncJob *job, const Buffer *buffer, void *data);
+void buffer_store(TritoncJob *job, const DeviceBuffer *buffer, const void *data);
+void buffer_fetch(TritoncJob *job, const DeviceBuffer *buffer, void *data);
 
 /* An error at the job's kernel unless a launch of its module returned 0. */
 void device_check_launch(TritoncJob *job, const LaunchModule *module, int result);

@@ -77,7 +77,7 @@ static void run_on_gpu(Run *run)
     int result =
         launch_on_driver(run->device->driver, &run->module, 0, NULL, run->grid, run->placed.values, &variant);
     if (variant)
-        explain_at(&job->context, run->launcher->location, "launched %s (%s)",
+        explain_at(&job->context, run->launcher->location, "launched", "launched %s (%s)",
                    blob_text(run->module.blob, variant->entry),
                    blob_text(run->module.blob, variant->summary));
     device_check_launch(job, &run->module, result);
@@ -138,7 +138,7 @@ static void open_npubin(Run *run)
 static void summarise(const Run *run)
 {
     for (int i = 0; i < run->placed.buffers.count; i++) {
-        const Buffer *buffer = run->placed.buffers.items[i];
+        const DeviceBuffer *buffer = run->placed.buffers.items[i];
         if (run->device->sim ? sim_allocation_written(run->device->sim, buffer->address) : buffer->written)
             printf("%s: %s\n", buffer->name, array_summary(&run->job->context, buffer->array));
     }

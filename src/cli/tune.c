@@ -122,7 +122,7 @@ static Array **fetch_written(const Contest *contest)
     const Placed *placed = &contest->workload.placed;
     Array **arrays = NEW_ARRAY(&contest->job->context.arena, Array *, placed->buffers.count);
     for (int i = 0; i < placed->buffers.count; i++) {
-        const Buffer *buffer = placed->buffers.items[i];
+        const DeviceBuffer *buffer = placed->buffers.items[i];
         if (buffer->written) {
             buffer_fetch(contest->job, buffer, buffer->array->data);
             arrays[i] = array_copy(&contest->job->context, buffer->array);

@@ -37,7 +37,7 @@ static void add_resets(TritoncJob *job, Workload *workload, Arguments arguments,
     for (int i = 0; i < names.count; i++) {
         const Argument *argument = arguments_find(arguments, names.items[i]);
         for (int b = 0; argument && b < workload->placed.buffers.count; b++) {
-            const Buffer *buffer = workload->placed.buffers.items[b];
+            const DeviceBuffer *buffer = workload->placed.buffers.items[b];
             Array *array = buffer->array;
             if (array != argument->array)
                 continue;
@@ -102,7 +102,7 @@ static void prepare(const Workload *workload, bool warm)
         else
             memcpy(reset->buffer->array->data, reset->pristine->array->data, bytes);
     }
-    const Buffer *flush = workload->device->flush;
+    const DeviceBuffer *flush = workload->device->flush;
     if (!warm && driver)
         driver->cuMemsetD32Async(flush->address, 0, (size_t)flush->array->count, NULL);
     /* Not memset, which goes around the cache for so large a size. */

@@ -5,7 +5,7 @@
 
 /* An array that is put back before each launch, as autotune's reset_to_zero and restore_value ask. */
 typedef struct Reset {
-    const Buffer *buffer, *pristine;
+    const DeviceBuffer *buffer, *pristine;
 } Reset;
 
 typedef struct Workload {

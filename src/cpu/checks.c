@@ -87,7 +87,7 @@ void emit_print(Emitter *e, const Op *op, const Index *index)
         Text format = {.arena = &e->context->arena};
         LLVMValueRef words[CPU_REPORT_MAX_WORDS - 3];
         int count = describe_place(e, op, index, &format, words);
-        append_literally(&format, op->attr.detail);
+        append_literally(&format, op->attr.text);
         while (next < op->operand_count && count < COUNT_OF(words))
             words[count++] = describe_number(e, op, op->operands[next++], index, &format);
         send(e, CPU_REPORT_PRINT, (Site){.op = op, .format = format.data}, count, words);
@@ -106,7 +106,7 @@ void emit_assert(Emitter *e, const Op *op, const Index *index)
     }
     int count = describe_place(e, op, index, &format, words);
     text_printf(&format, "assertion failed: ");
-    append_literally(&format, op->attr.detail);
+    append_literally(&format, op->attr.text);
     send(e, CPU_REPORT_ASSERTION, (Site){.op = op, .format = format.data}, count, words);
     stop(e, otherwise);
 }

@@ -151,7 +151,7 @@ void emit_dot(Emitter *e, const Stage *stage)
     int vectors = min_int(e->target->vector_registers / 8, max_int(d.n / d.lanes, 1));
     int whole = d.n / (vectors * d.lanes) * (vectors * d.lanes), end = (int)round_up(d.n, d.lanes);
     d.patches = max_int(whole / (vectors * d.lanes), 1) * (d.m / rows_that_fit(&d, vectors));
-    explain_at(e->context, op->location, "dot: %d rows by %d vectors of %d %s stay in registers",
+    explain_at(e->context, op->location, "cpu-dot", "dot: %d rows by %d vectors of %d %s stay in registers",
                rows_that_fit(&d, vectors), vectors, d.lanes, scalar_name(sum->scalar));
 
     Loop batches = code_loop(e, code_i64(e, 0), "batches");

@@ -100,7 +100,7 @@ const Index *index_through(Emitter *e, const Op *view, const Index *index)
     const Shape *shape = &view->results[0]->type->shape;
     index_expand(e, index, shape, outer);
     for (int axis = 0; axis < shape->rank; axis++)
-        inner[view->code == OP_PERMUTE ? ((const int *)view->attr.detail)[axis] : axis] = outer[axis];
+        inner[view->code == OP_PERMUTE ? view->attr.order[axis] : axis] = outer[axis];
     return index_make(e, &view->operands[0]->type->shape, inner);
 }
 

@@ -105,12 +105,12 @@ Value *cast_beneath_permute(Builder *b, Value *x, Scalar to)
     const Op *permute = defined_by(x, OP_PERMUTE);
     if (!permute)
         return build_cast(b, x, to, 0);
-    return build_permute(b, build_cast(b, permute->operands[0], to, 0), permute->attr.detail);
+    return build_permute(b, build_cast(b, permute->operands[0], to, 0), permute->attr.order);
 }
 
 static bool same_order(const Op *a, const Op *b)
 {
-    return memcmp(a->attr.detail, b->attr.detail, sizeof(int) * a->results[0]->type->shape.rank) == 0;
+    return memcmp(a->attr.order, b->attr.order, sizeof(int) * a->results[0]->type->shape.rank) == 0;
 }
 
 /* Works on the operands before they are transposed, so that transpositions merge or cancel. */
@@ -134,7 +134,7 @@ static bool postpone_permute(Rewriter *r, const Op *op)
     Value *result =
         build_value(b, op->code, op->attr, type_with_shape(b->context, op->results[0]->type, shape),
                     op->operand_count, operands);
-    rewrite_as(r, op->results[0], build_permute(b, result, permute->attr.detail));
+    rewrite_as(r, op->results[0], build_permute(b, result, permute->attr.order));
     return true;
 }
 

@@ -152,7 +152,7 @@ static _Noreturn void blame_assertion(Context *context, const Invocation *invoca
     for (int axis = 0; axis < rank; axis++)
         text_printf(&place, "%s%llu%s", axis ? ", " : ", element [",
                     (unsigned long long)report->words[3 + axis], axis == rank - 1 ? "]" : "");
-    const char *text = op->attr.detail;
+    const char *text = op->attr.text;
     error_at(context, op->location, "assertion failed%s%s (%s%s)", *text ? ": " : "", text,
              name_program(context, invocation, report), text_string(&place));
 }

@@ -63,7 +63,7 @@ bool op_transposes(const Op *op)
         return false;
     const Type *from = op->operands[0]->type;
     int old_row = shape_last_long_axis(&from->shape);
-    int new_row = ((const int *)op->attr.detail)[shape_last_long_axis(&op->results[0]->type->shape)];
+    int new_row = op->attr.order[shape_last_long_axis(&op->results[0]->type->shape)];
     return old_row != new_row && from->scalar != SCALAR_BOOL && from->scalar != SCALAR_PTR &&
            (from->shape.dims[old_row] | from->shape.dims[new_row]) % SHORTEST_SQUARE == 0;
 }

@@ -340,7 +340,8 @@ static void explain_courses(const Sweep *s)
         const char *mask = c->decided         ? "; the mask is a trip count"
                            : c->mask.straight ? ""
                                               : "; the mask is no bound, so each lane is tested";
-        explain_at(s->e->context, c->op->location, "%s: %s%s", op_name(c->op->code), addresses, mask);
+        explain_at(s->e->context, c->op->location, "cpu-access", "%s: %s%s", op_name(c->op->code), addresses,
+                   mask);
     }
 }
 

@@ -54,7 +54,7 @@ void emit_transposition(Emitter *e, const Op *op)
 {
     const Value *from = op->operands[0], *to = op->results[0];
     const Shape *shape = &to->type->shape;
-    const int *order = op->attr.detail;
+    const int *order = op->attr.order;
     /* The result's rows lie along `across`, and the operand's along `down`. */
     int across = shape_last_long_axis(shape), down = 0, size = scalar_bytes(to->type->scalar);
     while (order[down] != shape_last_long_axis(&from->type->shape))
@@ -64,7 +64,8 @@ void emit_transposition(Emitter *e, const Op *op)
                  1};
     if (s.side * size == PIECE_BYTES)
         s.count = min_int(e->target->vector_bytes / PIECE_BYTES, lowest_bit(shape->dims[across]) / s.side);
-    explain_at(e->context, op->location, "transposition: squares of %d, turned in registers", s.side);
+    explain_at(e->context, op->location, "cpu-transposition",
+               "transposition: squares of %d, turned in registers", s.side);
 
     Loop loops[MAX_RANK] = {0};
     Coordinate at[MAX_RANK];

@@ -228,7 +228,7 @@ static Object *tl_inline_asm(Front *f, const Call *call)
     }
     check_constraints(f, call->at[1], written, read);
     InlineAsm code = {argument_string(f, call->at[0]), argument_string(f, call->at[1]), (int)pack};
-    Attributes attr = {.detail = arena_copy(f->arena, &code, sizeof code),
+    Attributes attr = {.assembly = arena_copy(f->arena, &code, sizeof code),
                        .flags = argument_flag(f, call->at[4]) ? 0 : FLAG_VOLATILE};
     Op *op = build_op(&f->builder, OP_ASM, attr, inputs.count, operands, outputs.count, types);
     Object *results = object_new(f, OBJECT_TUPLE);

@@ -133,14 +133,14 @@ static Object *device_assert(Front *f, const Call *call)
     }
     if (f->options.debug && !value_equals(holds, 1))
         build_op(b, OP_ASSERT,
-                 (Attributes){.detail = call->at[1].object ? object_str(f, call->at[1].object) : ""}, 1,
-                 &holds, 0, NULL);
+                 (Attributes){.text = call->at[1].object ? object_str(f, call->at[1].object) : ""}, 1, &holds,
+                 0, NULL);
     return object_none(f);
 }
 
 static Object *device_print(Front *f, const Call *call)
 {
-    Attributes attr = {.detail = argument_string(f, call->at[0]),
+    Attributes attr = {.text = argument_string(f, call->at[0]),
                        .flags = argument_flag(f, call->at[1]) ? FLAG_HEX : 0};
     if (!f->options.debug) {
         report_once(f, SEVERITY_NOTE, "this prints only when compiled with --debug");

@@ -1,9 +1,9 @@
-/* The GPU back end's list of passes, and the entries that a kernel's forms become. */
-#include "gpu/dot.h"
-#include "gpu/lower.h"
-#include "gpu/negations.h"
+/* The GPU back end's list of passes, and the entries that a kernel's specialisations become. */
+#include "gpu/dots/dot.h"
+#include "gpu/emit/negations.h"
+#include "gpu/lower/lower.h"
 #include "gpu/passes.h"
-#include "gpu/steps.h"
+#include "gpu/target/steps.h"
 #include "ir/passes.h"
 #include "ir/soft_float.h"
 
@@ -11,7 +11,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
-enum { DEFAULT_STAGES = 3, MOST_STAGES = 8, USUAL_SCRATCH_BYTES = 17 * 1024, MOST_FORMS = 8 };
+enum { DEFAULT_STAGES = 3, MOST_STAGES = 8, USUAL_SCRATCH_BYTES = 17 * 1024, MOST_SPECIALISATIONS = 8 };
 
 typedef struct Job {
     Context *context;
@@ -37,7 +37,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
 {
     Function *f = gpu_pad(context, function);
     if (region_find(f->body, OP_GATHER))
-        f = gpu_find_picks(context, f);
+        f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
         f = gpu_legalise_dots(context, target, f);
     unsigned soft = SOFT_TOWARD_ZERO | (target->sm < 89 ? SOFT_FP8 : 0);
@@ -45,60 +45,60 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
     return ir_remove_dead(context, ir_soften_floats(context, f, soft));
 }
 
-static void build_form(const Job *job, Form *form)
+static void build_spec(const Job *job, Specialisation *spec)
 {
     Context *context = job->context;
-    Function *f = gpu_swap_operands(form, gpu_assume(context, job->prepared, &form->assumptions));
-    gpu_choose_warps(form, f, job->kernel->num_warps);
-    if (form->variant && !job->needs_shared)
-        gpu_bundle(form, f);
+    Function *f = gpu_swap_operands(spec, gpu_assume(context, job->prepared, &spec->assumptions));
+    gpu_choose_warps(spec, f, job->kernel->num_warps);
+    if (spec->variant && !job->needs_shared)
+        gpu_bundle(spec, f);
     if (!region_find(f->body, OP_DOT)) {
-        f = gpu_rotate_rows(form, f);
-        f = gpu_peel_rows(form, f);
-        f = gpu_chunk_long_rows(form, f);
-        f = gpu_skip_row_tails(form, f);
-        f = gpu_test_alignments(form, f);
-        f = form->buffer_bytes ? f : gpu_load_ahead(form, f);
-        form->consumer = gpu_sum_late(form, f);
+        f = gpu_realign_rows(spec, f);
+        f = gpu_peel_rows(spec, f);
+        f = gpu_chunk_long_rows(spec, f);
+        f = gpu_skip_row_tails(spec, f);
+        f = gpu_test_alignments(spec, f);
+        f = spec->buffer_bytes ? f : gpu_load_ahead(spec, f);
+        spec->consumer = gpu_sink_reductions(spec, f);
         return;
     }
-    if (!gpu_split_roles(form, f))
-        form->consumer = gpu_load_ahead(form, gpu_pipeline(form, f));
-    else if (form->variant)
-        gpu_persist(form);
-    f = gpu_tile(form, form->consumer);
-    f = gpu_sum_late(form, f);
-    if (form->producer)
-        f = gpu_rotate_loops(form, f);
-    f = form->has_wgmma ? gpu_schedule(form, f) : f;
-    form->consumer = gpu_test_tiles(form, form->producer ? gpu_store_late(form, f) : f);
-    if (form->producer)
-        form->producer = gpu_test_tiles(form, form->producer);
+    if (!gpu_specialise_warps(spec, f))
+        spec->consumer = gpu_load_ahead(spec, gpu_pipeline(spec, f));
+    else if (spec->variant)
+        gpu_persist(spec);
+    f = gpu_place_operands(spec, spec->consumer);
+    f = gpu_sink_reductions(spec, f);
+    if (spec->producer)
+        f = gpu_rotate_loops(spec, f);
+    f = spec->has_wgmma ? gpu_place_waits(spec, f) : f;
+    spec->consumer = gpu_version_accesses(spec, spec->producer ? gpu_overlap_epilogues(spec, f) : f);
+    if (spec->producer)
+        spec->producer = gpu_version_accesses(spec, spec->producer);
 }
 
 /* ---- Variants ---- */
 
-static void start_variant(Form *form, GpuVariant *variant)
+static void start_variant(Specialisation *spec, GpuVariant *variant)
 {
-    form->variant = variant;
-    variant->plan = (LaunchPlan){.dependent = form->dependent_launch};
+    spec->variant = variant;
+    variant->plan = (LaunchPlan){.dependent = spec->dependent_launch};
     variant->steps.count = 0;
-    variant->plan.condition = variant->plan.cluster = step_leaf(form, STEP_CONSTANT, 1);
+    variant->plan.condition = variant->plan.cluster = step_leaf(spec, STEP_CONSTANT, 1);
     for (int axis = 0; axis < 3; axis++)
-        variant->plan.grid[axis] = step_leaf(form, STEP_GRID, axis);
+        variant->plan.grid[axis] = step_leaf(spec, STEP_GRID, axis);
 }
 
-static void require_assumptions(Form *form)
+static void require_assumptions(Specialisation *spec)
 {
-    if (form->assumptions.most_programs)
-        step_require(form, step_with(form, STEP_LT, step_leaf(form, STEP_GRID, 0),
-                                     form->assumptions.most_programs + 1));
-    for (int i = 0; i < form->assumptions.list.count; i++) {
-        const Assumption *assumption = &form->assumptions.list.items[i];
-        StepId value = step_leaf(form, STEP_PARAMETER, assumption->parameter);
+    if (spec->assumptions.most_programs)
+        step_require(spec, step_with(spec, STEP_LT, step_leaf(spec, STEP_GRID, 0),
+                                     spec->assumptions.most_programs + 1));
+    for (int i = 0; i < spec->assumptions.list.count; i++) {
+        const Assumption *assumption = &spec->assumptions.list.items[i];
+        StepId value = step_leaf(spec, STEP_PARAMETER, assumption->parameter);
         if (assumption->multiple_of)
-            value = step_with(form, STEP_AND, value, assumption->multiple_of - 1);
-        step_require(form, step_with(form, STEP_EQ, value, !assumption->multiple_of));
+            value = step_with(spec, STEP_AND, value, assumption->multiple_of - 1);
+        step_require(spec, step_with(spec, STEP_EQ, value, !assumption->multiple_of));
     }
 }
 
@@ -116,67 +116,68 @@ static const char *describe_assumptions(const Job *job, const Assumptions *assum
     return text.length ? text.data : "any arguments";
 }
 
-static Form *new_form(const Job *job, const Assumptions *assumptions, int buffer_budget)
+static Specialisation *new_spec(const Job *job, const Assumptions *assumptions, int buffer_budget)
 {
-    Form *form = NEW(&job->context->arena, Form);
+    Specialisation *spec = NEW(&job->context->arena, Specialisation);
     int advice = job->kernel->num_stages;
-    *form = (Form){job->context,
-                   job->options->target,
-                   *assumptions,
-                   .dependent_launch = job->options->dependent_launch && job->options->target->sm >= 90,
-                   .stages = advice > 0 ? min_int(advice, MOST_STAGES) : DEFAULT_STAGES,
-                   .buffer_budget = buffer_budget,
-                   .blocks_per_sm = 1};
-    return form;
+    *spec =
+        (Specialisation){job->context,
+                         job->options->target,
+                         *assumptions,
+                         .dependent_launch = job->options->dependent_launch && job->options->target->sm >= 90,
+                         .stages = advice > 0 ? min_int(advice, MOST_STAGES) : DEFAULT_STAGES,
+                         .buffer_budget = buffer_budget,
+                         .ctas_per_sm = 1};
+    return spec;
 }
 
-static bool same_block(const Form *a, const Form *b)
+static bool same_cta(const Specialisation *a, const Specialisation *b)
 {
-    return a->warps == b->warps && !a->producer == !b->producer && a->blocks_per_sm == b->blocks_per_sm;
+    return a->warps == b->warps && !a->producer == !b->producer && a->ctas_per_sm == b->ctas_per_sm;
 }
 
 /* Builds one entry from these guesses, with fewer stages until it fits in shared memory. With `launched`, it
  * may depend on the launcher, and is dropped unless it has a guess or does so. */
-static void add_entry(Job *job, const Assumptions *guesses, int count, bool launched)
+static void add_entry(Job *job, const Assumptions *versions, int count, bool launched)
 {
     Context *context = job->context;
     const Function *kernel = job->kernel->function;
     GpuVariant variant = {.entry = kernel->name,
-                          .summary = describe_assumptions(job, launched ? guesses : &guesses[count - 1])};
+                          .summary = describe_assumptions(job, launched ? versions : &versions[count - 1])};
     if (launched)
         variant.entry =
             arena_format(&context->arena, "%s__form%d", kernel->name, job->kernel->variants.count);
     int limit = job->options->target->shared_bytes, remarks = context->diagnostics.count;
     for (int budget = limit - USUAL_SCRATCH_BYTES;;) {
-        Form *forms[MOST_FORMS];
+        Specialisation *specs[MOST_SPECIALISATIONS];
         assert(count > 0);
         int kept = 0, buffers = 0;
         context->diagnostics.count = remarks;
         for (int i = 0; i < count; i++) {
-            Form *form = forms[i] = new_form(job, &guesses[i], budget);
-            form->shares_entry = count > 1;
+            Specialisation *spec = specs[i] = new_spec(job, &versions[i], budget);
+            spec->shares_entry = count > 1;
             if (launched)
-                start_variant(form, &variant);
+                start_variant(spec, &variant);
             if (count > 1 || job->options->has_launcher)
-                explain_at(context, kernel->location,
-                           "the form for %s%s:", describe_assumptions(job, &guesses[i]),
+                explain_at(context, kernel->location, "specialisation",
+                           "the specialisation for %s%s:", describe_assumptions(job, &versions[i]),
                            launched || !job->options->has_launcher ? "" : ", without the launcher's help");
-            build_form(job, form);
+            build_spec(job, spec);
         }
         /* After the guesses, only the copy engine and bundling are worth one more entry. */
-        bool helped = variant.plan.map_count || forms[0]->bundled ||
+        bool helped = variant.plan.map_count || specs[0]->bundled ||
                       (variant.plan.extra_count && !job->kernel->variants.count);
-        if (launched && !assumes_anything(guesses) && !helped) {
+        if (launched && !assumes_anything(versions) && !helped) {
             context->diagnostics.count = remarks;
             return;
         }
         for (int i = 0; i < count; i++)
-            if (same_block(forms[i], forms[count - 1])) {
-                buffers = max_int(buffers, forms[i]->buffer_bytes);
-                forms[kept++] = forms[i];
+            if (same_cta(specs[i], specs[count - 1])) {
+                buffers = max_int(buffers, specs[i]->buffer_bytes);
+                specs[kept++] = specs[i];
             }
-        int bytes = entry_emit(job->unit, job->lines, variant.entry, forms, kept);
-        if (bytes && forms[0]->bundled) {
+        int bytes = entry_emit(job->unit, job->lines, variant.entry, specs, kept);
+        if (bytes && specs[0]->bundled) {
             LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
             job->needs_shared = true;
             continue;
@@ -191,13 +192,13 @@ static void add_entry(Job *job, const Assumptions *guesses, int count, bool laun
             continue;
         }
         if (launched)
-            require_assumptions(forms[0]);
+            require_assumptions(specs[0]);
         else
-            start_variant(forms[0], &variant);
-        variant.plan.threads = (uint16_t)form_threads(forms[0]);
+            start_variant(specs[0], &variant);
+        variant.plan.threads = (uint16_t)spec_threads(specs[0]);
         variant.plan.max_shared_bytes = (uint32_t)bytes;
-        variant.plan.shared_bytes = step_leaf(forms[0], STEP_CONSTANT, bytes);
-        job->has_counters |= forms[0]->uses_counter;
+        variant.plan.shared_bytes = step_leaf(specs[0], STEP_CONSTANT, bytes);
+        job->has_counters |= specs[0]->uses_counter;
         VEC_PUSH(&context->arena, &job->kernel->variants, variant);
         return;
     }
@@ -215,7 +216,7 @@ static void check_name(Context *context, const Function *kernel)
 
 static void compile_kernel(Job *job)
 {
-    enum { MOST_OPERATIONS = 50000 }; /* each pass of each form keeps a copy of them */
+    enum { MOST_OPERATIONS = 50000 }; /* each pass of each specialisation keeps a copy of them */
     const Function *function = job->kernel->function;
     check_name(job->context, function);
     if (function->op_count > MOST_OPERATIONS)
@@ -224,15 +225,15 @@ static void compile_kernel(Job *job)
                  "tl.static_range",
                  function->op_count, MOST_OPERATIONS);
     job->prepared = prepare(job->context, job->options->target, function);
-    Guesses guesses = gpu_guess(job->context, job->prepared, job->options->has_launcher);
-    int count = guesses.forms.count;
+    Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
+    int count = versions.specs.count;
     if (!job->options->has_launcher) {
-        add_entry(job, guesses.forms.items, count, false);
+        add_entry(job, versions.specs.items, count, false);
         return;
     }
     for (int i = 0; i < count; i++)
-        add_entry(job, &guesses.forms.items[i], 1, true);
-    add_entry(job, &guesses.forms.items[count - 1], 1, false);
+        add_entry(job, &versions.specs.items[i], 1, true);
+    add_entry(job, &versions.specs.items[count - 1], 1, false);
 }
 
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)

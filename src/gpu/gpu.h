@@ -40,7 +40,7 @@ typedef struct GpuKernel {
 typedef struct GpuOptions {
     const GpuTarget *target;
     /* The runtime launches the kernels, so each may have several entries. Otherwise each has one, which
-     * picks among its forms itself. */
+     * picks among its specialisations itself. */
     bool has_launcher;
     bool dependent_launch; /* let a kernel start while the one before it in the stream finishes */
     bool keep_llvm_ir;

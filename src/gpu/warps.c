@@ -1,5 +1,5 @@
 /* How many warps run a program. The user's number is followed unless the registers argue against it. */
-#include "gpu/dot.h"
+#include "gpu/dots/dot.h"
 #include "gpu/passes.h"
 
 enum {
@@ -12,8 +12,8 @@ enum {
 
 typedef struct Survey {
     const GpuTarget *target;
-    int64_t largest;           /* block that is read, written or combined */
-    int64_t largest_sum, sums; /* the second adds those of one region */
+    int64_t largest;                   /* block that is read, written or combined */
+    int64_t largest_accumulator, sums; /* the second adds those of one region */
     int wgmma_rows, wgmma_columns;
 } Survey;
 
@@ -27,12 +27,12 @@ static void measure(Op *op, void *state)
     const Shape *shape = &op->results[0]->type->shape;
     int64_t sums = 0;
     EACH_OP(other, op->parent)
-        if (other->code == OP_DOT && !defined_by(other->operands[DOT_SUM], OP_DOT))
+        if (other->code == OP_DOT && !defined_by(other->operands[DOT_ACCUMULATOR], OP_DOT))
             sums += shape_count(&other->results[0]->type->shape) *
                     scalar_bytes(other->results[0]->type->scalar) / 4;
     survey->sums = max64(survey->sums, sums);
-    survey->largest_sum =
-        max64(survey->largest_sum, shape_count(shape) * scalar_bytes(op->results[0]->type->scalar) / 4);
+    survey->largest_accumulator = max64(survey->largest_accumulator,
+                                        shape_count(shape) * scalar_bytes(op->results[0]->type->scalar) / 4);
     if (dot_kind(survey->target, op) != DOT_WGMMA)
         return;
     survey->wgmma_rows = max_int(survey->wgmma_rows, shape->dims[0]);
@@ -41,12 +41,13 @@ static void measure(Op *op, void *state)
 
 static bool sums_fit(const Survey *survey, int warps)
 {
-    return survey->largest_sum <= MOST_SUMS * WARP * warps && survey->sums <= MOST_SUMS_IN_ALL * WARP * warps;
+    return survey->largest_accumulator <= MOST_SUMS * WARP * warps &&
+           survey->sums <= MOST_SUMS_IN_ALL * WARP * warps;
 }
 
-void gpu_choose_warps(Form *form, const Function *function, int advice)
+void gpu_choose_warps(Specialisation *spec, const Function *function, int advice)
 {
-    Survey survey = {.target = form->target};
+    Survey survey = {.target = spec->target};
     region_walk(function->body, measure, &survey);
     int warps = advice > 0 ? min_int(1 << log2_ceil(advice), MOST_WARPS) : DEFAULT_WARPS;
     if (survey.wgmma_rows) {
@@ -65,9 +66,9 @@ void gpu_choose_warps(Form *form, const Function *function, int advice)
         while (warps > 1 && survey.largest < WARP * warps)
             warps /= 2;
     }
-    form->warps = warps;
-    form->largest_block = survey.largest;
-    form->has_wgmma = survey.wgmma_rows > 0;
-    form->sum_registers = (int)(survey.sums / (WARP * warps));
-    form->largest_sum = (int)(survey.largest_sum / (WARP * warps));
+    spec->warps = warps;
+    spec->largest_block = survey.largest;
+    spec->has_wgmma = survey.wgmma_rows > 0;
+    spec->accumulator_registers = (int)(survey.sums / (WARP * warps));
+    spec->largest_accumulator = (int)(survey.largest_accumulator / (WARP * warps));
 }

@@ -181,7 +181,7 @@ static void match_axes(const Op *op, int *to)
         to[axis] = op->code == OP_BROADCAST ? axis : -1;
         int64_t ahead = 1;
         for (int i = 0; i < shape->rank && op->code != OP_BROADCAST; ahead *= shape->dims[i++])
-            if (op->code == OP_PERMUTE ? ((const int *)op->attr.detail)[i] == axis
+            if (op->code == OP_PERMUTE ? op->attr.order[i] == axis
                                        : ahead == before && shape->dims[i] == from->dims[axis])
                 to[axis] = i;
     }

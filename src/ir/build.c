@@ -407,7 +407,7 @@ Value *build_permute(Builder *b, Value *x, const int *order)
     void **slot = map_slot(arena_of(b), &b->context->types, key, 1 + shape.rank);
     if (!*slot)
         *slot = arena_copy(arena_of(b), order, sizeof(int) * shape.rank);
-    return build_value(b, OP_PERMUTE, (Attributes){.detail = *slot},
+    return build_value(b, OP_PERMUTE, (Attributes){.order = *slot},
                        type_with_shape(b->context, x->type, &shape), 1, &x);
 }
 

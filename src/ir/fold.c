@@ -198,7 +198,7 @@ static Value *fold_permute(Builder *b, const int *order, const Type *type, Value
     int rank = type->shape.rank, joined[MAX_RANK], previous = -1;
     if (defined_by(x, OP_PERMUTE)) {
         for (int axis = 0; axis < rank; axis++)
-            joined[axis] = ((const int *)x->op->attr.detail)[order[axis]];
+            joined[axis] = x->op->attr.order[order[axis]];
         return build_permute(b, x->op->operands[0], joined);
     }
     for (int axis = 0; axis < rank; axis++) {
@@ -216,7 +216,7 @@ static Value *fold_view(Builder *b, Opcode code, Attributes attr, const Type *ty
     if (value_uniform(x))
         return build_broadcast(b, value_uniform(x), &type->shape);
     if (code == OP_PERMUTE)
-        return fold_permute(b, attr.detail, type, x);
+        return fold_permute(b, attr.order, type, x);
     if (x->type == type)
         return x;
     if (defined_by(x, code))

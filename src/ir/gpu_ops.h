@@ -4,22 +4,22 @@
 
 /* clang-format off */
 #define GPU_OPS(X) \
-    X(ROTATED, "rotated", KIND_SOURCE)   /* (shift) to i32[n]: (i - shift) mod 2^attr.axis, which wraps only \
+    X(REALIGNED, "realigned", KIND_SOURCE)   /* (shift) to i32[n]: (i - shift) mod 2^attr.axis, which wraps only \
                                             below i = attr.integer */ \
-    X(PICK, "pick", KIND_BLOCK)          /* (block): a gather whose source index is a Pick of the result's */ \
-    X(TILE_READ, "tile_read", KIND_READ) /* (slot) of the Tile in attr.detail */ \
-    X(TILE_WRITE, "tile_write", KIND_EFFECT) /* (slot, block) */ \
-    X(TILE_COPY, "tile_copy", KIND_EFFECT)   /* (pointer, mask, other, slot): a load into a tile, which has \
+    X(STATIC_SHUFFLE, "static_shuffle", KIND_BLOCK)          /* (block): a gather whose source index is a Pick of the result's */ \
+    X(BUFFER_READ, "buffer_read", KIND_READ) /* (slot) of the Tile in attr.detail */ \
+    X(BUFFER_WRITE, "buffer_write", KIND_EFFECT) /* (slot, block) */ \
+    X(ASYNC_COPY, "async_copy", KIND_EFFECT)   /* (pointer, mask, other, slot): a load into a tile, which has \
                                                 landed after a COPY_WAIT or a RING_TAKE. attr.integer is 1 \
                                                 for a rare path, which is kept small and is complete at once */ \
     X(COPY_COMMIT, "copy_commit", KIND_EFFECT) /* closes a group of copies */ \
     X(COPY_WAIT, "copy_wait", KIND_EFFECT)     /* for all but attr.integer groups, of every thread */ \
     X(TMA_LOAD, "tma_load", KIND_EFFECT)       /* (slot, coordinates...[, bool: the whole cluster makes this \
                                                   same load]) through tensor map attr.integer */ \
-    X(RING_ACQUIRE, "ring_acquire", KIND_EFFECT) /* to the next slot of the Ring in attr.detail, once empty */ \
-    X(RING_PUBLISH, "ring_publish", KIND_EFFECT) /* (slot, bytes that TMA will bring) */ \
-    X(RING_TAKE, "ring_take", KIND_EFFECT)       /* to the next slot, once full */ \
-    X(RING_RELEASE, "ring_release", KIND_EFFECT) /* (slot, bool: whether to) */ \
+    X(CHANNEL_ACQUIRE, "channel_acquire", KIND_EFFECT) /* to the next slot of the Ring in attr.detail, once empty */ \
+    X(CHANNEL_COMMIT, "channel_commit", KIND_EFFECT) /* (slot, bytes that TMA will bring) */ \
+    X(CHANNEL_WAIT, "channel_wait", KIND_EFFECT)       /* to the next slot, once full */ \
+    X(CHANNEL_RELEASE, "channel_release", KIND_EFFECT) /* (slot, bool: whether to) */ \
     X(MMA, "mma", KIND_READ)             /* (a or its slot, b or its slot, sum), as the DotPlan in attr.detail \
                                             says. The result of a wgmma must pass through an MMA_WAIT */ \
     X(MMA_WAIT, "mma_wait", KIND_EFFECT) /* (sums...) to the same, once all but attr.integer wgmmas are done */ \

@@ -4,6 +4,7 @@
  * and an analysis is an array indexed by value id. */
 #pragma once
 
+#include "ir/gpu_types.h"
 #include "ir/ops.h"
 #include "ir/type.h"
 
@@ -26,9 +27,18 @@ typedef struct Attributes {
         int64_t integer;
         double real;
     };
-    const void *detail;
-    int32_t axis;
-    uint16_t flags;
+    union {
+        const InlineAsm *assembly;
+        const char *text;
+        const int *order;
+        const Op *whole;
+        const StaticShuffle *shuffle;
+        Buffer *buffer;
+        Channel *channel;
+        const DotPlan *plan;
+    };
+    uint32_t flags;
+    int16_t axis;
     union {
         uint8_t hint, precision, atomic;
         uint8_t whole_bits; /* of a load's or store's index, before any pass cut it into pieces */

@@ -66,11 +66,11 @@ typedef enum OpKind {
     X(ADDPTR, "addptr", KIND_ELEMENTWISE)   /* (pointer, i32 or i64 count of elements) */ \
     X(HINT, "hint", KIND_ELEMENTWISE) /* its operand, of which attr.hint holds along attr.axis, with the \
                                          number attr.integer */ \
-    X(ASM, "asm", KIND_ELEMENTWISE)   /* PTX in attr.detail, an InlineAsm; any types, several results. \
+    X(ASM, "asm", KIND_ELEMENTWISE)   /* PTX in attr.assembly; any types, several results. \
                                          FLAG_VOLATILE if it is not pure */ \
     X(BROADCAST, "broadcast", KIND_VIEW) /* stretches axes of length 1; the rank stays */ \
     X(RESHAPE, "reshape", KIND_VIEW)     /* row-major order stays; to rank 0 from one element, never from it */ \
-    X(PERMUTE, "permute", KIND_VIEW)     /* result axis i is operand axis ((int *)attr.detail)[i] */ \
+    X(PERMUTE, "permute", KIND_VIEW)     /* result axis i is operand axis attr.order[i] */ \
     X(GATHER, "gather", KIND_BLOCK)   /* (block, i32 indices) along attr.axis; the other axes agree. An index \
                                          outside the axis gives any value but no fault */ \
     X(REDUCE, "reduce", KIND_BLOCK)   /* (blocks...) over attr.axis, which goes. The region takes two sets of \
@@ -84,12 +84,12 @@ typedef enum OpKind {
     X(HISTOGRAM, "histogram", KIND_BLOCK) /* (i32[n]) to i32[bins]; values outside the bins are dropped */ \
     X(LOAD, "load", KIND_READ)        /* (pointer, mask, other), all of one shape. Memory holds no bool: it \
                                          is accessed as i8 */ \
-    X(STORE, "store", KIND_EFFECT)    /* (pointer, mask, value). The parts of a store that was cut up share attr.detail */ \
+    X(STORE, "store", KIND_EFFECT)    /* (pointer, mask, value). The parts of a store that was cut up share attr.whole */ \
     X(ATOMIC, "atomic", KIND_EFFECT)  /* (pointer, mask, value[, expected for ATOMIC_CAS]) to the old value; \
                                          attr.atomic, .ordering, .scope. Floats have ADD, EXCHANGE and CAS */ \
     X(BARRIER, "barrier", KIND_EFFECT) /* orders the program's accesses before it and after it */ \
-    X(PRINT, "print", KIND_EFFECT)    /* (values of one shape...) after the text in attr.detail; FLAG_HEX */ \
-    X(ASSERT, "assert", KIND_EFFECT)  /* (bool), with the text in attr.detail */ \
+    X(PRINT, "print", KIND_EFFECT)    /* (values of one shape...) after attr.text; FLAG_HEX */ \
+    X(ASSERT, "assert", KIND_EFFECT)  /* (bool), with attr.text */ \
     X(IF, "if", KIND_CONTROL)         /* (bool scalar); both regions exist, and each yields the results */ \
     X(FOR, "for", KIND_CONTROL)       /* (i32 or i64 trips, initial values...); runs max(trips, 0) times. The \
                                          region takes (trip number, carried...) and yields the carried. \
@@ -124,7 +124,7 @@ enum {
     /* And on a store: it makes only part attr.integer of 2^attr.axis. The layouts decide which elements. */
     FLAG_PART = 1 << 12,
     /* On a load: its block is only written into a tile. */
-    FLAG_RELAYED = 1 << 13,
+    FLAG_REGISTER_STAGED = 1 << 13,
     /* On the two accesses that peeling makes of one. No body has an element of its own in an edge. */
     FLAG_BODY = 1 << 14,
     FLAG_EDGE = 1 << 15,

@@ -37,7 +37,7 @@ static void print_attributes(Text *text, const Op *op)
         (op->code >= OP_GATHER && op->code <= OP_SCAN))
         text_printf(text, " axis=%d", attr->axis);
     for (int i = 0; op->code == OP_PERMUTE && i < op->results[0]->type->shape.rank; i++)
-        text_printf(text, "%s%d", i ? "," : " order=", ((const int *)attr->detail)[i]);
+        text_printf(text, "%s%d", i ? "," : " order=", attr->order[i]);
     for (int i = 0; i < COUNT_OF(flags); i++)
         if (attr->flags >> i & 1)
             text_printf(text, " %s", flags[i]);

@@ -108,4 +108,4 @@ def test_a_long_gpu_kernel_has_one_form(tritonc, rounds, guessed):
     loop = f"for k in tl.static_range({rounds}): n = n * n + k ^ n"
     source = tritonc.source(kernel("i = tl.arange(0, 512)", loop, "tl.store(x + i, i + n)"))
     remarks = tritonc(source, "--explain", "-o", "k.ptx").stderr
-    assert ("the form for x" in remarks) == guessed and ("too long for more than one form" in remarks) != guessed
+    assert ("the specialisation for x" in remarks) == guessed and ("[no-multiversioning]" in remarks) != guessed

@@ -97,7 +97,7 @@ def test_pointers_from_tables(tritonc, hint, output):
     arguments |= dict(inputs=np.zeros(3, np.int64), outputs=np.zeros(1, np.int64))
     arguments = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "addresses"])
     done = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "k", "--explain"])
-    assert ("a producer warpgroup" in done.stderr) == (output == "outputs")
+    assert ("[warp-specialised]" in done.stderr) == (output == "outputs")
     assert (f"17:28: remark: {TWO_VERSIONS}" in done.stderr) == (hint == "pass")
     assert "17:28: remark: copied to shared memory by cp.async, 16 bytes" in done.stderr
     np.testing.assert_array_equal(done["c"][:, :64], np.einsum("isk,ksj->ij", a.astype(np.float32), b))
@@ -151,7 +151,7 @@ def test_the_launcher_counts_the_trips_of_any_range_with_a_constant_step(hopper,
     a, b = small(256, 64), small(64, 128, seed=1)
     arguments = dict(a=a, b=b, c=np.ones((256, 128), np.float16), first=first, last=last, STEP=step)
     done = hopper(source, arguments, 2, sm_count=1)
-    assert "remark: stored during the next tile's dots" in done.stderr
+    assert "[epilogue-overlap]" in done.stderr
     np.testing.assert_array_equal(done["c"], len(range(first, last, step)) * (a.astype(np.float32) @ b))
 
 

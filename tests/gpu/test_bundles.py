@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-BUNDLED = "programs share a block"
+BUNDLED = "[packed-programs]"
 SCALE = """
     @triton.jit
     def scale(x, out, sizes, skipped, BLOCK: tl.constexpr):

@@ -22,7 +22,7 @@ def test_neighbours_share_tiles_whose_rows_straddle_lines(hopper, tiles_m, k, n,
     arguments = dict(a=a, b=b, c=np.ones((m, n), np.float16), bias=None, M=m, N=n, K=k, BM=128, BN=128, BK=64)
     arguments |= dict(a_m=256, a_k=1, b_k=n, b_n=1, c_m=n, c_n=1)
     done = hopper(KERNELS / "matmul.py", arguments, tiles_m, "-n", "matmul", sm_count=sm_count)
-    assert "multicast" in done.stderr
+    assert "[multicast]" in done.stderr
     np.testing.assert_array_equal(done["c"], a[:, :k].astype(np.float32) @ b[:k])
     if done.stats is not None:
         assert sum(line["bytes_by_tma"] for line in done.stats) == 2 * k * (m + n * tiles_m // sharers)
@@ -41,7 +41,7 @@ def test_programs_whose_lengths_may_differ_share_nothing(hopper):
     """
     a, b = small(3, 64, 80), small(3, 64, 80, seed=1)
     done = hopper(source, dict(a=a, b=b, c=np.zeros((4, 64, 64), np.float32), stride=80), 4)
-    assert "loaded by TMA" in done.stderr and "multicast" not in done.stderr
+    assert "[tma-load]" in done.stderr and "[multicast]" not in done.stderr
     products = a[..., :64].astype(np.float32) @ b[..., :64]
     np.testing.assert_array_equal(done["c"], [products.sum(0), products[0], products.sum(0), products.sum(0)])
 
@@ -60,7 +60,7 @@ def test_a_slot_that_lanes_read_is_safe_from_the_next_copy(hopper):
     """
     a, v, scales = small(9, 1, 64, 64), small(9, 4, 64, 64, seed=1), small(64, 4).astype(np.float32)
     done = hopper(source, dict(a=a, v=v, scales=scales, out=np.zeros_like(v)), 9, sm_count=1)
-    assert "loaded by TMA" in done.stderr and "stores 16 bytes" in done.stderr
+    assert "[tma-load]" in done.stderr and "stores 16 bytes" in done.stderr
     assert "9:17: remark: loads" not in done.stderr  # the scales come through a ring too
     np.testing.assert_array_equal(done["out"], a.astype(np.float32) @ (v * 2) * scales.T[:, :, None])
 
@@ -81,7 +81,7 @@ def test_a_load_behind_a_store_and_a_barrier_stays_with_the_consumers(hopper):
     a, b = small(3 * 64 + 1, 64), small(3, 64, 64, seed=1)
     arguments = dict(a=a, b=b, scratch=np.zeros_like(b), again=b, out=np.zeros((3, 64, 64), np.float32), steps=2)
     done = hopper(source, arguments, 3)
-    assert "a producer warpgroup" in done.stderr and "a barrier comes before it" in done.stderr
+    assert "[warp-specialised]" in done.stderr and "a barrier comes before it" in done.stderr
     np.testing.assert_array_equal(done["scratch"], (a[:-1] + a[1:]).reshape(b.shape).astype(np.float32) @ b)
     np.testing.assert_array_equal(done["out"], b.astype(np.float32) @ b)
 
@@ -98,7 +98,7 @@ def test_one_large_dot_overlaps_the_next_programs_loads(hopper, depth, persisten
     """
     a, b = small(3, 128, depth), small(3, 128, depth, seed=1)
     done = hopper(source, dict(a=a, b=b, out=np.zeros((3, 128, 128), np.float32), K=depth), 3, sm_count=1)
-    assert ("a persistent grid" in done.stderr) == persistent
+    assert ("[persistent]" in done.stderr) == persistent
     np.testing.assert_array_equal(done["out"], a.astype(np.float32) @ b.swapaxes(1, 2))
 
 
@@ -107,6 +107,6 @@ def test_causal_attention_with_its_queries_in_registers(hopper, d, bn):
     q, k, v = (small(2, 384, d, seed=seed) / 2 for seed in range(3))
     arguments = dict(q=q, k=k, v=v, out=np.zeros_like(q), S=384, scale=0.125, D=d, CAUSAL=True, BM=128, BN=bn)
     done = hopper(KERNELS / "attention.py", arguments, (3, 2), "-n", "attention")
-    assert "loop rotated" in done.stderr and "the longest first" in done.stderr
+    assert "[overlapped-dots]" in done.stderr and "the longest first" in done.stderr
     weights = np.tril(np.exp(q.astype(np.float64) @ k.swapaxes(1, 2) * 0.125))
     np.testing.assert_allclose(done["out"], weights / weights.sum(2, keepdims=True) @ v, atol=2e-3)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-LATE = "remark: stored during the next tile's dots"
+LATE = "[epilogue-overlap]"
 PRODUCT = """
     @triton.jit
     def product(a, b, tile, K):

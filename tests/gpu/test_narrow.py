@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-RELAYED = "loaded into registers one trip ahead"
+RELAYED = "[register-staged]"
 PRODUCT = """
     @triton.jit
     def k(a, b, c, N, K, rounds, BM: tl.constexpr, BN: tl.constexpr, OTHER: tl.constexpr):

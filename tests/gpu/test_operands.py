@@ -45,7 +45,7 @@ def test_every_order_and_width(hopper, left, right, order, m, n, swaps):
     arguments |= dict(a_m=128, a_k=1) if order[0] == "n" else dict(a_m=1, a_k=m)
     arguments |= dict(b_k=n, b_n=1) if order[1] == "n" else dict(b_k=1, b_n=128)
     done = hopper(PRODUCT, arguments | {"c": np.zeros((m, n), np.int32 if left == np.int8 else np.float32)}, 1)
-    assert ("the operands change places" in done.stderr) == swaps
+    assert ("[swapped-operands]" in done.stderr) == swaps
     np.testing.assert_array_equal(done["c"], a @ b)
 
 
@@ -92,5 +92,5 @@ def test_no_register_of_an_a_stays_the_same_through_a_loop(hopper, depth, width,
     q, keys, values = (rng.integers(0, 3, (rows, depth)).astype(np.float16) for rows in (64, 3 * width, 3 * width))
     arguments = dict(q=q, keys=keys, values=values, out=np.zeros((64, depth), np.float32), steps=3, D=depth, W=width)
     done = hopper(source, arguments, 1)
-    assert ("is renewed in each" in done.stderr) == renewed
+    assert ("[renewed-operand]" in done.stderr) == renewed
     np.testing.assert_array_equal(done["out"], 4 * q.astype("f") @ keys.T % 3 @ values)

@@ -28,13 +28,13 @@ def normalised(x, weight):
 @pytest.mark.parametrize(
     "cols, block, dtype, path",
     [
-        (3, 512, np.float16, "peeled off"),
-        (29, 512, np.float32, "peeled off"),
-        (511, 512, np.float16, "peeled off"),
+        (3, 512, np.float16, "[peeled]"),
+        (29, 512, np.float32, "[peeled]"),
+        (511, 512, np.float16, "[peeled]"),
         (2049, 4096, np.float16, "work past this bound is skipped"),
         (3001, 4096, np.float32, "pieced together"),
-        (8193, 16384, np.float16, "parked in shared memory"),
-        (65535, 65536, np.float16, "of its 8 chunks are parked"),
+        (8193, 16384, np.float16, "[cached-chunks]"),
+        (65535, 65536, np.float16, "of its 8 chunks are cached"),
     ],
 )
 def test_rows_of_odd_length(tritonc, gpu_device, cols, block, dtype, path):
@@ -50,7 +50,7 @@ def test_a_long_ragged_row_asks_for_that_of_a_later_program(tritonc):
     x, weight = normal(6, 8195), normal(8195)
     arguments = {"x": x, "weight": weight, "out": np.zeros_like(x), "cols": 8195, "BLOCK": 16384}
     done = tritonc.run(NORM, arguments, 6, "sim-sm_90a", ["--explain", "--sm-count", 1])
-    assert "a later program's row is fetched into the cache" in done.stderr
+    assert "[l2-prefetch]" in done.stderr
     np.testing.assert_allclose(done["out"], normalised(x, weight), rtol=2e-3, atol=2e-3)
 
 
@@ -69,7 +69,7 @@ def test_arrays_at_any_address_are_stored_in_whole_vectors(tritonc, x_at, out_at
     np.save(tritonc.folder / "weight.npy", weight)
     call = f"--grid 4 x=x.npy[{x_at}:] weight=weight.npy[3:] out=zeros:fp16:4200[{out_at}:] cols={cols} BLOCK=1024"
     done = tritonc("run", tritonc.source(NORM), "--device", "sim", *call.split(), "--save", "out=out.npy", "--explain")
-    assert "stores 16 bytes at a time" in done.stderr.rpartition("the form for")[2]
+    assert "stores 16 bytes at a time" in done.stderr.rpartition("[specialisation]")[2]
     out = np.load(tritonc.folder / "out.npy")[out_at - 4200 :][: 4 * cols].reshape(4, cols)
     np.testing.assert_allclose(out, normalised(x[x_at:][: 4 * cols].reshape(4, cols), weight[3:]), rtol=2e-3, atol=2e-3)
 
@@ -91,7 +91,7 @@ def test_what_lies_past_the_bound_joins_each_reduction(tritonc, gpu_device, last
     arguments = {"x": x, "out": np.zeros((3, 3), np.float32), "stride": 1025, "last": last}
     done = tritonc.run(source, arguments, 3, gpu_device, ["--explain"])
     rows = np.where(np.arange(1024) <= last, x[:, :1024], -3).astype(np.int64)
-    assert "peeled off" in done.stderr
+    assert "[peeled]" in done.stderr
     np.testing.assert_array_equal(done["out"], np.stack([rows.sum(1), rows.max(1), rows.min(1)], 1))
 
 
@@ -119,7 +119,7 @@ def test_a_long_row_that_keeps_its_positions_is_rotated_but_not_peeled(tritonc, 
     """
     x = normal(2, 20001, dtype=np.float32)
     done = tritonc.run(source, {"x": x, "out": np.zeros(2, np.int32), "n": 20001}, 2, gpu_device, ["--explain"])
-    assert "rotated" in done.stderr and "walked in chunks" in done.stderr and "peeled" not in done.stderr
+    assert "[realigned]" in done.stderr and "[chunked]" in done.stderr and "peeled" not in done.stderr
     np.testing.assert_array_equal(done["out"], x.argmax(1))
 
 
@@ -164,5 +164,5 @@ def test_a_parked_row_meets_one_with_another_bound(tritonc, gpu_device, short, l
     arguments = dict(x=x, y=y, out=np.ones(32768, np.float32), nx=short, ny=long, OTHER=other)
     done = tritonc.run(source, arguments, 1, gpu_device, ["--explain"])
     row = np.pad(x, (0, 32768 - short), constant_values=other)
-    assert "parked in shared memory" in done.stderr
+    assert "[cached-chunks]" in done.stderr
     np.testing.assert_array_equal(done["out"], row * row.max() + np.pad(y, (0, 32768 - long)))

@@ -213,7 +213,7 @@ static int element_of_operand(const Op *view, int element)
         return element;
     int positions[MAX_RANK] = {0}, source = 0;
     for (int axis = 0; axis < to->rank; axis++)
-        positions[view->code == OP_PERMUTE ? ((const int *)view->attr.detail)[axis] : axis] =
+        positions[view->code == OP_PERMUTE ? view->attr.order[axis] : axis] =
             sample_position(to, element, axis);
     for (int axis = 0; axis < from->rank; axis++)
         source = source * from->dims[axis] + positions[axis] % from->dims[axis];

@@ -1,6 +1,6 @@
 /* Laws of the layout algebra and of shared buffers, on random cases, against counting element by element. */
 #include "expressions.h"
-#include "gpu/tile.h"
+#include "gpu/layout/buffer.h"
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -195,7 +195,7 @@ static void test_buffers_give_each_element_a_place(void **unused)
         Offsets between = offsets_between(&from, &to, (1u << bits) - 1, scalar_bytes(scalar), n % 2);
         const Type *type = type_with_shape(&context, type_scalar(&context, scalar),
                                            &(Shape){2, {1 << (bits - low), 1 << low}});
-        const Offsets *both[] = {&between, &tile_create(&context, type, n / 2 % 2, 0, 1)->offsets};
+        const Offsets *both[] = {&between, &buffer_new(&context, type, n / 2 % 2, 0, 1)->offsets};
         for (int i = 0; i < COUNT_OF(both); i++) {
             assert_no_overlap(both[i], bits);
             assert_transfer_fits(both[i], &from, bits);

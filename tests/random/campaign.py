@@ -22,32 +22,6 @@ from generate import generate
 from program import Program, check
 from shrink import shrink, symptom
 
-FAST_PATHS = (
-    "loaded by TMA",
-    "by cp.async",
-    "a producer warpgroup",
-    "take programs in turn",
-    "from a counter",
-    "the operands change places",
-    "loop rotated",
-    "remark: stored during the next tile's dots",
-    "fetched into the cache",
-    "crosses threads once",
-    "block is rotated",
-    "one trip ahead",
-    "a wrap inside it",
-    "walked in chunks",
-    "parked in shared memory",
-    "stays whole in registers",
-    "past this bound is skipped",
-    "peeled off",
-    "multicast",
-    "alignment is tested at run time",
-    "dot on wgmma",
-    "dot on mma.sync",
-    "dot on FMA",
-)
-
 
 def fault_on(options, device, program, arrays, paths=None):
     if device == "triton":
@@ -57,12 +31,12 @@ def fault_on(options, device, program, arrays, paths=None):
     else:
         fault, remarks = check(options.tritonc, program, arrays, device)
     if paths is not None:
-        paths.update(path for path in FAST_PATHS if path in remarks)
+        paths.update(re.findall(r"remark: .* \[([\w-]+)\]$", remarks, re.MULTILINE))
     return fault
 
 
 def run_one(options, source):
-    """Runs a seed or a file. Returns its name, the faults by device, and the fast paths that it took."""
+    """Runs a seed or a file. Returns its name, the faults by device, and the ids of its remarks."""
     if isinstance(source, Path):
         program = Program.parse(source.read_text())
         name, arrays, is_portable = source.name.split(".")[0], program.meaning(), True
@@ -117,7 +91,7 @@ def main():
             if time.monotonic() - started > options.seconds:
                 break
     print(*(f"{count} x {text}" for text, count in symptoms.most_common()), sep="\n")
-    print("fast paths:", ", ".join(f"{path} {count}" for path, count in paths.most_common()))
+    print("remarks:", ", ".join(f"{path} {count}" for path, count in paths.most_common()))
     print("agreed:", ", ".join(f"{device} {agreed[device]} of {count}" for device, count in runs.items()))
     return int(agreed != runs)
 

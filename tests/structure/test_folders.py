@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 ORDER = re.search(r"foreach\(folder ([\w ]+)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
+GPU_ORDER = re.search(r"foreach\(folder ([\w ]+)\)", (ROOT / "src/gpu/CMakeLists.txt").read_text())[1].split()
 FILES = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".c", ".h", ".l", ".y")]
 
 
@@ -18,16 +19,24 @@ def forward(pairs):
     return [
         f"{path.relative_to(ROOT)} uses {name}"
         for path, name in pairs
-        if name not in ORDER[: ORDER.index(path.parent.name) + 1]
+        if name not in ORDER[: ORDER.index(path.relative_to(ROOT).parts[1]) + 1]
     ]
 
 
 def test_every_folder_has_a_place_and_no_deeper_code():
-    assert {path.parent for path in FILES} <= {ROOT / "src" / name for name in ORDER}
+    places = [ROOT / "src" / name for name in ORDER] + [ROOT / "src" / "gpu" / name for name in GPU_ORDER]
+    assert {path.parent for path in FILES} <= set(places)
 
 
 def test_includes_point_back():
     assert forward(uses(r'^\s*#\s*include "([^"/]+)/', FILES)) == []
+
+
+def test_includes_within_the_gpu_back_end_point_back():
+    """The files at its top come after all its folders, so no file in a folder may include one."""
+    pairs = uses(r'^#include "gpu/([^"/]+)', [path for path in FILES if path.parent.parent.name == "gpu"])
+    assert pairs
+    assert [pair for pair in pairs if pair[1] not in GPU_ORDER[: GPU_ORDER.index(pair[0].parent.name) + 1]] == []
 
 
 def test_libraries_point_back():

@@ -1,0 +1,686 @@
+#include "gpu/layout/assign.h"
+
+#include "gpu/dots/dot.h"
+#include "gpu/layout/origin.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SMALL_LOAD = 256, MOST_DEPTH = 200, GATHERING_LANE_BITS = 3, BARRIER_COST = 48 };
+
+/* Something with one layout: an operation on blocks, or one position of a branch or loop. */
+typedef struct Node Node;
+
+/* `user` reads the block `value`, which `owner` makes; the maps go from each one's index to the value's. */
+typedef struct Edge {
+    Node *user, *owner;
+    Value *value;
+    BitMap from_user, from_owner;
+} Edge;
+
+struct Node {
+    const Op *op;
+    const Value *block; /* a value of the shape that the layout is for */
+    int64_t weight;     /* bytes, more in a loop */
+    int order;
+    bool placed;
+    bool is_gather; /* a load with no known run of four, which any layout suits about as well */
+    Layout layout;
+    int64_t trip_count; /* a guess at how often it runs */
+    VEC(Edge *) inputs, outputs;
+};
+
+/* A node's use of an operand, which may be rematerialised. */
+typedef struct Use {
+    Node *node;
+    Value *value;
+    BitMap map;
+} Use;
+
+typedef struct Assigner {
+    Context *context;
+    int thread_bits;
+    Layouts result;
+    Node **owners;      /* by value id */
+    int64_t *heaviest;  /* by value id: the largest block that a rematerialised value is computed from */
+    int *depths;        /* by value id: of a rematerialised value's expression */
+    bool *reads_blocks; /* by value id: a rematerialised value has some block with a layout beneath it */
+    VEC(Node *) nodes, work;
+    VEC(Use) uses;
+    Map seen;
+    const Op *scan; /* the first, if any */
+    bool by_rows;   /* threads go to different rows before they share one: see `rows_first` */
+} Assigner;
+
+static Arena *arena_of(const Assigner *c)
+{
+    return &c->context->arena;
+}
+
+static bool is_access(const Op *op)
+{
+    return op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC || op->code == OP_ASYNC_COPY;
+}
+
+static int64_t count_of(const Value *value)
+{
+    return shape_count(&value->type->shape);
+}
+
+/* ---- Rematerialised values ---- */
+
+static bool in_combiner(const Op *op)
+{
+    const Op *owner = op->parent->owner;
+    return owner && (owner->code == OP_REDUCE || owner->code == OP_SCAN);
+}
+
+static void classify(Op *op, void *state)
+{
+    Assigner *c = state;
+    int64_t heaviest = 0;
+    int depth = 0;
+    bool reads_blocks = false;
+    for (int i = 0; i < op->operand_count; i++) {
+        const Value *operand = op->operands[i];
+        const Placement *placement = &c->result.values[operand->id];
+        bool is_block = operand->type->shape.rank && !placement->rematerialised;
+        heaviest =
+            max64(heaviest, is_block && !placement->reloaded ? count_of(operand) : c->heaviest[operand->id]);
+        depth = max_int(depth, c->depths[operand->id]);
+        reads_blocks |= is_block || c->reads_blocks[operand->id];
+    }
+    if (op->result_count != 1 || op->code == OP_ASM || in_combiner(op))
+        return;
+    const Value *result = op->results[0];
+    Placement *placement = &c->result.values[result->id];
+    placement->reloaded =
+        op->code == OP_BUFFER_READ ||
+        (op->code == OP_LOAD && !heaviest && count_of(result) <= SMALL_LOAD && !op_has_effects(op));
+    /* Floats that are computed from scalars alone are cheap to hold; arithmetic on them is left in place. */
+    bool is_index = !scalar_is_float(result->type->scalar) &&
+                    (!op->operand_count || !scalar_is_float(op->operands[0]->type->scalar));
+    bool cheap = is_index ? heaviest < count_of(result) : !reads_blocks && result->type->shape.rank;
+    placement->rematerialised = op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW ||
+                                (op_kind(op->code) == KIND_ELEMENTWISE && cheap && depth < MOST_DEPTH);
+    if (placement->rematerialised) {
+        c->heaviest[result->id] = result->type->shape.rank ? heaviest : 0;
+        c->depths[result->id] = depth + 1;
+        c->reads_blocks[result->id] = reads_blocks && result->type->shape.rank;
+    }
+}
+
+/* ---- The graph ---- */
+
+static Node *add_node(Assigner *c, const Op *op, const Value *block)
+{
+    Node *node = NEW(arena_of(c), Node);
+    const Type *type = block->type;
+    int size = scalar_bytes(is_access(op) ? type->pointee : type->scalar);
+    *node = (Node){
+        op, block, count_of(block) * size, c->nodes.count, .layout = layout_replicated(), .trip_count = 1};
+    for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner)
+        node->trip_count <<= op_is_loop(owner) && node->weight * node->trip_count < INT64_C(1) << 50 ? 3 : 0;
+    node->weight *= node->trip_count;
+    if (op->code == OP_LOAD) {
+        Bits order = contiguity_memory_order(c->result.facts, block);
+        node->is_gather = bits_mask(&order, min_int(order.count, 2)) & ~c->result.facts[block->id].known;
+    }
+    VEC_PUSH(arena_of(c), &c->nodes, node);
+    return node;
+}
+
+static void add_use(Assigner *c, Node *node, Value *value, BitMap map)
+{
+    if (value->type->shape.rank)
+        VEC_PUSH(arena_of(c), &c->uses, ((Use){node, value, map}));
+}
+
+static void add_control_nodes(Assigner *c, const Op *op)
+{
+    int first = loop_first_carried(op);
+    for (int i = 0; i < op->result_count; i++) {
+        Node *node = c->owners[op->results[i]->id] = add_node(c, op, op->results[i]);
+        for (int r = 0; r < 2 && op->regions[r]; r++)
+            add_use(c, node, op->regions[r]->yields.items[i], bitmap_identity());
+        if (op_is_loop(op) && op->regions[0]) {
+            c->owners[op->regions[0]->arguments.items[first + i]->id] = node;
+            add_use(c, node, op->operands[first + i], bitmap_identity());
+        }
+    }
+}
+
+static Node *add_fixed_node(Assigner *c, const Op *op, Value *block, Layout layout)
+{
+    Node *node = add_node(c, op, block);
+    node->placed = true;
+    node->layout = layout;
+    add_use(c, node, block, bitmap_identity());
+    return node;
+}
+
+static void add_mma_nodes(Assigner *c, const Op *op)
+{
+    const DotPlan *plan = op->attr.plan;
+    c->owners[op->results[0]->id] =
+        add_fixed_node(c, op, op->operands[DOT_ACCUMULATOR], plan->operands[DOT_ACCUMULATOR].layout);
+    for (int side = DOT_A; side <= DOT_B; side++)
+        if (!plan->operands[side].buffer)
+            add_fixed_node(c, op, op->operands[side], plan->operands[side].layout);
+}
+
+static void add_nodes(Op *op, void *state)
+{
+    Assigner *c = state;
+    if (op->result_count && c->result.values[op->results[0]->id].rematerialised)
+        return;
+    if (op_kind(op->code) == KIND_CONTROL) {
+        add_control_nodes(c, op);
+    } else if (op->code == OP_MMA) {
+        add_mma_nodes(c, op);
+    } else if (op->code == OP_MMA_WAIT) {
+        for (int i = 0; i < op->result_count; i++) {
+            c->owners[op->results[i]->id] = add_node(c, op, op->results[i]);
+            add_use(c, c->owners[op->results[i]->id], op->operands[i], bitmap_identity());
+        }
+    } else if (op->operand_count || op->result_count) {
+        bool by_result = op->code == OP_STATIC_SHUFFLE || op->code == OP_GATHER ||
+                         op->code == OP_BUFFER_READ || !op->operand_count;
+        const Value *block = by_result ? op->results[0] : op->operands[op->code == OP_BUFFER_WRITE];
+        Node *node = add_node(c, op, block);
+        for (int i = 0; i < op->operand_count; i++)
+            if (op->code != OP_GATHER || i == 1)
+                add_use(c, node, op->operands[i],
+                        op->code == OP_STATIC_SHUFFLE ? bitmap_of_view(op) : bitmap_identity());
+        /* A gather's source and a histogram's result pass through shared memory, in any layout. */
+        if (op->code == OP_GATHER)
+            add_use(c, add_node(c, op, op->operands[0]), op->operands[0], bitmap_identity());
+        for (int i = 0; i < op->result_count; i++)
+            c->owners[op->results[i]->id] = op->code == OP_HISTOGRAM ? add_node(c, op, op->results[i]) : node;
+    }
+}
+
+static BitMap owner_to_value(const Node *owner)
+{
+    if (owner->op->code == OP_REDUCE)
+        return bitmap_without(axis_mask(&owner->block->type->shape, owner->op->attr.axis));
+    return bitmap_identity();
+}
+
+/* True the first time that it is asked about these three. */
+static bool first_time(Assigner *c, const void *who, const Value *value, const void *how, size_t size)
+{
+    struct {
+        const void *who, *value;
+        char how[sizeof(BitMap) > sizeof(Layout) ? sizeof(BitMap) : sizeof(Layout)];
+    } key = {who, value, {0}};
+    memcpy(key.how, how, size);
+    void **slot = map_slot(arena_of(c), &c->seen, &key, sizeof key);
+    bool first = !*slot;
+    *slot = c;
+    return first;
+}
+
+static void add_edges(Assigner *c, Node *user, Value *value, const BitMap *map)
+{
+    bool rematerialised = c->result.values[value->id].rematerialised;
+    if (!value->type->shape.rank || (rematerialised && !c->reads_blocks[value->id]) ||
+        !first_time(c, user, value, map, sizeof *map))
+        return;
+    if (rematerialised) {
+        BitMap view = op_kind(value->op->code) == KIND_VIEW ? bitmap_of_view(value->op) : bitmap_identity();
+        BitMap onward = bitmap_compose(map, &view);
+        for (int i = 0; i < value->op->operand_count; i++)
+            add_edges(c, user, value->op->operands[i], &onward);
+        return;
+    }
+    Edge *edge = NEW(arena_of(c), Edge);
+    Node *owner = c->owners[value->id];
+    *edge = (Edge){user, owner, value, *map, owner_to_value(owner)};
+    VEC_PUSH(arena_of(c), &user->inputs, edge);
+    VEC_PUSH(arena_of(c), &owner->outputs, edge);
+}
+
+/* ---- What a layout costs an access ---- */
+
+/* A scan across rows is cheapest where each thread has rows that follow each other. Memory does not mind. */
+static Layout for_scans(const Assigner *c, Layout layout, const Value *pointer, int first_bit)
+{
+    const Shape *shape = c->scan ? &c->scan->operands[0]->type->shape : NULL;
+    if (!shape || !shape_equal(shape, &pointer->type->shape))
+        return layout;
+    uint32_t axis = axis_mask(shape, c->scan->attr.axis);
+    int shift = count_ones(axis & layout_registers(&layout, pointer));
+    uint32_t taken = axis & layout_mask(&layout, 0, MAX_THREAD_BITS);
+    if (axis >> first_bit & 1 || taken << shift & ~axis)
+        return layout;
+    for (int t = 0; t < c->thread_bits; t++)
+        if (layout.bit[t] != NO_BIT && axis >> layout.bit[t] & 1)
+            layout.bit[t] = (int8_t)(layout.bit[t] + shift);
+    return layout;
+}
+
+/* Reorders an access's bits so that few threads share a row. The warps take different rows, and then the
+ * lanes do, but for those that cover a line of 128 bytes. */
+static Bits rows_first(const Assigner *c, const Value *pointer, const Bits *order, int vector)
+{
+    const Shape *shape = &pointer->type->shape;
+    uint32_t row = axis_mask(shape, axis_of_bit(shape, order->bit[0]));
+    Bits along = bits_without(order, ~row), across = bits_without(order, row), result = {0};
+    int line = log2_ceil(128 / scalar_bytes(pointer->type->pointee));
+    int spare = max_int(0, across.count - (c->thread_bits - LANE_BITS));
+    int first = min_int(vector + LANE_BITS, max_int(line, vector + LANE_BITS - spare));
+    if (first >= along.count || bits_mask(order, first) & ~row)
+        return *order;
+    for (int i = 0; i < order->count; i++)
+        bits_append(&result, i < first                  ? along.bit[i]
+                             : i < first + across.count ? across.bit[i - first]
+                                                        : along.bit[i - across.count]);
+    return result;
+}
+
+/* Puts the rest of the first axis last, after `kept` bits. A thread then has fewer rows, each of which takes
+ * registers for its address. */
+static Bits threads_across_rows(const Bits *order, const Shape *shape, int kept)
+{
+    if (order->count <= kept)
+        return *order;
+    uint32_t rest = axis_mask(shape, axis_of_bit(shape, order->bit[0])) & bits_mask(order, order->count) &
+                    ~bits_mask(order, kept);
+    Bits moved = bits_without(order, rest);
+    bits_append_mask(&moved, rest);
+    return moved;
+}
+
+/* The vector goes into registers and the lanes follow it through memory. */
+static Layout coalesced_layout(const Assigner *c, const Op *access)
+{
+    const Value *pointer = access->operands[ACCESS_POINTER];
+    Bits order = contiguity_memory_order(c->result.facts, pointer);
+    int vector = contiguity_vector(c->result.facts, access, index_mask(pointer)).count;
+    /* A copy has no use for idle threads, and needs four bytes at least. */
+    if (access->code != OP_ASYNC_COPY)
+        vector = min_int(vector, max_int(0, order.count - c->thread_bits));
+    else
+        order = bits_without(&order, access->attr.buffer->constant);
+    if (c->by_rows && pointer->type->shape.rank > 1 && order.count)
+        order = rows_first(c, pointer, &order, vector);
+    if ((access->code == OP_ASYNC_COPY || access->attr.flags & FLAG_REGISTER_STAGED) &&
+        contiguity_is_narrow(c->result.facts, access))
+        order = threads_across_rows(
+            &order, &pointer->type->shape,
+            vector + (origin_of(c->result.facts, pointer).read ? GATHERING_LANE_BITS : LANE_BITS));
+    Layout layout = layout_from(&order, vector, c->thread_bits);
+    return access->code == OP_ASYNC_COPY || !order.count ? layout
+                                                         : for_scans(c, layout, pointer, order.bit[0]);
+}
+
+/* The distinct aligned spans of `bytes` that one instruction of a warp touches. */
+static int spans_touched(const Contiguity *pointer, const Layout *layout, int bytes)
+{
+    int spans = 1;
+    EACH_BIT(bit, layout_mask(layout, 0, LANE_BITS))
+        spans <<= !(pointer->known >> bit & 1) || llabs(pointer->step[bit]) >= bytes;
+    return spans;
+}
+
+/* In cycles of an SM's load-store path, for each warp. */
+static int64_t access_cost(const Assigner *c, const Op *access, const Layout *layout)
+{
+    const Value *pointer = access->operands[ACCESS_POINTER];
+    Contiguity facts = c->result.facts[pointer->id];
+    /* Along the axis of a run, take unknown steps to go on with it. */
+    Bits order = contiguity_memory_order(c->result.facts, pointer);
+    for (int i = 0; i < order.count && order.bit[i] == order.bit[0] + i &&
+                    !(contiguity_constant(&facts) >> order.bit[i] & 1);
+         i++)
+        if (!(facts.known >> order.bit[i] & 1) && axis_of_bit(&pointer->type->shape, order.bit[i]) ==
+                                                      axis_of_bit(&pointer->type->shape, order.bit[0])) {
+            facts.known |= 1u << order.bit[i];
+            facts.step[order.bit[i]] = (int64_t)scalar_bytes(pointer->type->pointee) << i;
+        }
+    uint32_t registers = layout_registers(layout, pointer) & ~contiguity_constant(&facts);
+    int64_t instructions =
+        1 << (count_ones(registers) - contiguity_vector(c->result.facts, access, registers).count);
+    if (contiguity_stray_vector(c->result.facts, access, registers).count) /* about four for eight elements */
+        instructions /= 2;
+    int each =
+        access->code == OP_LOAD ? spans_touched(&facts, layout, 128) : spans_touched(&facts, layout, 32);
+    /* A store to part of a sector costs the cache as much as a whole one, and more if it must merge them. */
+    int bytes = (WARP * scalar_bytes(pointer->type->pointee))
+                << contiguity_vector(c->result.facts, access, registers).count;
+    return instructions * max_int(2, each) * (access->code == OP_STORE && bytes < 32 * each ? 2 : 1);
+}
+
+static bool suits(const Assigner *c, const Node *node, const Layout *layout)
+{
+    if (node->op->code == OP_ASYNC_COPY)
+        return false;
+    if (!is_access(node->op) ||
+        (node->op->code == OP_LOAD && c->result.values[node->op->results[0]->id].reloaded))
+        return true;
+    Layout own = coalesced_layout(c, node->op);
+    int64_t bytes = (int64_t)scalar_bytes(node->block->type->pointee)
+                    << count_ones(layout_registers(&own, node->block));
+    return access_cost(c, node->op, layout) <= access_cost(c, node->op, &own) + bytes / 2 + BARRIER_COST;
+}
+
+/* ---- Spreading ---- */
+
+static void place(Assigner *c, Node *node, Layout layout)
+{
+    node->placed = true;
+    node->layout = layout;
+    VEC_PUSH(arena_of(c), &c->work, node);
+}
+
+static void offer(Assigner *c, Node *node, Layout layout)
+{
+    if (suits(c, node, &layout))
+        place(c, node, layout);
+}
+
+static void spread_forward(Assigner *c, const Edge *edge)
+{
+    Node *user = edge->user;
+    if (user->placed || count_of(user->block) > count_of(edge->value))
+        return;
+    int bits = shape_bits(&user->block->type->shape);
+    BitMap back = bitmap_inverse(&edge->from_user, bits), through = bitmap_compose(&edge->from_owner, &back);
+    Layout layout = layout_mapped(&edge->owner->layout, &through);
+    /* A slice that leaves threads with copies shares its registers out among them. */
+    for (int t = 0; t < c->thread_bits && count_of(user->block) < count_of(edge->value); t++) {
+        uint32_t registers = layout_registers(&layout, user->block);
+        if (layout.bit[t] == NO_BIT && edge->owner->layout.bit[t] != NO_BIT && registers)
+            layout.bit[t] = (int8_t)(31 - __builtin_clz(registers));
+    }
+    offer(c, user, layout);
+}
+
+static void spread_backward(Assigner *c, const Edge *edge)
+{
+    Node *owner = edge->owner;
+    if (!owner->placed && owner->op->code != OP_REDUCE)
+        offer(c, owner, layout_mapped(&edge->user->layout, &edge->from_user));
+}
+
+/* Forward first, so that a conversion lands after the casts that narrow a result. */
+static void spread(Assigner *c)
+{
+    for (int forward = 0, backward = 0; backward < c->work.count;) {
+        bool ahead = forward < c->work.count;
+        const Node *node = c->work.items[ahead ? forward++ : backward++];
+        for (int i = 0; i < (ahead ? node->outputs.count : node->inputs.count); i++)
+            (ahead ? spread_forward : spread_backward)(c,
+                                                       (ahead ? node->outputs.items : node->inputs.items)[i]);
+    }
+    c->work.count = 0;
+}
+
+/* A store's own layout. Where its value's warps already hold whole lines they keep them, so that the
+ * conversion needs no barrier and can go through a small buffer. */
+static Layout store_layout(const Assigner *c, const Node *node)
+{
+    Layout own = coalesced_layout(c, node->op);
+    const Value *value = node->op->operands[ACCESS_VALUE];
+    const Node *source = c->owners[value->id];
+    if (node->op->code == OP_LOAD || node->op->code == OP_ASYNC_COPY || !source || !source->placed ||
+        source->op->code == OP_REDUCE || layout_copies(&source->layout, c->thread_bits))
+        return own;
+    Bits order = contiguity_memory_order(c->result.facts, node->block);
+    int size = scalar_bytes(value->type->scalar), line = min_int(order.count, log2_ceil(128 / size));
+    int vector = contiguity_vector(c->result.facts, node->op, index_mask(value)).count;
+    uint32_t warps = layout_mask(&source->layout, LANE_BITS, MAX_THREAD_BITS);
+    order.count = line;
+    if (bits_mask(&order, line) & warps)
+        return own;
+    bits_append_mask(&order, layout_mask(&source->layout, 0, LANE_BITS));
+    bits_append_mask(&order, index_mask(value) & ~warps);
+    Layout local = source->layout;
+    vector = min_int(vector, order.count - LANE_BITS);
+    memcpy(local.bit, order.bit + vector, LANE_BITS);
+    return local;
+}
+
+static Layout default_layout(const Assigner *c, const Node *node)
+{
+    Bits order = {0};
+    bits_append_mask(&order, index_mask(node->block));
+    int vector =
+        min_int(log2_ceil(16 / scalar_bytes(node->block->type->scalar)), order.count - c->thread_bits);
+    return layout_from(&order, max_int(0, vector), c->thread_bits);
+}
+
+/* For a block that passes from one buffer to another. Where their rows cross, a thread takes a patch, so that
+ * it has vectors on both sides. */
+static Layout buffer_layout(const Assigner *c, const Node *node)
+{
+    const Shape *shape = &node->block->type->shape;
+    Origin origin = origin_of(c->result.facts, node->block);
+    const Type *from = origin.read->results[0]->type;
+    uint32_t sides[] = {axis_mask(shape, node->op->attr.buffer->inner_axis),
+                        axis_mask(shape, origin.inner_axis)};
+    int widths[] = {log2_ceil(16 / scalar_bytes(node->block->type->scalar)),
+                    sides[0] == sides[1] ? 0 : log2_ceil(16 / scalar_bytes(from->scalar))};
+    while (widths[0] + widths[1] > max_int(0, shape_bits(shape) - c->thread_bits))
+        widths[widths[1] >= widths[0]]--;
+    Bits order = {0};
+    for (int side = 0; side < 2; side++)
+        bits_append_mask(&order, bits_deposit((1u << widths[side]) - 1, sides[side]));
+    int vector = order.count;
+    for (int lane = 0; lane < LANE_BITS; lane++) {
+        uint32_t left = sides[lane % 2] & ~bits_mask(&order, order.count);
+        bits_append_mask(&order, left & -left);
+    }
+    bits_append_mask(&order, index_mask(node->block));
+    return layout_from(&order, vector, c->thread_bits);
+}
+
+static bool moves_between_buffers(const Assigner *c, const Node *node)
+{
+    return node->op->code == OP_BUFFER_WRITE && node->block->type->shape.rank &&
+           origin_of(c->result.facts, node->block).only_reads;
+}
+
+/* Who picks a layout first, among blocks of one size. */
+static int precedence(const Node *node)
+{
+    if (is_access(node->op))
+        return node->is_gather;
+    return node->op->code == OP_BUFFER_WRITE ? 2 : 3;
+}
+
+static int compare_nodes(const void *p, const void *q)
+{
+    const Node *a = *(Node *const *)p, *b = *(Node *const *)q;
+    int64_t counts = count_of(b->block) - count_of(a->block);
+    if (counts)
+        return counts < 0 ? -1 : 1;
+    if (precedence(a) != precedence(b))
+        return precedence(a) - precedence(b);
+    return a->weight != b->weight ? (a->weight > b->weight ? -1 : 1) : a->order - b->order;
+}
+
+static void place_all(Assigner *c)
+{
+    for (int i = 0; i < c->nodes.count; i++)
+        if (c->nodes.items[i]->placed)
+            VEC_PUSH(arena_of(c), &c->work, c->nodes.items[i]);
+    spread(c);
+    if (c->nodes.count)
+        qsort(c->nodes.items, (size_t)c->nodes.count, sizeof(Node *), compare_nodes);
+    for (int i = 0; i < c->nodes.count; i++) {
+        Node *node = c->nodes.items[i];
+        if (node->placed)
+            continue;
+        place(c, node,
+              is_access(node->op)              ? store_layout(c, node)
+              : moves_between_buffers(c, node) ? buffer_layout(c, node)
+                                               : default_layout(c, node));
+        spread(c);
+    }
+}
+
+/* ---- Whether few threads should share a row ---- */
+
+/* Of the elements that a reduction, a scan or a pick passes between threads. */
+static int64_t mixing_cost(const Node *node)
+{
+    enum { SHUFFLE_COST = 4, SHARED_COST = 8 };
+    const Op *op = node->op;
+    uint32_t registers = layout_registers(&node->layout, node->block),
+             mixed = op->code == OP_STATIC_SHUFFLE ? op->attr.shuffle->flips
+                                                   : axis_mask(&node->block->type->shape, op->attr.axis);
+    int64_t cost = 0;
+    EACH_BIT(bit, mixed & ~registers) {
+        uint32_t gone = op->code == OP_STATIC_SHUFFLE ? 0
+                        : op->code == OP_SCAN         ? mixed & ((1u << bit) - 1)
+                                                      : mixed;
+        bool in_lanes = layout_mask(&node->layout, 0, LANE_BITS) >> bit & 1;
+        cost += (int64_t)(in_lanes ? SHUFFLE_COST : SHARED_COST) << count_ones(registers & ~gone);
+    }
+    return cost * op->operand_count +
+           (mixed & layout_mask(&node->layout, LANE_BITS, MAX_THREAD_BITS) ? BARRIER_COST : 0);
+}
+
+/* About the instructions that a thread runs, once every node is placed. */
+static double total_cost(const Assigner *c)
+{
+    double total = 0;
+    for (int i = 0; i < c->nodes.count; i++) {
+        const Node *node = c->nodes.items[i];
+        const Op *op = node->op;
+        int64_t cost = INT64_C(1) << count_ones(layout_registers(&node->layout, node->block));
+        if (op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_STATIC_SHUFFLE)
+            cost += mixing_cost(node);
+        else if (is_access(op) && node->block->type->shape.rank)
+            cost += access_cost(c, op, &node->layout);
+        for (int k = 0; k < node->inputs.count; k++) {
+            const Edge *edge = node->inputs.items[k];
+            Layout have = layout_mapped(&edge->owner->layout, &edge->from_owner),
+                   want = layout_mapped(&node->layout, &edge->from_user);
+            if (!c->result.values[edge->value->id].reloaded && !layout_serves(&have, &want))
+                cost += BARRIER_COST + (INT64_C(2) << count_ones(layout_registers(&want, edge->value)));
+        }
+        total += (double)cost * (double)node->trip_count;
+    }
+    return total;
+}
+
+static double place_afresh(Assigner *c, bool by_rows)
+{
+    c->by_rows = by_rows;
+    for (int i = 0; i < c->nodes.count; i++)
+        c->nodes.items[i]->placed = false;
+    place_all(c);
+    return total_cost(c);
+}
+
+/* Memory is read fastest in order, so that is given up only for a clear gain. Dots fix their own layouts. */
+static void place_best(Assigner *c)
+{
+    bool mixes_rows = false, has_dot = false;
+    for (int i = 0; i < c->nodes.count; i++) {
+        const Node *node = c->nodes.items[i];
+        Opcode code = node->op->code;
+        mixes_rows |= (code == OP_REDUCE || code == OP_STATIC_SHUFFLE) && node->block->type->shape.rank > 1;
+        has_dot |= node->placed || code == OP_ASYNC_COPY;
+    }
+    if (!mixes_rows || has_dot) {
+        place_all(c);
+        return;
+    }
+    double by_rows = place_afresh(c, true);
+    if (by_rows < 0.75 * place_afresh(c, false))
+        place_afresh(c, true);
+}
+
+/* ---- Copies ---- */
+
+static void demand(Assigner *c, Value *value, const Layout *layout)
+{
+    Placement *placement = &c->result.values[value->id];
+    if (!value->type->shape.rank || (placement->rematerialised && !c->reads_blocks[value->id]) ||
+        !first_time(c, NULL, value, layout, sizeof *layout))
+        return;
+    Layout onward = *layout;
+    if (placement->rematerialised && op_kind(value->op->code) == KIND_VIEW) {
+        BitMap view = bitmap_of_view(value->op);
+        onward = layout_mapped(layout, &view);
+    }
+    if (!placement->rematerialised) {
+        for (int i = 0; i < placement->layouts.count; i++)
+            if (layout_serves(&placement->layouts.items[i], layout))
+                return;
+        VEC_PUSH(arena_of(c), &placement->layouts, *layout);
+    }
+    for (int i = 0; (placement->rematerialised || placement->reloaded) && i < value->op->operand_count; i++)
+        demand(c, value->op->operands[i], &onward);
+}
+
+static bool is_reloaded(const Assigner *c, const Node *node)
+{
+    return node->op->result_count && node->block->type->shape.rank &&
+           c->result.values[node->op->results[0]->id].reloaded;
+}
+
+static void record_layouts(Assigner *c, const Function *function)
+{
+    /* A reloaded load is made in exactly the layouts that are asked of it. */
+    for (int id = 0; id < function->value_count; id++) {
+        const Node *owner = c->owners[id];
+        if (!owner || (is_reloaded(c, owner) && count_of(owner->block) > 1))
+            continue;
+        BitMap map = owner_to_value(owner);
+        VEC_PUSH(arena_of(c), &c->result.values[id].layouts, layout_mapped(&owner->layout, &map));
+    }
+    for (int i = 0; i < c->uses.count; i++) {
+        const Use *use = &c->uses.items[i];
+        const Op *op = use->node->op;
+        if (is_reloaded(c, use->node) && count_of(use->node->block) > 1)
+            continue;
+        Layout layout = layout_mapped(&use->node->layout, &use->map);
+        if (!(op->attr.flags & FLAG_PART) || use->value != op->operands[ACCESS_VALUE])
+            demand(c, use->value, &layout);
+        /* A gather's source comes last, and its result's layout is that result's own. */
+        c->result.ops[op->id] = use->node->layout;
+    }
+}
+
+static void dump(const Assigner *c, const Function *function)
+{
+    Text *text = &c->context->dumps;
+    size_t before = text->length;
+    ir_pass_done(c->context, "coalesce", (Function *)function);
+    for (int id = 0; id < function->value_count && text->length > before; id++) {
+        const Placement *placement = &c->result.values[id];
+        for (int i = 0; i < placement->layouts.count; i++)
+            if (layout_mask(&placement->layouts.items[i], 0, LAYOUT_BITS))
+                text_printf(text, "%%%d %s %s\n", id, i ? "is copied to" : "lies in",
+                            layout_name(c->context, &placement->layouts.items[i], c->thread_bits));
+    }
+}
+
+Layouts gpu_assign_layouts(Context *context, const Function *function, int thread_bits)
+{
+    Arena *arena = &context->arena;
+    int count = function->value_count;
+    Assigner c = {context,
+                  thread_bits,
+                  {contiguity_analyse(context, function), NEW_ARRAY(arena, Placement, count),
+                   NEW_ARRAY(arena, Layout, function->op_count)},
+                  NEW_ARRAY(arena, Node *, count),
+                  NEW_ARRAY(arena, int64_t, count),
+                  NEW_ARRAY(arena, int, count),
+                  .reads_blocks = NEW_ARRAY(arena, bool, count)};
+    c.scan = region_find(function->body, OP_SCAN);
+    memset(c.result.ops, NO_BIT, sizeof(Layout) * function->op_count);
+    region_walk(function->body, classify, &c);
+    region_walk(function->body, add_nodes, &c);
+    for (int i = 0; i < c.uses.count; i++)
+        add_edges(&c, c.uses.items[i].node, c.uses.items[i].value, &c.uses.items[i].map);
+    place_best(&c);
+    record_layouts(&c, function);
+    dump(&c, function);
+    return c.result;
+}

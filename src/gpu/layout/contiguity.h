@@ -1,0 +1,45 @@
+/* Runs of consecutive and of equal values, alignment and bounds: what vector accesses are decided on.
+ *
+ * Facts are kept for each bit of the element's index, as layouts are. Setting a `known` bit adds its step
+ * to the value, in the type's wrapping arithmetic; a step of 0 means that the value does not depend on it. */
+#pragma once
+
+#include "gpu/layout/layout.h"
+
+typedef struct Contiguity {
+    uint32_t known;
+    /* Known bits whose step holds only where a test at run time finds no wrap: see `contiguity_needs_test`.
+     */
+    uint32_t tested;
+    /* Of a bool: the bits along which it is a conjunction of bounds, so that two ends tell all between. */
+    uint32_t bounded;
+    /* A guess, which only orders accesses: the bits along which some term of the value has no large factor.
+     */
+    uint32_t near;
+    int align;                    /* elements whose known bits are 0 are multiples of 2^align */
+    int64_t low, high;            /* bounds of every integer element */
+    int64_t step[MAX_INDEX_BITS]; /* in bytes for a pointer */
+} Contiguity;
+
+/* By value id. */
+const Contiguity *contiguity_analyse(Context *context, const Function *function);
+
+/* The bits that the value does not depend on. */
+uint32_t contiguity_constant(const Contiguity *facts);
+/* Every element whose bits outside `within` vary, and whose bits inside are 0, is a multiple of 2^this. */
+int contiguity_alignment(const Contiguity *facts, uint32_t within);
+/* Whether this operation's own result has tested steps: a `//` or `%` whose dividend must not be negative,
+ * or a cast or realigned range that must not wrap. */
+bool contiguity_needs_test(const Contiguity *all, const Op *op);
+
+/* The bits, among `allowed`, that step through one vector of an access, lowest address first. */
+Bits contiguity_vector(const Contiguity *all, const Op *access, uint32_t allowed);
+/* Its vectors are under the 4 bytes that cp.async needs. */
+bool contiguity_is_narrow(const Contiguity *all, const Op *access);
+/* The same as if the mask were no obstacle. */
+Bits contiguity_aligned_vector(const Contiguity *all, const Op *access, uint32_t allowed);
+/* For a load that has no aligned vector, but 16-bit elements or FLAG_SLACK: 16 consecutive bytes under one
+ * mask, or no bits. */
+Bits contiguity_stray_vector(const Contiguity *all, const Op *access, uint32_t allowed);
+/* All the index bits of a pointer block, those that move least through memory first. */
+Bits contiguity_memory_order(const Contiguity *all, const Value *pointer);

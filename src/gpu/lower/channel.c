@@ -1,0 +1,330 @@
+/* Pipelines: groups of cp.async, channels of mbarriers, and TMA.
+ *
+ * A stage's `full` barrier completes a phase when its data has landed, and its `empty` barrier when every
+ * consumer warp has released it. Each partition keeps its own stage and phase, across loops and programs. */
+#include "gpu/lower/lower.h"
+
+enum { BARRIER_BYTES = 8, MOST_BOX_ROWS = 256 };
+
+static int channel_number(const Lowering *l, const Channel *channel)
+{
+    int number = 0;
+    while (l->spec->channels.items[number] != channel)
+        number++;
+    return number;
+}
+
+static Ref barrier_of(Lowering *l, const Channel *channel, Ref stage, bool empty)
+{
+    Ref first = lower_shared_address(l, channel->address + (empty ? channel->stages * BARRIER_BYTES : 0));
+    return emit_binary(l->e, LLVMAdd, first, emit_with(l->e, LLVMMul, stage, BARRIER_BYTES));
+}
+
+/* ptxas wraps a TMA instruction in a loop unless `elect` shows that one lane runs it. */
+static Branch if_elected(Emitter *e)
+{
+    return emit_if(e, ptx_value(e, e->i1, "elect.sync _|$0, -1;"), IN_BRANCH);
+}
+
+static Ref map_address(Entry *entry, int map)
+{
+    Emitter *e = &entry->emitter;
+    return ptx_pure(e, e->i64, "mov.b64 $0, %s_param_%d;\ncvta.param.u64 $0, $0;", entry->name,
+                    entry->first_map + map);
+}
+
+static Ref cluster_size(Emitter *e)
+{
+    return ptx_pure(e, e->i32, "mov.u32 $0, %%cluster_nctarank;");
+}
+
+static Ref has_peers(Emitter *e)
+{
+    return emit_compare(e, LLVMIntNE, cluster_size(e), emit_i32(e, 1));
+}
+
+/* ---- Before and after the partitions ---- */
+
+void lower_set_up_channels(Entry *entry, const Specialisation *spec, Space *space)
+{
+    Emitter *e = &entry->emitter;
+    /* The most aligned first, so that nothing is lost between them. */
+    for (int align = BUFFER_ALIGN; align >= SWIZZLE_BYTES; align /= 2)
+        for (int r = 0; r < spec->channels.count; r++)
+            for (int i = 0; i < spec->channels.items[r]->buffers.count; i++) {
+                Buffer *buffer = spec->channels.items[r]->buffers.items[i];
+                if (min_int(BUFFER_ALIGN, buffer->stage_bytes) == align)
+                    buffer->address = space_take(space, buffer->stages * buffer->stage_bytes, align);
+            }
+    Branch first = emit_if(e, emit_compare(e, LLVMIntEQ, entry->thread, emit_i32(e, 0)), IN_BRANCH);
+    for (int map = 0; spec->variant && map < spec->variant->plan.map_count; map++)
+        ptx_do(e, "prefetch.tensormap [%v];", map_address(entry, map));
+    for (int r = 0; r < spec->channels.count; r++) {
+        Channel *channel = spec->channels.items[r];
+        channel->address = space_take(space, 2 * channel->stages * BARRIER_BYTES, BARRIER_BYTES);
+        int fillers =
+            channel->by_threads ? channel->by_tma + WARP * spec->producer_warps : spec->producer_warps;
+        Ref readers =
+            emit_with(e, LLVMMul, channel->clustered ? cluster_size(e) : emit_i32(e, 1), spec->warps);
+        for (int i = 0; i < 2 * channel->stages; i++)
+            ptx_do(e, "mbarrier.init.shared::cta.b64 %a, %v;",
+                   emit_with(e, LLVMAdd, entry->shared_base, channel->address + i * BARRIER_BYTES),
+                   i < channel->stages ? emit_i32(e, fillers) : readers);
+    }
+    if (spec->variant && spec->variant->plan.map_count)
+        ptx_do(e, "fence.mbarrier_init.release.cluster;");
+    emit_end_if(e, &first, NULL, 0);
+}
+
+void lower_publish_channels(Entry *entry, const Specialisation *spec)
+{
+    Emitter *e = &entry->emitter;
+    ptx_do(e, "bar.sync 0;");
+    if (!spec->clustered)
+        return;
+    Branch several = emit_if(e, has_peers(e), IN_BRANCH);
+    ptx_do(e, "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;");
+    emit_end_if(e, &several, NULL, 0);
+}
+
+void lower_start_channels(Lowering *l)
+{
+    l->positions = NEW_ARRAY(&l->context->arena, ChannelPosition, l->spec->channels.count);
+    for (int r = 0; r < l->spec->channels.count; r++) {
+        ChannelPosition *position = &l->positions[r];
+        *position = (ChannelPosition){emit_variable(l->e, l->e->i32), emit_variable(l->e, l->e->i32)};
+        LLVMBuildStore(l->e->unit->builder, emit_i32(l->e, 0), position->stage);
+        /* The producer waits for the lap before the first, which counts as complete on a fresh barrier. */
+        LLVMBuildStore(l->e->unit->builder, emit_i32(l->e, l->function == l->spec->producer),
+                       position->phase);
+    }
+}
+
+/* ---- Channels ---- */
+
+static Ref wait_for_next(Lowering *l, const Channel *channel, bool empty)
+{
+    Emitter *e = l->e;
+    LLVMBuilderRef builder = e->unit->builder;
+    const ChannelPosition *position = &l->positions[channel_number(l, channel)];
+    Ref stage = channel->stages > 1 ? LLVMBuildLoad2(builder, e->i32, position->stage, "") : emit_i32(e, 0);
+    Ref phase = LLVMBuildLoad2(builder, e->i32, position->phase, "");
+    ptx_do(e,
+           "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, %a, %v;\n@!done bra "
+           "again;\n}",
+           barrier_of(l, channel, stage, empty), phase);
+    Ref wraps = emit_compare(e, LLVMIntEQ, stage, emit_i32(e, channel->stages - 1));
+    LLVMBuildStore(builder, emit_select(e, wraps, emit_i32(e, 0), emit_with(e, LLVMAdd, stage, 1)),
+                   position->stage);
+    LLVMBuildStore(builder, emit_binary(e, LLVMXor, phase, emit_cast(e, LLVMZExt, wraps, e->i32)),
+                   position->phase);
+
+    return stage;
+}
+
+void lower_finish_channels(Lowering *l)
+{
+    if (l->spec->producer_warps > 1)
+        ptx_do(l->e, "cp.async.wait_all;");
+    /* The CTA must outlive the arrivals that others make on its barriers, so it waits for one more lap. */
+    Emitter *e = l->e;
+    for (int r = 0; r < l->spec->channels.count; r++) {
+        const Channel *channel = l->spec->channels.items[r];
+        if (!channel->clustered)
+            continue;
+        Ref left = emit_i32(e, channel->stages);
+        Loop lap = emit_loop(e, has_peers(e), &left, 1, IN_RARE_PATH);
+        wait_for_next(l, channel, true);
+        left = emit_with(e, LLVMSub, left, 1);
+        emit_end_loop(e, &lap, emit_compare(e, LLVMIntNE, left, emit_i32(e, 0)), &left);
+    }
+}
+
+static void wait_for_stage(Lowering *l, const Op *op)
+{
+    Emitter *e = l->e;
+    const Channel *channel = op->attr.channel;
+    Ref stage = wait_for_next(l, channel, op->code == OP_CHANNEL_ACQUIRE);
+    /* The producer cannot fence copies that it does not wait for. */
+    bool async_read = false;
+    for (int i = 0; i < channel->buffers.count; i++)
+        async_read |= channel->buffers.items[i]->async_read;
+    if (op->code == OP_CHANNEL_WAIT && channel->by_threads && async_read)
+        ptx_do(e, "fence.proxy.async.shared::cta;");
+    l->stored_in_stage = emit_bool(e, false);
+    lower_define(l, op->results[0], arena_copy(&l->context->arena, &stage, sizeof stage));
+}
+
+static void release(Lowering *l, const Op *op)
+{
+    Emitter *e = l->e;
+    const Channel *channel = op->attr.channel;
+    /* Without this, the copy engine can overwrite the stage while a read of it is still queued. */
+    if (channel->read_by_lanes && channel->by_tma && !channel->is_mailbox)
+        ptx_do(e, "fence.proxy.async.shared::cta;");
+    if (channel->read_by_lanes)
+        ptx_do(e, "bar.warp.sync -1;");
+    Ref empty = barrier_of(l, channel, lower_scalar(l, op->operands[0]), true),
+        now = lower_scalar(l, op->operands[1]);
+    Ref alone = channel->clustered ? emit_not(e, has_peers(e)) : emit_bool(e, true);
+    ptx_do(e, "%pmbarrier.arrive.shared::cta.b64 _, %a;",
+           emit_binary(e, LLVMAnd, emit_binary(e, LLVMAnd, lower_is_first(l, WARP - 1), alone), now), empty);
+    if (!channel->clustered)
+        return;
+    Branch several = emit_if(e, has_peers(e), IN_BRANCH);
+    Ref lane = emit_with(e, LLVMAnd, l->thread, WARP - 1);
+    Ref arrives = emit_binary(e, LLVMAnd, emit_compare(e, LLVMIntULT, lane, cluster_size(e)), now);
+    ptx_do(e,
+           "{\n.reg .b32 to;\n%pmapa.shared::cluster.u32 to, %v, %v;\n%pmbarrier.arrive.shared::cluster.b64 "
+           "_, [to];\n}",
+           arrives, empty, lane, arrives);
+    emit_end_if(e, &several, NULL, 0);
+}
+
+/* In a multicast, the CTAs take turns, box by box and stage by stage. */
+static Branch if_own_turn(Emitter *e, Ref stage, int box)
+{
+    Ref turn =
+        emit_binary(e, LLVMAnd, emit_with(e, LLVMAdd, stage, box), emit_with(e, LLVMSub, cluster_size(e), 1));
+    return emit_if(e, emit_compare(e, LLVMIntEQ, turn, ptx_pure(e, e->i32, "mov.u32 $0, %%cluster_ctarank;")),
+                   IN_BRANCH);
+}
+
+/* `receivers` is a mask of the cluster's CTAs, or NULL for this one alone. */
+static void load_boxes_for(Lowering *l, const Op *op, Ref receivers)
+{
+    Emitter *e = l->e;
+    const Buffer *buffer = op->attr.buffer;
+    const TensorMapPlan *map = &l->spec->variant->maps[op->attr.integer];
+    int inner = buffer->type->shape.dims[buffer->inner_axis],
+        rows = (int)shape_count(&buffer->type->shape) / inner, box = 0;
+    Ref base = lower_view_of(l, buffer, op->operands[0]).base, coordinates[MAP_MAX_RANK];
+    Ref stage = lower_scalar(l, op->operands[0]), full = barrier_of(l, buffer->channel, stage, false);
+    for (int column = 0; column < inner; column += map->box[0])
+        for (int row = 0; row < rows; row += MOST_BOX_ROWS) {
+            int corner[MAP_MAX_RANK] = {column, row};
+            for (int d = 0; d < map->rank; d++)
+                coordinates[d] = emit_with(e, LLVMAdd, lower_scalar(l, op->operands[1 + d]), corner[d]);
+            Ref to = emit_with(e, LLVMAdd, base,
+                               (column / map->box[0] * rows + row) * map->box[0] * map->element_bytes);
+            Ref descriptor = map_address(l->entry, (int)op->attr.integer);
+            Branch turn = receivers ? if_own_turn(e, stage, box++) : (Branch){0};
+            Ptx ptx = ptx_begin(e, NULL, 0);
+            ptx_append(&ptx,
+                       "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %a, ",
+                       map->rank, receivers ? ".multicast::cluster" : "", to);
+            ptx_append(&ptx, map->rank == 1 ? "[%v, {%l}], %a" : "[%v, %l], %a", descriptor, coordinates,
+                       map->rank, full);
+            ptx_append(&ptx, receivers ? ", %v;" : ";", receivers);
+            ptx_end(&ptx, NULL);
+            if (receivers)
+                emit_end_if(e, &turn, NULL, 0);
+        }
+}
+
+static void load_boxes(Lowering *l, const Op *op)
+{
+    Emitter *e = l->e;
+    if (op->operand_count == 1 + l->spec->variant->maps[op->attr.integer].rank) {
+        load_boxes_for(l, op, NULL);
+        return;
+    }
+    Branch shared = emit_if(e, lower_scalar(l, op->operands[op->operand_count - 1]), IN_BRANCH);
+    Ref all = emit_with(e, LLVMSub, emit_binary(e, LLVMShl, emit_i32(e, 1), cluster_size(e)), 1);
+    load_boxes_for(l, op, emit_cast(e, LLVMTrunc, all, e->i16));
+    emit_else(e, &shared, NULL, 0);
+    load_boxes_for(l, op, NULL);
+    emit_end_if(e, &shared, NULL, 0);
+}
+
+static void announce_bytes(Lowering *l, const Op *op)
+{
+    Ref full = barrier_of(l, op->attr.channel, lower_scalar(l, op->operands[0]), false);
+    ptx_do(l->e, "mbarrier.arrive.expect_tx.shared::cta.b64 _, %a, %v;", full,
+           lower_scalar(l, op->operands[1]));
+}
+
+static void by_one_thread(Lowering *l, const Op *op, void (*act)(Lowering *, const Op *))
+{
+    Emitter *e = l->e;
+    for (int i = 0; i < op->operand_count; i++) /* ahead of the branch, where the values stay uniform */
+        lower_scalar(l, op->operands[i]);
+    Ref first_warp = l->thread_bits == LANE_BITS ? emit_bool(e, true)
+                                                 : emit_compare(e, LLVMIntEQ, l->warp, emit_i32(e, 0));
+    Branch outer = emit_if(e, first_warp, IN_BRANCH), inner = if_elected(e);
+    act(l, op);
+    emit_end_if(e, &inner, NULL, 0);
+    emit_end_if(e, &outer, NULL, 0);
+}
+
+/* A warp that waits for a stage must also hold it back, or the others could lap it and it would miss a phase.
+ */
+static void keep_in_step(Lowering *l, const Op *op)
+{
+    Emitter *e = l->e;
+    ptx_do(e, "bar.warp.sync -1;");
+    Ref arrives = emit_binary(e, LLVMAnd, lower_is_first(l, WARP - 1),
+                              emit_compare(e, LLVMIntNE, l->warp, emit_i32(e, 0)));
+    ptx_do(e, "%pmbarrier.arrive.shared::cta.b64 _, %a;", arrives,
+           barrier_of(l, op->attr.channel, lower_scalar(l, op->operands[0]), false));
+}
+
+static void publish(Lowering *l, const Op *op)
+{
+    const Channel *channel = op->attr.channel;
+    if (channel->by_tma)
+        by_one_thread(l, op, announce_bytes);
+    if (!channel->by_threads && l->spec->producer_warps > 1)
+        keep_in_step(l, op);
+    if (!channel->by_threads)
+        return;
+    /* The arrival that cp.async makes does not release ordinary stores. */
+    Ref full = barrier_of(l, channel, lower_scalar(l, op->operands[0]), false);
+    Branch stored = emit_if(l->e, l->stored_in_stage, IN_RARE_PATH);
+    ptx_do(l->e, "cp.async.wait_all;\nmbarrier.arrive.shared::cta.b64 _, %a;", full);
+    emit_else(l->e, &stored, NULL, 0);
+    ptx_do(l->e, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 %a;", full);
+    emit_end_if(l->e, &stored, NULL, 0);
+}
+
+/* ---- cp.async groups ---- */
+
+static void wait_for_copies(Lowering *l, const Op *op)
+{
+    ptx_do(l->e, "cp.async.wait_group %d;", (int)op->attr.integer);
+    bool async_read = false;
+    for (int i = 0; i < l->buffers.count; i++) {
+        const Buffer *buffer = l->buffers.items[i].buffer;
+        async_read |= buffer->address >= 0 && buffer->stages > 1 && buffer->async_read;
+    }
+    if (async_read)
+        ptx_do(l->e, "fence.proxy.async.shared::cta;");
+    hazards_barrier(&l->hazards);
+}
+
+void lower_pipeline_op(Lowering *l, const Op *op)
+{
+    switch (op->code) {
+    case OP_COPY_COMMIT:
+        ptx_do(l->e, "cp.async.commit_group;");
+        break;
+    case OP_COPY_WAIT:
+        wait_for_copies(l, op);
+        break;
+    case OP_TMA_LOAD:
+        by_one_thread(l, op, load_boxes);
+        break;
+    case OP_CHANNEL_COMMIT:
+        publish(l, op);
+        break;
+    case OP_CHANNEL_RELEASE:
+        release(l, op);
+        break;
+    case OP_PROGRAM_BEGIN:
+        entry_name_program(l->e, lower_scalar(l, op->operands[0]), lower_scalar(l, op->operands[1]),
+                           lower_scalar(l, op->operands[2]));
+        break;
+    default:
+        wait_for_stage(l, op);
+    }
+}

@@ -1,0 +1,478 @@
+/* Walks a function's regions, and finds or computes each element that an operation asks for. */
+#include "gpu/lower/lower.h"
+
+#include "gpu/dots/dot.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum { MOST_REGISTER_BITS = 13, MOST_THREAD_OPERATIONS = 500000 };
+
+static Arena *arena_of(const Lowering *l)
+{
+    return &l->context->arena;
+}
+
+/* ---- The thread's part of an index ---- */
+
+static Ref spread_part(Lowering *l, Ref sum, Ref source, const int8_t *bits, int count, const uint32_t *words,
+                       uint32_t *used)
+{
+    Emitter *e = l->e;
+    /* Bits that move by the same distance go together. */
+    for (int distance = -count; distance < 32; distance++) {
+        uint32_t mask = 0;
+        for (int t = max_int(0, -distance); t < count && t + distance < 32; t++)
+            mask |= (bits[t] != NO_BIT && words[bits[t]] >> (t + distance) & 1) << t;
+        if (!mask)
+            continue;
+        Ref term = emit_with(e, distance < 0 ? LLVMLShr : LLVMShl, emit_with(e, LLVMAnd, source, mask),
+                             abs(distance));
+        uint32_t reach = distance < 0 ? mask >> -distance : mask << distance;
+        sum = emit_binary(e, *used & reach ? LLVMXor : LLVMAdd, sum, term);
+        *used |= reach;
+    }
+    return sum;
+}
+
+Ref lower_spread(Lowering *l, const Layout *layout, const uint32_t *words)
+{
+    struct {
+        uint32_t words[LAYOUT_BITS];
+    } key = {0};
+    for (int t = 0; t < LAYOUT_BITS; t++)
+        key.words[t] = layout->bit[t] == NO_BIT ? 0 : words[layout->bit[t]];
+    void **slot = map_slot(arena_of(l), &l->computed, &key, sizeof key);
+    if (*slot && emit_is_visible(l->e, *slot))
+        return *slot;
+    uint32_t used = 0;
+    Ref sum = spread_part(l, emit_i32(l->e, 0), l->thread, layout->bit, MAX_THREAD_BITS, words, &used);
+    return *slot = spread_part(l, sum, l->counter, layout->bit + MAX_THREAD_BITS,
+                               LAYOUT_BITS - MAX_THREAD_BITS, words, &used);
+}
+
+Ref lower_position(Lowering *l, const Layout *layout, uint32_t index, uint32_t mask)
+{
+    uint32_t words[MAX_INDEX_BITS] = {0};
+    EACH_BIT(bit, mask)
+        words[bit] = bits_extract(1u << bit, mask);
+    return emit_with(l->e, LLVMAdd, lower_spread(l, layout, words), bits_extract(index, mask));
+}
+
+Ref lower_thread_bit(Lowering *l, int bit)
+{
+    Ref source = bit < MAX_THREAD_BITS ? l->thread : l->counter;
+    Ref masked = emit_with(l->e, LLVMAnd, source, 1 << (bit < MAX_THREAD_BITS ? bit : bit - MAX_THREAD_BITS));
+    return emit_compare(l->e, LLVMIntNE, masked, emit_i32(l->e, 0));
+}
+
+Ref lower_is_first(Lowering *l, uint32_t thread_bits)
+{
+    return emit_compare(l->e, LLVMIntEQ, emit_with(l->e, LLVMAnd, l->thread, thread_bits), emit_i32(l->e, 0));
+}
+
+/* ---- Elements ---- */
+
+/* The bits from `first` on that the wanted layout takes from the thread are registers in the stored one. */
+static Ref select_stored(Lowering *l, const Ref *elements, uint32_t registers, const Layout *want, int first,
+                         uint32_t index)
+{
+    for (int t = first; t < LAYOUT_BITS; t++)
+        if (want->bit[t] != NO_BIT && registers >> want->bit[t] & 1)
+            return emit_select(l->e, lower_thread_bit(l, t),
+                               select_stored(l, elements, registers, want, t + 1, index | 1u << want->bit[t]),
+                               select_stored(l, elements, registers, want, t + 1, index));
+    return elements[bits_extract(index, registers)];
+}
+
+static Ref stored_element(Lowering *l, const Value *value, const Layout *layout, uint32_t index)
+{
+    Ref **stored = l->stored[value->id];
+    if (!index_mask(value))
+        return stored[0][0];
+    const Placement *placement = &l->layouts.values[value->id];
+    int found = -1;
+    for (int i = placement->layouts.count - 1; i >= 0; i--) {
+        const Layout *have = &placement->layouts.items[i];
+        if (layout_equal(have, layout))
+            return stored[i][bits_extract(index, layout_registers(have, value))];
+        found = layout_serves(have, layout) ? i : found;
+    }
+    assert(found >= 0);
+    return select_stored(l, stored[found], layout_registers(&placement->layouts.items[found], value), layout,
+                         0, index);
+}
+
+Layout lower_through(Lowering *l, const Op *op, const Layout *layout, uint32_t *index)
+{
+    if (op_kind(op->code) != KIND_VIEW || op->code == OP_RESHAPE)
+        return *layout;
+    if (!l->views[op->id]) {
+        BitMap map = bitmap_of_view(op);
+        l->views[op->id] = arena_copy(arena_of(l), &map, sizeof map);
+    }
+    *index = bitmap_apply(l->views[op->id], *index);
+    return layout_mapped(layout, l->views[op->id]);
+}
+
+Ref lower_element(Lowering *l, Value *value, const Layout *layout, uint32_t index)
+{
+    if (!l->layouts.values[value->id].rematerialised)
+        return stored_element(l, value, layout, index);
+    const Op *op = value->op;
+    if (op->code == OP_SPLAT)
+        return lower_scalar(l, op->operands[0]);
+    if (op_kind(op->code) == KIND_VIEW) {
+        Layout source = lower_through(l, op, layout, &index);
+        return lower_element(l, op->operands[0], &source, index);
+    }
+    index &= ~contiguity_constant(&l->layouts.facts[value->id]);
+    struct {
+        Layout layout;
+        uint32_t id, index;
+    } key = {*layout, (uint32_t)value->id, index};
+    void **slot = map_slot(arena_of(l), &l->computed, &key, sizeof key);
+    if (!*slot || !emit_is_visible(l->e, *slot))
+        *slot = lower_compute(l, op, layout, index);
+    return *slot;
+}
+
+Ref lower_scalar(Lowering *l, Value *value)
+{
+    Layout replicated = layout_replicated();
+    return lower_element(l, value, &replicated, 0);
+}
+
+Ref *lower_new_block(Lowering *l, uint32_t registers)
+{
+    return NEW_ARRAY(arena_of(l), Ref, 1 << count_ones(registers));
+}
+
+Ref *lower_block(Lowering *l, Value *value, const Layout *layout)
+{
+    uint32_t registers = layout_registers(layout, value);
+    Ref *elements = lower_new_block(l, registers);
+    for (uint32_t r = 0; r < 1u << count_ones(registers); r++)
+        elements[r] = lower_element(l, value, layout, bits_deposit(r, registers));
+    return elements;
+}
+
+const Layout *lower_home(const Lowering *l, const Value *value)
+{
+    return &l->layouts.values[value->id].layouts.items[0];
+}
+
+static Ref **new_storage(Lowering *l, const Value *value)
+{
+    int count = l->layouts.values[value->id].layouts.count;
+    return l->stored[value->id] = NEW_ARRAY(arena_of(l), Ref *, max_int(1, count));
+}
+
+void lower_define(Lowering *l, const Value *value, Ref *elements)
+{
+    const Placement *placement = &l->layouts.values[value->id];
+    Ref **stored = new_storage(l, value);
+    stored[0] = elements;
+    for (int i = 1; i < placement->layouts.count; i++) {
+        explain_at(l->context, (value->op ? value->op : value->region->owner)->location, "layout-change",
+                   "a %s block changes layout through shared memory", type_name(l->context, value->type));
+        stored[i] = lower_exchange(l, value->type->scalar, index_mask(value), &placement->layouts.items[0],
+                                   elements, &placement->layouts.items[i]);
+    }
+}
+
+static void define_scalar(Lowering *l, const Value *value, Ref element)
+{
+    lower_define(l, value, arena_copy(arena_of(l), &element, sizeof element));
+}
+
+/* ---- Control flow. Narrow elements cross it packed, or each would take a register ---- */
+
+typedef VEC(Ref) Refs;
+
+static int packed_together(const Lowering *l, const Value *value)
+{
+    Scalar scalar = value->type->scalar;
+    int registers = 1 << count_ones(layout_registers(lower_home(l, value), value)),
+        each = 4 / scalar_bytes(scalar);
+    return scalar != SCALAR_BOOL && each > 1 && registers >= each ? each : 1;
+}
+
+/* The registers of `sources`, in the layouts of the operation's results. */
+static Refs hand_over(Lowering *l, const Op *op, Value *const *sources)
+{
+    Refs refs = {0};
+    for (int i = 0; i < op->result_count; i++) {
+        const Value *result = op->results[i];
+        const Ref *elements = lower_block(l, sources[i], lower_home(l, result));
+        int count = 1 << count_ones(layout_registers(lower_home(l, result), result)),
+            each = packed_together(l, result);
+        for (int r = 0; r < count; r += each)
+            VEC_PUSH(arena_of(l), &refs,
+                     each == 1 ? elements[r]
+                               : words_pack(l->e, result->type->scalar, elements + r, each).word[0]);
+    }
+    return refs;
+}
+
+static void take_over(Lowering *l, Value *const *targets, int target_count, const Ref *refs)
+{
+    for (int i = 0; i < target_count; i++) {
+        const Value *target = targets[i];
+        uint32_t registers = layout_registers(lower_home(l, target), target);
+        Ref *elements = lower_new_block(l, registers);
+        for (int r = 0, each = packed_together(l, target); r < 1 << count_ones(registers);
+             r += each, refs++) {
+            elements[r] = *refs;
+            if (each > 1)
+                words_unpack(l->e, &(Words){.count = 1, .word = {*refs}}, target->type->scalar, elements + r,
+                             each);
+        }
+        lower_define(l, target, elements);
+    }
+}
+
+/* Whether a region ends by filling a stage of a channel, which is then published after it. */
+static bool fills_stage(const Region *region)
+{
+    const Op *last = region->ops.count ? region->ops.items[region->ops.count - 1] : NULL;
+    return last && last->code == OP_ASYNC_COPY && last->attr.buffer->channel;
+}
+
+static void lower_if(Lowering *l, const Op *op)
+{
+    const Op *copy = region_find(op->regions[1], OP_ASYNC_COPY);
+    Branch branch = emit_if(l->e, lower_scalar(l, op->operands[0]), IN_BRANCH);
+    Pending before = hazards_save(&l->hazards);
+    bool fills = fills_stage(op->regions[0]);
+    Ref stored_before = l->stored_in_stage;
+    lower_ops(l, op->regions[0]);
+    Refs refs = hand_over(l, op, op->regions[0]->yields.items);
+    if (fills) {
+        VEC_PUSH(arena_of(l), &refs, l->stored_in_stage);
+        l->stored_in_stage = stored_before;
+    }
+    Pending after_then = l->hazards.pending;
+    l->hazards.pending = before;
+    if (refs.count || op->regions[1]->ops.count) {
+        /* A copy that is the whole of this side stands in for a better one. */
+        branch.kind = copy && copy->parent == op->regions[1] && op->regions[1]->ops.count == 1 ? IN_RARE_PATH
+                                                                                               : IN_BRANCH;
+        emit_else(l->e, &branch, refs.items, refs.count);
+        lower_ops(l, op->regions[1]);
+        refs = hand_over(l, op, op->regions[1]->yields.items);
+        if (fills)
+            VEC_PUSH(arena_of(l), &refs, l->stored_in_stage);
+    }
+    hazards_merge(&l->hazards, &after_then);
+    emit_end_if(l->e, &branch, refs.items, refs.count);
+    if (fills)
+        l->stored_in_stage = refs.items[refs.count - 1];
+    take_over(l, op->results, op->result_count, refs.items);
+}
+
+/* A buffer that was written ahead of a loop needs one barrier there, not one in each iteration. */
+static void settle_buffers_before(Lowering *l, const Op *loop)
+{
+    for (int i = 0; i < l->buffers.count; i++) {
+        const BufferLife *life = &l->buffers.items[i];
+        if (life->buffer->address >= 0 && !life->expired && life->buffer->stages == 1 && life->first != loop)
+            lower_touch_buffer(l, life->buffer, false);
+    }
+}
+
+/* Whether each iteration is another program. An inner loop names one too, for a late store, but is not that.
+ */
+static bool runs_programs(const Region *body)
+{
+    return !region_is_in_loop(body->parent) && region_find(body, OP_PROGRAM_BEGIN);
+}
+
+static void lower_loop(Lowering *l, const Op *op)
+{
+    Emitter *e = l->e;
+    const Region *body = op->regions[0];
+    int first = loop_first_carried(op);
+    Refs refs = hand_over(l, op, op->operands + first);
+    /* ptxas would set a constant once for the loop and once more for the way round it. */
+    for (int i = 0; i < refs.count && l->spec->has_wgmma && refs.count > WARP; i++)
+        if (LLVMIsConstant(refs.items[i]) && LLVMTypeOf(refs.items[i]) == e->f32)
+            refs.items[i] = ptx_value(e, e->f32, "mov.b32 $0, %v;", refs.items[i]);
+    Ref trip_count = first ? lower_scalar(l, op->operands[0]) : NULL, enter = emit_bool(e, true), again;
+    if (trip_count) {
+        Ref zero = emit_constant(LLVMTypeOf(trip_count), 0);
+        enter = l->layouts.facts[op->operands[0]->id].low > 0 ? enter
+                                                              : emit_compare(e, LLVMIntSGT, trip_count, zero);
+        VEC_PUSH(arena_of(l), &refs, zero);
+    }
+    settle_buffers_before(l, op);
+    Pending before = hazards_enter_loop(&l->hazards);
+    Loop loop = emit_loop(e, enter, refs.items, refs.count, IN_LOOP);
+    Ref iteration = trip_count ? refs.items[refs.count - 1] : NULL;
+    if (trip_count)
+        define_scalar(l, body->arguments.items[0], iteration);
+    take_over(l, loop_carried(op), op->result_count, refs.items);
+    lower_ops(l, body);
+    lines_set(l->entry->lines, op->location);
+    refs = hand_over(l, op, body->yields.items);
+    if (trip_count) {
+        VEC_PUSH(arena_of(l), &refs, emit_with(e, LLVMAdd, iteration, 1));
+        again = emit_compare(e, LLVMIntSLT, refs.items[refs.count - 1], trip_count);
+    } else {
+        again = lower_scalar(l, body->yields.items[op->result_count]);
+    }
+    hazards_leave_loop(&l->hazards, runs_programs(body));
+    emit_end_loop(e, &loop, again, refs.items);
+    if (loop.may_skip)
+        hazards_merge(&l->hazards, &before);
+    take_over(l, op->results, op->result_count, refs.items);
+}
+
+/* ---- Operations ---- */
+
+static void lower_elementwise(Lowering *l, const Op *op)
+{
+    const Value *result = op->results[0];
+    const Layout *layout = lower_home(l, result);
+    uint32_t registers = layout_registers(layout, result);
+    Ref *elements = lower_new_block(l, registers);
+    for (uint32_t r = 0; r < 1u << count_ones(registers); r++)
+        elements[r] = lower_compute(l, op, layout, bits_deposit(r, registers));
+    lower_define(l, result, elements);
+}
+
+static void lower_read(Lowering *l, const Op *op)
+{
+    const Value *result = op->results[0];
+    const Placement *placement = &l->layouts.values[result->id];
+    Ref *(*read)(Lowering *, const Op *, const Layout *) =
+        op->code == OP_LOAD ? lower_load : lower_buffer_read;
+    if (!placement->reloaded) {
+        lower_define(l, result, read(l, op, lower_home(l, result)));
+        return;
+    }
+    Ref **stored = new_storage(l, result);
+    for (int i = 0; i < placement->layouts.count; i++)
+        stored[i] = read(l, op, &placement->layouts.items[i]);
+}
+
+/* A thread's code grows with the elements that it holds. Returns `total` plus those of a region's results. */
+static int check_size(Lowering *l, const Region *region, int total)
+{
+    EACH_OP(op, region) {
+        for (int i = 0; i < 2 && op->regions[i] && op_kind(op->code) == KIND_CONTROL; i++)
+            total = check_size(l, op->regions[i], total);
+        const Value *value = op->result_count ? op->results[0] : NULL;
+        const Placement *placement = value ? &l->layouts.values[value->id] : NULL;
+        if (!placement || placement->rematerialised || placement->reloaded)
+            continue;
+        const Layout *layout = placement->layouts.count ? lower_home(l, value) : &l->layouts.ops[op->id];
+        int bits = count_ones(layout_registers(layout, value));
+        if (bits > MOST_REGISTER_BITS)
+            error_at(l->context, op->location,
+                     "a %s block is too large for a GPU: each thread would hold over %d elements",
+                     type_name(l->context, value->type), 1 << MOST_REGISTER_BITS);
+        total += 1 << bits;
+        if (total > MOST_THREAD_OPERATIONS)
+            error_at(l->context, op->location,
+                     "a GPU thread's code has more than the limit of %d operations; use smaller blocks, or "
+                     "range in place of tl.static_range",
+                     MOST_THREAD_OPERATIONS);
+    }
+    return total;
+}
+
+static void lower_op(Lowering *l, const Op *op)
+{
+    static void (*const by_code[OP_COUNT])(Lowering *, const Op *) = {
+        [OP_IF] = lower_if,
+        [OP_FOR] = lower_loop,
+        [OP_LOOP] = lower_loop,
+        [OP_LOAD] = lower_read,
+        [OP_BUFFER_READ] = lower_read,
+        [OP_STORE] = lower_store,
+        [OP_ATOMIC] = lower_atomic,
+        [OP_BUFFER_WRITE] = lower_buffer_write,
+        [OP_ASYNC_COPY] = lower_copy,
+        [OP_REDUCE] = lower_reduce,
+        [OP_SCAN] = lower_scan,
+        [OP_STATIC_SHUFFLE] = lower_static_shuffle,
+        [OP_GATHER] = lower_gather,
+        [OP_HISTOGRAM] = lower_histogram,
+        [OP_MMA] = lower_mma,
+        [OP_MMA_WAIT] = lower_mma_wait,
+        [OP_ASM] = lower_asm,
+        [OP_PRINT] = lower_print,
+        [OP_ASSERT] = lower_assert,
+        [OP_PREFETCH] = lower_prefetch,
+    };
+    if (op->result_count && l->layouts.values[op->results[0]->id].rematerialised)
+        return;
+    lines_set(l->entry->lines, op->location);
+    lower_open_buffers(l, op);
+    if (by_code[op->code])
+        by_code[op->code](l, op);
+    else if (op->code == OP_BARRIER)
+        hazards_barrier(&l->hazards);
+    else if (op_kind(op->code) <= KIND_ELEMENTWISE)
+        lower_elementwise(l, op);
+    else
+        lower_pipeline_op(l, op);
+    lower_close_buffers(l, op);
+}
+
+void lower_ops(Lowering *l, const Region *region)
+{
+    EACH_OP(op, region)
+        lower_op(l, op);
+}
+
+static void count_access(Op *op, void *count)
+{
+    *(int *)count += op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC;
+}
+
+/* LLVM copies a mask or a fill value for each access that takes it, and its common subexpression elimination
+ * and register coalescer then walk all the value's uses for each copy. Without them, ptxas drops the copies.
+ */
+static void hurry_if_long(Unit *unit, const Function *function)
+{
+    enum { MOST_ACCESSES = 500 };
+    int accesses = 0;
+    region_walk(function->body, count_access, &accesses);
+    if (accesses > MOST_ACCESSES)
+        unit_hurry(unit);
+}
+
+void lower_function(Entry *entry, const Specialisation *spec, const Function *function, int warps,
+                    int first_thread, Space *space)
+{
+    Context *context = spec->context;
+    Emitter *e = &entry->emitter;
+    Lowering l = {context, e, entry, spec, function, .space = space, .thread_bits = log2_ceil(WARP * warps)};
+    l.layouts = gpu_assign_layouts(context, function, l.thread_bits);
+    check_size(&l, function->body, 0);
+    hurry_if_long(e->unit, function);
+    l.aliases = alias_analyse(context, function);
+    l.uses = function_use_counts(context, function);
+    l.hazards = (Hazards){
+        .emitter = e, .barrier_id = spec->producer ? 1 + !first_thread : 0, .threads = WARP * warps};
+    l.stored = NEW_ARRAY(&context->arena, Ref **, function->value_count);
+    l.views = NEW_ARRAY(&context->arena, const BitMap *, function->op_count);
+    l.counter = emit_i32(e, 0);
+    l.thread = first_thread ? ptx_pure(e, e->i32, "sub.s32 $0, %v, %d;", entry->thread, first_thread)
+                            : entry->thread;
+    if (!spec->producer || first_thread)
+        emit_assume_bits(e, l.thread, WARP * warps - 1);
+    if (spec->producer)
+        l.warp = emit_with(e, LLVMSub, entry->warp, first_thread / WARP);
+    else if (region_find(function->body, OP_MMA_WAIT))
+        l.warp = entry_uniform_warp(entry);
+    for (int i = 0; i < function->parameters.count; i++)
+        define_scalar(&l, function->body->arguments.items[i], entry->parameters[i]);
+    lower_find_buffer_lives(&l);
+    lower_start_channels(&l);
+    lower_ops(&l, function->body);
+    if (function == spec->producer)
+        lower_finish_channels(&l);
+}

@@ -1,0 +1,183 @@
+/* Lowering from block IR to LLVM IR for one thread: what the lower_*.c files share.
+ *
+ * An element is named by a value, a layout, and an index whose thread bits are zero. */
+#pragma once
+
+#include "gpu/emit/ptx.h"
+#include "gpu/layout/assign.h"
+#include "gpu/lower/hazards.h"
+#include "gpu/lower/space.h"
+#include "gpu/target/specialisation.h"
+
+/* What a module may declare besides its entries, with GPU_COUNTERS_SYMBOL. */
+#define SHARED_SYMBOL "tritonc_shared"
+#define TEXT_SYMBOL "tritonc_text"
+#define PRINT_SYMBOL "vprintf"
+#define ASSERT_SYMBOL "__assertfail"
+
+/* The source lines of a module. */
+typedef struct Lines Lines;
+
+/* What the partitions and specialisations of one entry have in common. */
+typedef struct Entry {
+    Emitter emitter;
+    const char *name;
+    Lines *lines;
+    Ref *parameters; /* the kernel's, then the extras */
+    int first_map;   /* the position of the first tensor map among the entry's parameters */
+    Ref thread, shared_base;
+    Ref bundled[2]; /* in a bundle: the program id and the number of programs, along axis 0 */
+    Ref warp;       /* where there are partitions */
+} Entry;
+
+typedef struct BufferLife {
+    Buffer *buffer;
+    const Op *first, *last; /* in the innermost region that holds all its uses */
+    bool expired;           /* past its last use */
+    bool being_read;        /* by a wgmma that has not been waited for */
+} BufferLife;
+
+typedef struct ChannelPosition {
+    Ref stage, phase; /* variables */
+} ChannelPosition;
+
+typedef struct Lowering {
+    Context *context;
+    Emitter *e;
+    Entry *entry;
+    const Specialisation *spec;
+    const Function *function;
+    Layouts layouts;
+    Aliases aliases;
+    const int *uses; /* by value id */
+    Space *space;
+    Hazards hazards;
+
+    int thread_bits;
+    Ref thread, warp;     /* within the partition; the warp's number is known to ptxas to be uniform */
+    Ref counter;          /* supplies a layout's bits beyond the thread's */
+    Ref ***stored;        /* by value id, then layout, then register */
+    Map computed;         /* elements of rematerialised values */
+    const BitMap **views; /* by op id */
+
+    VEC(BufferLife) buffers;
+    ChannelPosition *positions; /* of the specialisation's channels */
+    Ref stored_in_stage;        /* the thread has made ordinary stores to the stage that it is filling */
+    VEC(Ref) in_flight;         /* registers that a running wgmma reads */
+} Lowering;
+
+static inline const Contiguity *facts_of(const Lowering *l, const Value *value)
+{
+    return &l->layouts.facts[value->id];
+}
+
+/* ---- lower.c: regions, values and elements ---- */
+/* Emits one partition of a specialisation. `first_thread` is that of the partition within the block. */
+void lower_function(Entry *entry, const Specialisation *spec, const Function *function, int warps,
+                    int first_thread, Space *space);
+void lower_ops(Lowering *l, const Region *region);
+Ref lower_element(Lowering *l, Value *value, const Layout *layout, uint32_t index);
+Ref lower_scalar(Lowering *l, Value *value);
+/* A thread's elements, in the order of their register bits. */
+Ref *lower_block(Lowering *l, Value *value, const Layout *layout);
+Ref *lower_new_block(Lowering *l, uint32_t registers);
+const Layout *lower_home(const Lowering *l, const Value *value);
+/* Gives a value its elements in its home layout, and makes its copies. */
+void lower_define(Lowering *l, const Value *value, Ref *elements);
+/* An operand of a view or an element-wise operation: the same element's layout and index in it. */
+Layout lower_through(Lowering *l, const Op *op, const Layout *layout, uint32_t *index);
+/* The XOR of `words[bit]` over the index bits that this thread and the counter supply. */
+Ref lower_spread(Lowering *l, const Layout *layout, const uint32_t *words);
+/* The bits of `mask` in an element's index, moved down to bit 0. */
+Ref lower_position(Lowering *l, const Layout *layout, uint32_t index, uint32_t mask);
+Ref lower_thread_bit(Lowering *l, int bit);
+/* True in one of the threads that differ only in these bits of their number. */
+Ref lower_is_first(Lowering *l, uint32_t thread_bits);
+
+/* ---- lower_math.c ---- */
+/* One element of a source or an element-wise operation. */
+Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t index);
+
+/* ---- lower_divide.c ---- */
+/* Whether this is a `//` or `%` of enough of a thread's elements by one value to be worth `lower_divide`. */
+bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, const Ref *operands);
+Ref lower_divide(Lowering *l, const Op *op, Ref x, Ref y);
+
+/* ---- lower_access.c, lower_atomic.c ---- */
+Ref *lower_load(Lowering *l, const Op *op, const Layout *layout);
+void lower_store(Lowering *l, const Op *op);
+void lower_prefetch(Lowering *l, const Op *op);
+void lower_copy(Lowering *l, const Op *op);
+void lower_atomic(Lowering *l, const Op *op);
+void lower_touch_global(Lowering *l, const Op *access, const Layout *layout);
+
+/* ---- lower_shared.c ---- */
+/* A region of shared memory as one thread addresses it. */
+typedef struct SharedView {
+    Ref base;
+    Offsets offsets;
+    Scalar scalar;
+    bool scattered; /* each thread has its own base, or comes without the rest of its warp */
+} SharedView;
+
+Ref lower_shared_address(Lowering *l, int offset);
+SharedView lower_view_of(Lowering *l, const Buffer *buffer, Value *stage);
+Ref lower_view_address(Lowering *l, const SharedView *view, const Layout *layout, uint32_t index);
+void lower_touch_buffer(Lowering *l, const Buffer *buffer, bool writes);
+/* Move the elements that `order` spells on top of `fixed`. `elements` is indexed by the bits of `registers`.
+ */
+void lower_view_read(Lowering *l, const SharedView *view, const Layout *layout, const Bits *order,
+                     uint32_t fixed, uint32_t registers, Ref *elements);
+void lower_view_write(Lowering *l, const SharedView *view, const Layout *layout, const Bits *order,
+                      uint32_t fixed, uint32_t registers, const Ref *elements);
+/* Moves blocks whose index has these `bits` from one layout to another. */
+Ref *lower_exchange(Lowering *l, Scalar scalar, uint32_t bits, const Layout *from, const Ref *elements,
+                    const Layout *to);
+/* Each lane gets the value of the lane whose number, under `mode` "bfly", differs by `lane`; under "idx", is
+ * it. */
+Ref lower_shuffle(Lowering *l, Ref value, const char *mode, Ref lane);
+Ref *lower_buffer_read(Lowering *l, const Op *op, const Layout *layout);
+void lower_buffer_write(Lowering *l, const Op *op);
+void lower_find_buffer_lives(Lowering *l);
+void lower_open_buffers(Lowering *l, const Op *op);
+void lower_close_buffers(Lowering *l, const Op *op);
+
+/* ---- lower_block.c, lower_dot.c, lower_ring.c, lower_extern.c: one operation each ---- */
+void lower_reduce(Lowering *l, const Op *op);
+void lower_scan(Lowering *l, const Op *op);
+void lower_static_shuffle(Lowering *l, const Op *op);
+void lower_gather(Lowering *l, const Op *op);
+void lower_histogram(Lowering *l, const Op *op);
+void lower_mma(Lowering *l, const Op *op);
+void lower_mma_wait(Lowering *l, const Op *op);
+void lower_pipeline_op(Lowering *l, const Op *op);
+void lower_asm(Lowering *l, const Op *op);
+void lower_print(Lowering *l, const Op *op);
+void lower_assert(Lowering *l, const Op *op);
+
+/* Allocates a specialisation's channels, and has one thread initialise their barriers. */
+void lower_set_up_channels(Entry *entry, const Specialisation *spec, Space *space);
+/* Lets every thread that may use those barriers see them. */
+void lower_publish_channels(Entry *entry, const Specialisation *spec);
+void lower_start_channels(Lowering *l);
+/* Keeps a producer alive until nothing more can reach its block. */
+void lower_finish_channels(Lowering *l);
+
+/* ---- lines.c ---- */
+Lines *lines_create(Unit *unit);
+void lines_begin_function(Lines *lines, Ref function, const Location *location);
+void lines_set(Lines *lines, const Location *location);
+void lines_finish(Lines *lines);
+/* Only a file's own name goes into an output, so that it is the same wherever it is built. */
+const char *lines_file_name(const Source *source);
+
+/* ---- entry.c ---- */
+/* Adds an entry that runs the first of these specialisations whose assumptions hold; the last is taken to.
+ * Returns the shared memory that it needs. */
+int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const *specs, int count);
+/* Declares what every entry refers to. */
+void entry_prepare_module(Unit *unit, bool has_counters);
+/* The warp's number in its block. It passes through a shuffle, so that ptxas knows it to be uniform. */
+Ref entry_uniform_warp(Entry *entry);
+/* A comment, which tells the simulator whom to blame where a block runs several programs. */
+void entry_name_program(Emitter *e, Ref x, Ref y, Ref z);

@@ -1,0 +1,277 @@
+/* A persistent grid: each CTA runs many programs, so that the producer loads for the next one while the
+ * consumers store this one's results.
+ *
+ * Programs of equal length are dealt out in turn. Others are taken from a counter by the producer, which
+ * passes each number on through a channel; where the length grows with a program id, the longest go first. */
+#include "gpu/passes.h"
+#include "gpu/target/steps.h"
+#include "ir/passes.h"
+
+#include <stddef.h>
+
+enum { BAND = 8, MAILBOX_STAGES = 2, MOST_DEPTH = 32 };
+
+/* How a scalar moves when one program id grows; a set of these. */
+enum { RISES = 1, FALLS = 2, VARIES = RISES | FALLS };
+
+typedef struct Persister {
+    Specialisation *spec;
+    bool uneven;
+    int trends[3]; /* of the loops' lengths, along each axis */
+    int reversed;  /* the axis that runs from its end; or -1 */
+    Channel *mailbox;
+    StepId total;
+    Value *number, *ids[3]; /* of the program being run, in the function being built */
+} Persister;
+
+/* ---- Are the programs alike? ---- */
+
+static int opposite(int trend)
+{
+    return (trend & RISES ? FALLS : 0) | (trend & FALLS ? RISES : 0);
+}
+
+static int trend_of(const Value *value, int axis, int depth)
+{
+    const Op *op = value->op;
+    if (!op)
+        return value->region->parent && value->index ? VARIES : 0;
+    if (op->code == OP_PROGRAM_ID)
+        return op->attr.axis == axis ? RISES : 0;
+    if (depth > MOST_DEPTH || op_kind(op->code) > KIND_READ)
+        return VARIES;
+    int trends[3] = {0}, all = 0;
+    for (int i = 0; i < op->operand_count && i < 3 && all != VARIES; i++)
+        all |= trends[i] = trend_of(op->operands[i], axis, depth + MOST_DEPTH / 12);
+    int64_t constant;
+    switch (op->code) {
+    case OP_ADD:
+    case OP_MIN:
+    case OP_MAX:
+    case OP_CAST:
+    case OP_HINT:
+        return all;
+    case OP_SUB:
+        return trends[0] | opposite(trends[1]) | (all == VARIES ? VARIES : 0);
+    case OP_MUL:
+    case OP_DIV:
+        if (value_integer(op->operands[1], &constant))
+            return constant < 0 ? opposite(all) : all;
+        return all ? VARIES : 0;
+    case OP_SELECT: /* a guess, as only the order of programs depends on it */
+        return all ? trend_of(op->operands[1], axis, depth + 1) | trend_of(op->operands[2], axis, depth + 1)
+                   : 0;
+    default:
+        return all ? VARIES : 0;
+    }
+}
+
+static void weigh(Op *op, void *state)
+{
+    Persister *p = state;
+    if (op_kind(op->code) != KIND_CONTROL)
+        return;
+    bool fills = region_find(op->regions[0], OP_CHANNEL_ACQUIRE) ||
+                 (op->regions[1] && region_find(op->regions[1], OP_CHANNEL_ACQUIRE));
+    for (int axis = 0; axis < 3 && fills; axis++) {
+        int trend = op->code == OP_LOOP ? VARIES : trend_of(op->operands[0], axis, 0);
+        p->uneven |= trend != 0;
+        p->trends[axis] |= op->code == OP_FOR && trend != VARIES ? trend : 0;
+    }
+}
+
+/* ---- From a number to a program ---- */
+
+static Value *passed(Persister *p, Builder *b, StepId step)
+{
+    return build_cast(b, step_pass(p->spec, b, step), SCALAR_U32, 0);
+}
+
+static Value *grid_size(Persister *p, Builder *b, int axis)
+{
+    return passed(p, b, step_leaf(p->spec, STEP_GRID, axis));
+}
+
+/* Reversing one row of the grid at a time would leave a long program near the end. A band of rows shortens
+ * that tail, and is still few enough for their data to share the cache. */
+static void locate(Persister *p, Builder *b, Value *number, Value **ids)
+{
+    int first = max_int(p->reversed, 0), second = first == 0, third = first == 2 ? 1 : 2;
+    Value *length = grid_size(p, b, first), *row;
+    if (p->reversed < 0) {
+        ids[first] = build_binary(b, OP_REM, number, length);
+        row = build_binary(b, OP_DIV, number, length);
+    } else {
+        Value *band = build_with_constant(
+            b, OP_MUL, build_with_constant(b, OP_DIV, build_binary(b, OP_DIV, number, length), BAND), BAND);
+        Value *rank = build_binary(b, OP_SUB, number, build_binary(b, OP_MUL, band, length));
+        Value *rows = build_binary(b, OP_MUL, grid_size(p, b, second), grid_size(p, b, third));
+        Value *width = build_with_constant(b, OP_MIN, build_binary(b, OP_SUB, rows, band), BAND);
+        ids[first] = build_binary(b, OP_SUB, build_with_constant(b, OP_SUB, length, 1),
+                                  build_binary(b, OP_DIV, rank, width));
+        row = build_binary(b, OP_ADD, band, build_binary(b, OP_REM, rank, width));
+    }
+    ids[second] = build_binary(b, OP_REM, row, grid_size(p, b, second));
+    ids[third] = build_binary(b, OP_DIV, row, grid_size(p, b, second));
+    /* The mask shows the bounds that a program id has. */
+    for (int axis = 0; axis < 3; axis++)
+        ids[axis] = build_cast(b, build_with_constant(b, OP_AND, ids[axis], axis ? UINT16_MAX : INT32_MAX),
+                               SCALAR_I32, 0);
+}
+
+static bool substitute(Rewriter *r, const Op *op)
+{
+    Persister *p = r->state;
+    Builder *b = &r->builder;
+    Value *ids[3];
+    switch (op->code) {
+    case OP_PROGRAM_ID:
+        rewrite_as(r, op->results[0], p->ids[op->attr.axis]);
+        return true;
+    case OP_PEER_ID:
+        locate(
+            p, b,
+            build_binary(b, OP_XOR, p->number, build_cast(b, rewritten(r, op->operands[0]), SCALAR_U32, 0)),
+            ids);
+        rewrite_as(r, op->results[0], ids[op->attr.axis]);
+        return true;
+    case OP_NUM_PROGRAMS:
+        rewrite_as(r, op->results[0], build_cast(b, grid_size(p, b, op->attr.axis), SCALAR_I32, 0));
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void run_program(Rewriter *r, Value *number)
+{
+    Persister *p = r->state;
+    p->number = number;
+    locate(p, &r->builder, number, p->ids);
+    build_op(&r->builder, OP_PROGRAM_BEGIN, (Attributes){0}, 4,
+             (Value *[]){p->ids[0], p->ids[1], p->ids[2], number}, 0, NULL);
+    rewrite_ops(r, r->from->body);
+    r->builder.location = r->from->location;
+}
+
+static Value *block_query(Builder *b, Opcode code)
+{
+    return build_cast(b, build_grid_query(b, code, 0), SCALAR_U32, 0);
+}
+
+/* ---- The loops ---- */
+
+static void deal_in_turn(Rewriter *r)
+{
+    Persister *p = r->state;
+    Builder *b = &r->builder;
+    Value *first = block_query(b, OP_PROGRAM_ID);
+    Region *body = region_open(b);
+    Value *number = region_add_argument(b, body, first->type);
+    run_program(r, number);
+    Value *next = build_binary(b, OP_ADD, number, block_query(b, OP_NUM_PROGRAMS));
+    region_add_yield(b, body, next);
+    region_add_yield(b, body, build_binary(b, OP_LT, next, passed(p, b, p->total)));
+    region_close(b);
+    build_loop(b, &first, body);
+}
+
+/* The counter is stepped once for each program, and whoever makes the last step sets it back to zero. */
+static Value *take_next(Rewriter *r, Value *number)
+{
+    Persister *p = r->state;
+    Builder *b = &r->builder;
+    Value *address = step_pass(p->spec, b, step_leaf(p->spec, STEP_COUNTER, 0));
+    Value *exists = build_with_constant(b, OP_NE, address, 0), *one = build_integer(b, number->type, 1);
+    Value *counter = build_bitcast(b, address, type_pointer(b->context, SCALAR_U32));
+    Value *taken = build_value(b, OP_ATOMIC, (Attributes){.atomic = ATOMIC_ADD}, number->type, 3,
+                               (Value *[]){counter, exists, one});
+    Value *last = build_binary(b, OP_EQ, build_binary(b, OP_ADD, taken, one), passed(p, b, p->total));
+    build_value(b, OP_ATOMIC, (Attributes){.atomic = ATOMIC_AND}, number->type, 3,
+                (Value *[]){counter, build_binary(b, OP_AND, exists, last), build_zero(b, number->type)});
+    return build_binary(b, OP_ADD, build_select(b, exists, taken, number), block_query(b, OP_NUM_PROGRAMS));
+}
+
+static void pass_through_mailbox(Rewriter *r, bool is_producer)
+{
+    Persister *p = r->state;
+    Builder *b = &r->builder;
+    Attributes channel = {.channel = p->mailbox}, buffer = {.buffer = p->mailbox->buffers.items[0]};
+    Value *first = block_query(b, OP_PROGRAM_ID);
+    Region *body = region_open(b);
+    Value *stage = build_value(b, is_producer ? OP_CHANNEL_ACQUIRE : OP_CHANNEL_WAIT, channel,
+                               type_scalar(b->context, SCALAR_I32), 0, NULL);
+    Value *number = is_producer ? region_add_argument(b, body, first->type)
+                                : build_value(b, OP_BUFFER_READ, buffer, first->type, 1, &stage);
+    if (is_producer) {
+        build_op(b, OP_BUFFER_WRITE, buffer, 2, (Value *[]){stage, number}, 0, NULL);
+        build_op(b, OP_CHANNEL_COMMIT, channel, 2, (Value *[]){stage, build_i32(b, 0)}, 0, NULL);
+    }
+    Value *exists = build_binary(b, OP_LT, number, passed(p, b, p->total));
+    Region *then = region_open(b);
+    run_program(r, number);
+    if (is_producer)
+        region_add_yield(b, then, take_next(r, number));
+    region_close(b);
+    Region *otherwise = region_open(b);
+    if (is_producer)
+        region_add_yield(b, otherwise, number);
+    region_close(b);
+    const Op *branch = build_if(b, exists, then, otherwise);
+    if (is_producer)
+        region_add_yield(b, body, branch->results[0]);
+    region_add_yield(b, body, exists);
+    region_close(b);
+    build_loop(b, &first, body);
+}
+
+static Function *persistent(Persister *p, const Function *function)
+{
+    Rewriter r;
+    rewriter_init(&r, p->spec->context, function, substitute, p);
+    if (p->uneven)
+        pass_through_mailbox(&r, function == p->spec->producer);
+    else
+        deal_in_turn(&r);
+    return ir_pass_done(p->spec->context, "persist", ir_remove_dead(p->spec->context, r.builder.function));
+}
+
+static Channel *add_mailbox(Specialisation *spec)
+{
+    Arena *arena = &spec->context->arena;
+    Channel *channel = NEW(arena, Channel);
+    *channel = (Channel){.stages = MAILBOX_STAGES, .by_tma = true, .is_mailbox = true};
+    Buffer *buffer = buffer_new(spec->context, type_scalar(spec->context, SCALAR_U32), 0, 0, MAILBOX_STAGES);
+    buffer->channel = channel;
+    VEC_PUSH(arena, &channel->buffers, buffer);
+    VEC_PUSH(arena, &spec->channels, channel);
+    spec->uses_counter = true;
+    return channel;
+}
+
+void gpu_persist(Specialisation *spec)
+{
+    Persister p = {spec, .reversed = -1};
+    region_walk(spec->producer->body, weigh, &p);
+    for (int axis = 2; axis >= 0; axis--)
+        p.reversed = p.trends[axis] == RISES ? axis : p.reversed;
+    LaunchPlan *plan = &spec->variant->plan;
+    p.total =
+        step_make(spec, STEP_MUL, step_make(spec, STEP_MUL, plan->grid[0], plan->grid[1]), plan->grid[2]);
+    step_require(spec, step_with(spec, STEP_LT, p.total, INT32_MAX));
+    StepId room = step_with(spec, STEP_MUL, step_leaf(spec, STEP_SM_COUNT, 0), spec->ctas_per_sm);
+    if (!p.uneven)
+        gpu_multicast(spec, p.total, room);
+    /* Equal programs go to the fewest clusters that finish them in as many turns. */
+    StepId each = step_make(spec, STEP_MUL, step_divide_up(spec, p.total, room), plan->cluster);
+    plan->grid[0] = p.uneven ? step_make(spec, STEP_MIN, p.total, room)
+                             : step_make(spec, STEP_MUL, step_divide_up(spec, p.total, each), plan->cluster);
+    plan->grid[1] = plan->grid[2] = step_leaf(spec, STEP_CONSTANT, 1);
+    p.mailbox = p.uneven ? add_mailbox(spec) : NULL;
+    explain_at(spec->context, spec->consumer->location, "persistent", "a persistent grid, %s%s",
+               p.uneven ? "whose CTAs take uneven programs from a counter"
+                        : "whose CTAs take programs in turn",
+               p.reversed >= 0 ? ", the longest first" : "");
+    spec->consumer = persistent(&p, spec->consumer);
+    spec->producer = persistent(&p, spec->producer);
+}

@@ -1,0 +1,91 @@
+/* A block's length is a power of two, so up to half of it may lie past the row's end. The work on its upper
+ * half is cut into chunks, each of which is skipped where the row does not reach it. The row stays in
+ * registers. */
+#include "gpu/passes.h"
+#include "gpu/rows/chunks.h"
+
+#include "ir/passes.h"
+
+#include <stddef.h>
+
+enum { VECTOR_BYTES = 16, MOST_PARTS = 8, LEAST_PARTS = 4 };
+
+typedef struct Trimmer {
+    Fusion *plan;
+    int shortest;
+    Value **whole; /* by op id: a load that is made in one piece, in its own place */
+    bool *deferred;
+} Trimmer;
+
+static Value *slice_of_load(const Chunk *chunk, const Op *load, Value **operands)
+{
+    Builder *b = &chunk->rewriter->builder;
+    Value *whole = ((const Trimmer *)chunk->rewriter->state)->whole[load->id];
+    int64_t start;
+    if (!whole || !value_integer(chunk->start, &start))
+        return NULL;
+    StaticShuffle *shuffle = NEW(&b->context->arena, StaticShuffle);
+    *shuffle = (StaticShuffle){bitmap_identity(), (uint32_t)start};
+    return build_value(b, OP_STATIC_SHUFFLE, (Attributes){.shuffle = shuffle}, operands[ACCESS_OTHER]->type,
+                       1, &whole);
+}
+
+static void build_fused_loop(Rewriter *r, const FusedLoop *fused)
+{
+    const Trimmer *t = r->state;
+    Builder *b = &r->builder;
+    int length = t->plan->length, neighbours = chunk_neighbours(t->plan);
+    Value **partial = chunk_partials(b, fused, t->shortest / neighbours).items;
+    /* A half; then the shortest twice, and twice that. */
+    for (int start = 0, size; start < length; start += size) {
+        size = start ? max_int(t->shortest, start - length / 2) : length / 2;
+        partial =
+            chunk_build((Chunk){r, fused, size, build_i32(b, start), start ? OUTSIDE : ASTRIDE, slice_of_load,
+                                partial, neighbours, .is_first = build_bool(b, start == 0)});
+    }
+    chunk_finish(r, fused, partial);
+}
+
+static void trim_op(Rewriter *r, const Op *op)
+{
+    Trimmer *t = r->state;
+    bool is_long = fusion_is_long(t->plan, op);
+    if (!is_long || (op->code != OP_STORE && op->code != OP_REDUCE))
+        rewrite_copy(r, op, rewritten_operands(r, op));
+    if (is_long && op->code == OP_LOAD && !t->deferred[op->id])
+        t->whole[op->id] = rewritten(r, op->results[0]);
+}
+
+static bool trim(Rewriter *r, const Op *op)
+{
+    return fusion_rewrite(((Trimmer *)r->state)->plan, r, op, trim_op, build_fused_loop);
+}
+
+Function *gpu_skip_row_tails(const Specialisation *spec, const Function *function)
+{
+    Context *context = spec->context;
+    int threads = WARP * spec->warps;
+    Fusion plan = fusion_plan(context, function, LEAST_PARTS * threads);
+    /* With one fused loop, the work is too light to matter beside the accesses. */
+    if (plan.obstacle || plan.list.count < 2 || !plan.list.items[0]->bounds.count)
+        return (Function *)function;
+    Trimmer t = {&plan, plan.length / MOST_PARTS, NEW_ARRAY(&context->arena, Value *, function->op_count),
+                 NEW_ARRAY(&context->arena, bool, function->op_count)};
+
+    for (int i = 0; i < plan.loads.count; i++) {
+        const RowLoad *row = &plan.loads.items[i];
+        const Value *pointer = row->load->operands[ACCESS_POINTER];
+        int vector = VECTOR_BYTES / scalar_bytes(pointer->type->pointee);
+        t.shortest = max_int(t.shortest, vector * threads);
+        /* What all programs read comes from the cache, and need not be asked for all at once. */
+        t.deferred[row->load->id] = row->loops == 1 && !row->irreplaceable &&
+                                    !plan.list.items[0]->needs[row->load->id] &&
+                                    !gpu_depends_on(pointer, OP_PROGRAM_ID);
+    }
+    if (t.shortest * LEAST_PARTS > plan.length)
+        return (Function *)function;
+    explain_at(context, plan.list.items[0]->bounds.items[0]->location, "skipped-tail",
+               "work past this bound is skipped, in steps of %d elements", t.shortest);
+    return ir_pass_done(context, "row-tails",
+                        ir_remove_dead(context, rewrite_function(context, function, trim, &t)));
+}

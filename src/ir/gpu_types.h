@@ -1,0 +1,92 @@
+/* What the GPU's operations name besides values: buffers, the channels that guard them, and the plans of
+ * dots. gpu/layout has the algebra on these. */
+#pragma once
+
+#include "ir/type.h"
+
+enum {
+    MAX_INDEX_BITS = 24,
+    LANE_BITS = 5,
+    MAX_THREAD_BITS = 10,
+    /* Beyond the thread's bits come those of a counter, for code that walks its registers in a loop. */
+    LAYOUT_BITS = MAX_THREAD_BITS + 14,
+    NO_BIT = -1, /* threads that differ in this bit hold the same elements */
+};
+
+typedef struct Layout {
+    int8_t bit[LAYOUT_BITS];
+} Layout;
+
+/* For each index bit of one block, the bit of another that it becomes, or NO_BIT. */
+typedef struct BitMap {
+    int8_t to[MAX_INDEX_BITS];
+} BitMap;
+
+/* A list of index bits. */
+typedef struct Bits {
+    int count;
+    int8_t bit[MAX_INDEX_BITS];
+} Bits;
+
+/* A gather whose source index is the result's, mapped, with some bits flipped. */
+typedef struct StaticShuffle {
+    BitMap map;
+    uint32_t flips;
+} StaticShuffle;
+
+typedef struct Channel Channel;
+
+/* An element's byte offset is the XOR of the words of its index's set bits. */
+typedef struct Offsets {
+    uint32_t of[MAX_INDEX_BITS];
+    int element_bytes, bytes;
+} Offsets;
+
+typedef struct Buffer {
+    const Type *type;
+    Offsets offsets;
+    /* The hardware's arrangement: rows of `row_bytes` along `inner_axis`, in panels that each hold one such
+     * row for every other index. Rows of 32 bytes or more are swizzled. */
+    int inner_axis, row_bytes;
+    int stages, stage_bytes;
+    uint32_t constant; /* index bits that the block does not depend on, and that take no room */
+    Channel *channel;  /* that guards its stages, if a producer fills them */
+    bool async_read;   /* wgmma reads it, so ordinary writes need a proxy fence */
+    int address;       /* set when it is allocated */
+} Buffer;
+
+/* Stages that pass from the producer to the consumers, and back, through a pair of mbarriers each. */
+struct Channel {
+    VEC(Buffer *) buffers;
+    int stages;
+    bool by_tma, by_threads; /* how it is filled; it may be both */
+    bool is_mailbox;         /* one thread fills it and signals, as it would for TMA */
+    bool read_by_lanes;      /* rather than by wgmma alone */
+    bool clustered; /* other blocks may fill it, so a stage is empty once the whole cluster has left it */
+    int address;    /* of the barriers, set when they are allocated */
+};
+
+typedef enum DotKind { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
+
+enum { DOT_A, DOT_B, DOT_ACCUMULATOR };
+
+/* The axes of a dot. Its plan speaks of the bits of a position along each. */
+enum { AXIS_BATCH, AXIS_M, AXIS_N, AXIS_K, DOT_AXES };
+
+typedef struct DotOperand {
+    const Type *type;
+    Layout layout;
+    Bits fragment;  /* the register bits of one instruction, in its order; NO_BIT where the block is too small
+                     */
+    Buffer *buffer; /* if it is read from shared memory, */
+    BitMap to_buffer; /* through these views */
+} DotOperand;
+
+typedef struct DotPlan {
+    DotKind kind;
+    DotOperand operands[3];
+    int bits[DOT_AXES];         /* log2 of each length */
+    uint32_t repeats[DOT_AXES]; /* the bits that neither threads nor one instruction cover */
+    uint32_t fetched_together;  /* those of k that lie in one vector of an operand */
+    bool holds_a;               /* in registers, through a whole loop */
+} DotPlan;
