@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import types
 import warnings
@@ -14,14 +15,16 @@ from ._source import PATH, Snapshot, Unwritable
 
 Options = list[tuple[str, str | None]]
 
-# Launch options of Triton's back ends that only advise on speed or rounding.
+# Launch options of Triton's back ends that cannot change a result. libdevice never flushes subnormal numbers here, a
+# launch never overlaps the one before it, and overflow is checked only to stop a kernel.
 _IGNORED_OPTIONS = frozenset(
-    "num_ctas maxnreg enable_fp_fusion enable_reflect_ftz launch_pdl ir_override sanitize_overflow ptx_options "
+    "num_ctas maxnreg enable_reflect_ftz launch_pdl sanitize_overflow "
     "instrumentation_mode waves_per_eu matrix_instr_nonkdim kpack multibuffer num_consumer_groups "
     "num_buffers_warp_spec reg_dec_producer reg_inc_consumer".split()
 )
 # These change what a kernel means, so they are an error unless they are off.
-_UNSUPPORTED_OPTIONS = frozenset({"launch_cooperative_grid", "extern_libs"})
+_UNSUPPORTED_OPTIONS = frozenset({"launch_cooperative_grid", "extern_libs", "ir_override"})
+_TRUE = ("1", "true", "yes", "on", "y")
 # A tuner meets configs that spill all the time, so this warning, with its line and caret, becomes `n_spills`.
 # One that has the note on wrong results is also kept, for `warn_of_heavy_spills`.
 _SPILLS = re.compile(
@@ -47,7 +50,10 @@ class _Listings(dict[str, str]):
 
 
 def _launch_options(options: dict[str, Any]) -> Options:
-    chosen: Options = []
+    chosen: Options = [("env", f"{name}={os.environ[name]}") for name in ["TRITON_F32_DEFAULT"] if os.environ.get(name)]
+    fuses = options.get("enable_fp_fusion", os.environ.get("TRITON_DEFAULT_FP_FUSION", "1").lower() in _TRUE)
+    if not fuses or re.search(r"fmad[= ]+false", options.get("ptx_options") or os.environ.get("PTXAS_OPTIONS", "")):
+        chosen.append(("fp-fusion", "off"))
     for name, value in options.items():
         if name in ("num_warps", "num_stages"):
             chosen += [(name.replace("_", "-"), str(value))] if value else []
@@ -56,7 +62,7 @@ def _launch_options(options: dict[str, Any]) -> Options:
         elif name in _UNSUPPORTED_OPTIONS:
             if value:
                 raise CompilationError(f"the launch option {name} is not supported")
-        elif name not in _IGNORED_OPTIONS:
+        elif name not in _IGNORED_OPTIONS and name not in ("enable_fp_fusion", "ptx_options"):
             raise TypeError(f"'{name}' is neither a parameter of the kernel nor a launch option")
     return sorted(chosen)
 

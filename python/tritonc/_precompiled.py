@@ -25,7 +25,7 @@ class Precompiled(CompiledKernel):
         constants = {names[path[0]]: value for path, value in source.constants.items()}
         self._positions = [position for position, name in enumerate(names) if name not in constants]
         kinds = {names[position]: _kind(source, position, names[position]) for position in self._positions}
-        known = ("num_warps", "num_stages", "debug", "launch_cooperative_grid")
+        known = ("num_warps", "num_stages", "debug", "launch_cooperative_grid", "enable_fp_fusion", "ptx_options")
         chosen = {name: options[name] for name in known if name in options}
         on_gpu = _cuda.is_available() if target is None else target.backend != "cpu"
         device = max(_arguments.default_device(), 0) if on_gpu else _arguments.CPU

@@ -41,6 +41,14 @@ static Request request_of(const Lowering *l)
                        settings_join(&l->job->context.arena, l->config.definitions, l->outcome.definitions));
 }
 
+static bool fuses(TritoncJob *job)
+{
+    const char *choice = job->options.fp_fusion ? job->options.fp_fusion : "on";
+    if (strcmp(choice, "on") != 0 && strcmp(choice, "off") != 0)
+        job_wrong_call(job, "--fp-fusion is on or off, not '%s'", choice);
+    return strcmp(choice, "on") == 0;
+}
+
 static void lower_for_each_target(Context *context, void *state)
 {
     Lowering *l = state;
@@ -52,7 +60,8 @@ static void lower_for_each_target(Context *context, void *state)
         Front *front = job->targets.items[t].front;
         l->lowered[t] =
             front_lower(front, t ? front_find_kernel(front, l->kernel->name) : l->kernel, &request);
-        l->lowered[t].function = ir_simplify(context, l->lowered[t].function);
+        Function *simple = ir_simplify(context, l->lowered[t].function);
+        l->lowered[t].function = ir_round_products(context, simple, !fuses(job));
         job_drop_repeats(job, first);
     }
 }

@@ -36,6 +36,7 @@ const Option compile_options[] = {
      "warn when a CPU kernel's tiles need more (192K for ascend)"},
     {"ptxas", NULL, "PATH", FIELD(TEXT, ptxas),
      "the assembler to use, or 'none'; by default from PATH, then CUDA_HOME"},
+    {"fp-fusion", NULL, "on|off", FIELD(TEXT, fp_fusion), "whether a multiply may be fused with an add"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),
      "let a kernel start while the one before it in the stream finishes"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},

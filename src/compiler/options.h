@@ -24,7 +24,7 @@ typedef struct Option {
 typedef struct Options {
     Strings kernel_names, include_folders;
     Settings types, definitions, environment, variants;
-    const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump;
+    const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump, *fp_fusion, *schedule;
     int64_t num_warps, num_stages, local_memory;
     bool explain, debug, werror, dependent_launch;
 } Options;

@@ -157,7 +157,7 @@ static LLVMValueRef as_number(Emitter *e, LLVMValueRef pointers)
 static LLVMValueRef is_inside(Emitter *e, const Value *pointer, LLVMValueRef addresses)
 {
     const Function *function = e->plan->function;
-    Roots roots = e->plan->aliases.roots[pointer->id];
+    Roots roots = e->plan->dependences.aliases.roots[pointer->id];
     LLVMValueRef inside = LLVMConstNull(e->i1), spill = code_i64(e, scalar_bytes(pointer->type->pointee) - 1);
     for (int i = 0; i < function->parameters.count; i++) {
         if (function->parameters.items[i].type->scalar != SCALAR_PTR ||
@@ -196,7 +196,8 @@ void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRe
     LLVMValueRef wrapped = code_resize(e, has_wrapped(e, pointer, index, &budget), e->i8, false);
     LLVMValueRef words[] = {pick(e, addresses, lane), code_resize(e, pick(e, wrapped, lane), e->i64, false)};
     e->window.scope = scope;
-    send(e, CPU_REPORT_ACCESS, (Site){op, "", e->plan->aliases.roots[pointer->id]}, COUNT_OF(words), words);
+    send(e, CPU_REPORT_ACCESS, (Site){op, "", e->plan->dependences.aliases.roots[pointer->id]},
+         COUNT_OF(words), words);
     stop(e, otherwise);
 }
 

@@ -100,6 +100,32 @@ static void emit_control(Emitter *e, const Stage *stage)
     take_carried(e, op, variables, op->results, 0);
 }
 
+/* Either way may give the scalars that reductions end in. */
+static void emit_tested_sweep(Emitter *e, const Stage *stage)
+{
+    const Tasks *tasks = &stage->tasks;
+    LLVMValueRef **variables = NEW_ARRAY(&e->context->arena, LLVMValueRef *, tasks->count);
+    for (int i = 0; i < tasks->count; i++)
+        variables[i] = tasks->items[i]->op ? carried_variables(e, tasks->items[i]->op) : NULL;
+    EACH_OP(op, stage->test)
+        emit_scalar(e, op);
+    LLVMBasicBlockRef overlapping = code_when(e, e->scalars[stage->test->yields.items[0]->id], "apart");
+    LLVMBasicBlockRef done = code_block(e, "");
+    for (int way = 0; way < 2; way++) {
+        if (way)
+            emit_stages(e, &stage->in_order);
+        else
+            emit_sweep(e, stage);
+        for (int i = 0; i < tasks->count; i++)
+            if (variables[i])
+                put_carried(e, tasks->items[i]->op, variables[i], tasks->items[i]->op->results, 0);
+        code_jump(e, done, way ? done : overlapping);
+    }
+    for (int i = 0; i < tasks->count; i++)
+        if (variables[i])
+            take_carried(e, tasks->items[i]->op, variables[i], tasks->items[i]->op->results, 0);
+}
+
 static void emit_stages(Emitter *e, const Stages *stages)
 {
     for (int i = 0; i < stages->count; i++) {
@@ -110,6 +136,8 @@ static void emit_stages(Emitter *e, const Stages *stages)
             emit_dot(e, stage);
         else if (stage->kind == STAGE_TRANSPOSITION)
             emit_transposition(e, stage->tasks.items[0]->source->op);
+        else if (stage->test)
+            emit_tested_sweep(e, stage);
         else
             emit_sweep(e, stage);
         for (int j = 0; j < stage->scalars.count; j++)
@@ -210,6 +238,10 @@ static void declare_entry(Emitter *e, const char *name)
     LLVMPositionBuilderAtEnd(e->builder, e->prologue);
     LLVMBasicBlockRef start = code_block(e, "start");
     code_jump(e, start, start);
+    if (!e->plan->stack_bytes)
+        return;
+    e->stack = code_variable(e, LLVMArrayType2(e->i8, (uint64_t)e->plan->stack_bytes));
+    LLVMSetAlignment(e->stack, CACHE_LINE);
 }
 
 static Plan *make_plan(Context *context, const CpuTarget *target, const Function *source)
@@ -219,10 +251,10 @@ static Plan *make_plan(Context *context, const CpuTarget *target, const Function
     *plan = (Plan){.context = context,
                    .target = target,
                    .function = function,
-                   .aliases = alias_analyse(context, function),
-                   .affine = affine_analyse(context, function)};
+                   .dependences = dependences_analyse(context, function)};
     plan_storage(plan);
     plan_schedule(plan);
+    plan_overlaps(plan);
     plan_tiles(plan);
     plan_forecasts(plan);
     return plan;

@@ -69,7 +69,7 @@ typedef struct Emitter {
     const Plan *plan;
     LLVMTypeRef i1, i8, i32, i64, pointer;
 
-    LLVMValueRef function, block, workspace, host;
+    LLVMValueRef function, block, workspace, stack, host;
     LLVMBasicBlockRef prologue;
     int block_count;
     LLVMValueRef program[3], grid[3];

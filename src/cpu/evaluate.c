@@ -119,10 +119,15 @@ static const Index *index_through_gather(Emitter *e, const Op *op, const Index *
 
 /* ---- Tiles ---- */
 
+static LLVMValueRef tile_area(const Emitter *e, const Tile *tile)
+{
+    return tile->on_stack ? e->stack : e->workspace;
+}
+
 static Addresses tile_elements(Emitter *e, const Tile *tile, Coordinate offset)
 {
     LLVMTypeRef element = code_memory_type(e, tile->type->scalar);
-    LLVMValueRef start = code_offset(e, e->i8, e->workspace, code_i64(e, tile->offset));
+    LLVMValueRef start = code_offset(e, e->i8, tile_area(e, tile), code_i64(e, tile->offset));
     bool far_apart = offset.step != 0 && offset.step != 1 && offset.step != STEP_IRREGULAR;
     if (code_lanes(offset.at) == 1 && !(far_apart && e->window.valid))
         return (Addresses){.element = element,
@@ -138,7 +143,7 @@ static Addresses tile_elements(Emitter *e, const Tile *tile, Coordinate offset)
 static Addresses tile_along_row(Emitter *e, const Tile *tile, const Shape *shape, const Coordinate *all)
 {
     LLVMTypeRef element = code_memory_type(e, tile->type->scalar);
-    LLVMValueRef address = e->workspace;
+    LLVMValueRef address = tile_area(e, tile);
     int64_t displacement = 0, constant;
     int row = shape_last_long_axis(shape);
     for (int axis = 0; axis <= row; axis++) {

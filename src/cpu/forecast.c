@@ -78,7 +78,7 @@ static Stage *choose_host(const Forecaster *f, int at)
 
 static bool is_read(const Forecaster *f, const Op *store, int at)
 {
-    const Roots *roots = f->plan->aliases.roots;
+    const Roots *roots = f->plan->dependences.aliases.roots;
     Ops accesses = accesses_of(f, f->stages.items[at]);
     for (int i = 0; i < accesses.count; i++)
         if (accesses.items[i] != store &&
@@ -93,7 +93,7 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
     Arena *arena = &f->plan->context->arena;
     Value *pointer = access->operands[ACCESS_POINTER];
     const Shape *shape = &f->stages.items[at]->shape;
-    const Affine *affine = affine_of(f->plan->affine, pointer);
+    const Affine *affine = affine_of(f->plan->dependences.affine, pointer);
     int axis = shape_last_long_axis(&pointer->type->shape);
     int64_t stride = 1;
     Forecast forecast = {.access = access,

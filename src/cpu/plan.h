@@ -6,8 +6,7 @@
 #pragma once
 
 #include "cpu/cpu.h"
-#include "ir/affine.h"
-#include "ir/alias.h"
+#include "ir/dependence.h"
 
 enum {
     CACHE_LINE = 64,
@@ -61,6 +60,11 @@ struct Stage {
     const Op *op;
     Stages regions[2];
     VEC(const Forecast *) prefetches;
+    /* For a sweep whose accesses may overlap: scalar operations that yield whether it may run, and the stages
+     * that run in its place otherwise. The region's arguments are the blocks that those hold in tiles. */
+    const Region *test;
+    Stages in_order;
+    bool is_rare;  /* so its code is kept small */
     Ops scalars;   /* pure scalar operations that follow it */
     int time, end; /* its place in the kernel, and that of the end of its regions */
 };
@@ -73,20 +77,20 @@ typedef struct Tile {
     int64_t offset, bytes;
     int first, last; /* the times between which it is in use */
     bool dense;
+    bool on_stack; /* and not in the workspace */
 } Tile;
 
 typedef struct Plan {
     Context *context;
     const CpuTarget *target;
     const Function *function;
-    Aliases aliases;
-    AffineAnalysis *affine;
+    Dependences dependences;
     bool *stored;               /* by value id */
     Tile **tiles;               /* by value id; NULL for a stored block that only its own sweep reads */
     const Forecast **forecasts; /* by op id */
     Stages stages;
     bool only_moves; /* one light sweep of streams, which caches feed a little faster in half lines */
-    int64_t workspace_bytes, work;
+    int64_t workspace_bytes, stack_bytes, work;
 } Plan;
 
 /* Lays the rows of accesses along memory. */
@@ -99,13 +103,14 @@ Function *cpu_prepare(Context *context, const CpuTarget *target, const Function 
 /* The steps of planning, in order. */
 void plan_storage(Plan *plan);
 void plan_schedule(Plan *plan);
+void plan_overlaps(Plan *plan);
 void plan_tiles(Plan *plan);
 void plan_forecasts(Plan *plan);
 
 /* Their operations for each element. */
 int tasks_size(const Tasks *tasks);
-/* Whether a load may be made a vector at a time between the vectors of a later store of its shape. */
-bool plan_may_interleave(const Plan *plan, const Op *load, const Op *store);
+/* Whether an access may be made a vector at a time between the vectors of a later store of its shape. */
+bool plan_may_interleave(const Plan *plan, const Op *earlier, const Op *store);
 
 Shape shape_squeezed(const Shape *shape);
 /* The axis of the rows: the last that is longer than 1, or else 0. */

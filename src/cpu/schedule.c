@@ -115,13 +115,10 @@ static bool share_data(const Task *a, const Task *b)
 
 static bool may_store_beside(const Plan *plan, const Op *store, const Task *other)
 {
-    const Roots *roots = plan->aliases.roots;
     for (int i = 0; i < other->loads.count; i++)
         if (!plan_may_interleave(plan, other->loads.items[i], store))
             return false;
-    return !is_store(other) || (!alias_overlap(roots[store->operands[ACCESS_POINTER]->id],
-                                               roots[other->op->operands[ACCESS_POINTER]->id]) &&
-                                plan_may_interleave(plan, other->op, store));
+    return !is_store(other) || plan_may_interleave(plan, other->op, store);
 }
 
 static bool may_join(const Scheduler *s, const Timeline *t, const Task *task, const Shape *shape, int at)

@@ -90,39 +90,6 @@ bool op_polls(const Op *op)
     return found;
 }
 
-/* ---- Loads beside stores ---- */
-
-/* The distance between neighbours in an access's rows, if it is the same everywhere. */
-static bool row_stride(const Plan *plan, const Op *access, Polynomial *stride)
-{
-    Value *pointer = access->operands[ACCESS_POINTER];
-    int axis = shape_last_long_axis(&pointer->type->shape);
-    const Affine *affine = affine_of(plan->affine, pointer);
-    for (int i = 0; i < affine->ranges.count; i++)
-        if (range_folds_back(&affine->ranges.items[i]) && affine->ranges.items[i].axis == axis)
-            return false;
-    *stride = affine->stride[axis];
-    return affine->base && !(affine->opaque & 1u << axis);
-}
-
-/* Two parameters may name the same elements, but then equal strides visit them in the same order. Through one
- * parameter any overlap is allowed, so the addresses must be the same, and all different. */
-bool plan_may_interleave(const Plan *plan, const Op *load, const Op *store)
-{
-    const Value *from = load->operands[ACCESS_POINTER], *to = store->operands[ACCESS_POINTER];
-    int rank = shape_squeezed(&to->type->shape).rank;
-    Polynomial load_stride, store_stride;
-    int64_t constant;
-    if (rank == 0)
-        return true;
-    if (!row_stride(plan, load, &load_stride) || !row_stride(plan, store, &store_stride) ||
-        !polynomial_equal(load_stride, store_stride))
-        return false;
-    if (!alias_overlap(plan->aliases.roots[from->id], plan->aliases.roots[to->id]))
-        return true;
-    return from == to && rank == 1 && polynomial_is_constant(load_stride, &constant) && constant != 0;
-}
-
 /* ---- Supply, from the first operation to the last ---- */
 
 static Supply supply_of(const Storage *s, const Value *value)

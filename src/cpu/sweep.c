@@ -250,7 +250,7 @@ static Run find_run(Sweep *s, LLVMValueRef position)
         run.live = code_both(e, run.live, live);
         run.dead = code_both(e, run.dead, LLVMBuildNot(e->builder, live, ""));
     }
-    run.lead = find_lead(s, position);
+    run.lead = s->stage->is_rare ? NULL : find_lead(s, position);
     run.reach = line_nearer(e, run.reach, run.lead);
     return run;
 }
@@ -329,7 +329,7 @@ static void try_run(Sweep *s, Mode mode, Run run, Loop row, LLVMValueRef next, L
 
 static void explain_courses(const Sweep *s)
 {
-    for (int i = 0; i < s->courses.count && s->e->context->explain; i++) {
+    for (int i = 0; i < s->courses.count && s->e->context->explain && !s->stage->is_rare; i++) {
         const Course *c = &s->courses.items[i];
         const char *addresses = !c->address.straight ? "element by element, as no stride is known"
                                 : code_equals(c->route.stride, 1) ? "whole vectors"
@@ -386,10 +386,11 @@ static void emit_runs(Sweep *s)
     Run run = find_run(s, row.counter);
     LLVMValueRef next = code_variable(e, e->i64);
     LLVMBasicBlockRef done = code_block(e, "");
-    try_run(s, MODE_DENSE, run, row, next, done);
-    if (run.dense)
+    if (!s->stage->is_rare)
+        try_run(s, MODE_DENSE, run, row, next, done);
+    if (!s->stage->is_rare && run.dense)
         try_run(s, MODE_LIVE, run, row, next, done);
-    if (run.dead)
+    if (!s->stage->is_rare && run.dead)
         try_run(s, MODE_DEAD, run, row, next, done);
     LLVMValueRef count = run.lead || s->length % s->narrow ? count_within(s, run.lead, row.counter) : NULL;
     emit_window(s, MODE_GENERAL, row.counter, s->narrow, count);
@@ -409,7 +410,8 @@ static void emit_runs(Sweep *s)
 static bool expects_whole_rows(const Sweep *s, Run run)
 {
     enum { SMALL = 32 };
-    return s->shape->rank > 1 && run.reach && s->length % s->wide == 0 && tasks_size(&s->tasks) <= SMALL;
+    return !s->stage->is_rare && s->shape->rank > 1 && run.reach && s->length % s->wide == 0 &&
+           tasks_size(&s->tasks) <= SMALL;
 }
 
 static void emit_row(Sweep *s)
@@ -421,14 +423,14 @@ static void emit_row(Sweep *s)
     Scope row_scope = {0};
     e->window = (Window){.lanes = 1, .row = before, .row_scope = &row_scope};
     Run run = find_run(s, code_i64(e, 0));
-    s->wide = choose_wide(s, run);
+    s->wide = s->stage->is_rare ? s->narrow : choose_wide(s, run);
     explain_courses(s);
     begin_combinations(s);
     if (expects_whole_rows(s, run)) {
         LLVMValueRef whole = code_compare(e, LLVMIntUGE, run.reach, code_i64(e, s->length - 1));
         try_row(s, MODE_DENSE, code_both(e, run_is(e, run, MODE_DENSE), whole), done);
     }
-    if (run.reach || run.mixed || s->length % s->wide)
+    if (s->stage->is_rare || run.reach || run.mixed || s->length % s->wide)
         emit_runs(s);
     else
         emit_whole_row(s, run, done);

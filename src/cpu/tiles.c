@@ -8,6 +8,7 @@
 enum {
     OVERRUN = 256, /* the last vector of a row may reach this far beyond it, changing nothing there */
     TILES_NAMED = 3,
+    MOST_STACK_BYTES = 32 * 1024,
 };
 
 typedef struct Life {
@@ -23,7 +24,7 @@ typedef struct Tiler {
     Plan *plan;
     Life *lives;            /* by value id */
     const Stage **controls; /* by op id */
-    Tiles tiles;            /* in the order of their first use */
+    Tiles tiles, stacked;   /* in the order of their first use */
 } Tiler;
 
 /* ---- Lives ---- */
@@ -110,8 +111,9 @@ static void give_tile(Tiler *t, const Value *value, int time, bool elementwise)
         return;
     }
     Tile *tile = NEW(&t->plan->context->arena, Tile);
+    const Op *maker = value->op ? value->op : value->region->owner;
     *tile = (Tile){.type = value->type,
-                   .location = (value->op ? value->op : value->region->owner)->location,
+                   .location = maker ? maker->location : t->plan->function->location,
                    .first = time};
     VEC_PUSH(&t->plan->context->arena, &t->tiles, tile);
     use_tile(t, value, tile, time);
@@ -127,12 +129,31 @@ static void tile_task(Tiler *t, const Task *task, int time)
     }
 }
 
+/* What a sweep holds back when its arguments overlap. Small blocks go on the stack, so that a kernel needs no
+ * workspace for that alone. */
+static void tile_held(Tiler *t, const Values *held, int time)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < held->count; i++)
+        bytes += shape_count(&held->items[i]->type->shape) * scalar_bytes(held->items[i]->type->scalar);
+    for (int i = 0; i < held->count; i++) {
+        give_tile(t, held->items[i], time, false);
+        if (bytes > MOST_STACK_BYTES)
+            continue;
+        Tile *tile = t->tiles.items[--t->tiles.count];
+        tile->on_stack = true;
+        VEC_PUSH(&t->plan->context->arena, &t->stacked, tile);
+    }
+}
+
 static void assign_tiles(Tiler *t, const Stages *stages)
 {
     for (int i = 0; i < stages->count; i++) {
         const Stage *stage = stages->items[i];
         for (int j = 0; j < stage->tasks.count; j++)
             tile_task(t, stage->tasks.items[j], stage->time);
+        if (stage->test)
+            tile_held(t, &stage->test->arguments, stage->time);
         const Op *op = stage->op;
         for (int j = 0; op && j < op->result_count; j++) {
             if (op->results[j]->type->shape.rank == 0)
@@ -256,7 +277,10 @@ void plan_tiles(Plan *plan)
     int64_t budget = plan->target->local_memory;
     for (int i = 0; i < t.tiles.count; i++)
         lay_out(t.tiles.items[i], !budget);
+    for (int i = 0; i < t.stacked.count; i++)
+        lay_out(t.stacked.items[i], false);
     int64_t bytes = place_tiles(arena, &t.tiles);
+    plan->stack_bytes = t.stacked.count ? place_tiles(arena, &t.stacked) + OVERRUN : 0;
     plan->workspace_bytes = bytes ? bytes + OVERRUN : 0;
     if (budget && bytes > budget)
         warn_of_budget(&t, bytes);

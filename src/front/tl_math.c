@@ -144,6 +144,18 @@ static Scalar dot_result_type(Front *f, const Call *call, Scalar left, Scalar ri
     return left == SCALAR_F32 || left == SCALAR_BF16 ? SCALAR_F32 : asked;
 }
 
+/* Triton takes 0 for none. */
+static int64_t imprecise_products(Front *f, const Call *call, const Value *left)
+{
+    Argument most = call->at[DOT_IMPRECISE];
+    if (!most.object || !scalar_is_fp8(left->type->scalar))
+        return 0;
+    int64_t count = argument_integer(f, most), depth = left->type->shape.dims[left->type->shape.rank - 1];
+    if (count > depth)
+        argument_fail(f, most, arena_format(f->arena, "at most the product's K, %lld", (long long)depth));
+    return max64(count, 1);
+}
+
 /* The IR's dot has at most one batch axis. */
 static Value *one_batch_axis(Front *f, Value *x)
 {
@@ -172,8 +184,12 @@ static Object *tl_dot(Front *f, const Call *call)
         argument_fail(f, call->at[DOT_SUM],
                       arena_format(f->arena, "of the product's type, %s", type_name(f->context, type)));
     sum = one_batch_axis(f, build_cast(b, sum, scalar == SCALAR_F16 ? SCALAR_F32 : scalar, 0));
-    Value *product = build_dot(b, one_batch_axis(f, operands[0]), one_batch_axis(f, operands[1]), sum,
-                               dot_precision(f, call));
+    Attributes attr = {.precision = dot_precision(f, call),
+                       .integer = imprecise_products(f, call, operands[0])};
+    attr.precision = operands[0]->type->scalar == SCALAR_F32 ? attr.precision : PRECISION_IEEE;
+    Value *product =
+        build_value(b, OP_DOT, attr, sum->type, 3,
+                    (Value *[]){one_batch_axis(f, operands[0]), one_batch_axis(f, operands[1]), sum});
     return object_tensor(f, build_cast(b, build_reshape(b, product, &shape), scalar, 0));
 }
 

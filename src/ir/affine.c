@@ -172,8 +172,7 @@ static bool read_cast(AffineAnalysis *analysis, const Op *op, Affine *result)
     return within(analysis->context, op, affine_of(analysis, x), limit_of_i32(analysis->context), result);
 }
 
-/* For each axis of a view's operand, the result's axis of the same length that it becomes, or -1. */
-static void match_axes(const Op *op, int *to)
+void view_match_axes(const Op *op, int *to)
 {
     const Shape *from = &op->operands[0]->type->shape, *shape = &op->results[0]->type->shape;
     int64_t before = 1;
@@ -201,7 +200,7 @@ static Affine read_view(AffineAnalysis *analysis, const Op *op)
 {
     const Affine *x = affine_of(analysis, op->operands[0]);
     int to[MAX_RANK];
-    match_axes(op, to);
+    view_match_axes(op, to);
     uint32_t varying = varying_axes(x);
     if (move_axes(op, to, varying) & AFFINE_OPAQUE)
         return (Affine){.base = x->base, .opaque = move_axes(op, to, varying | x->opaque)};
@@ -332,7 +331,7 @@ static void read_mask_view(AffineAnalysis *analysis, const Op *op, MaskBounds *m
     MaskBounds inner = {0};
     read_mask(analysis, op->operands[0], &inner, budget);
     int to[MAX_RANK];
-    match_axes(op, to);
+    view_match_axes(op, to);
     uint32_t axes = 0;
     for (int i = 0; i < inner.bounds.count; i++)
         axes |= 1u << inner.bounds.items[i].axis;

@@ -78,3 +78,6 @@ typedef struct AffineAnalysis AffineAnalysis;
 AffineAnalysis *affine_analyse(Context *context, const Function *function);
 const Affine *affine_of(AffineAnalysis *analysis, Value *value);
 MaskBounds affine_mask(AffineAnalysis *analysis, Value *mask);
+
+/* For each axis of a view's operand, the result's axis of the same length that it becomes, or -1. */
+void view_match_axes(const Op *view, int *to);

@@ -80,7 +80,8 @@ typedef enum OpKind {
                                          region takes (earlier..., later...) and need not commute */ \
     X(DOT, "dot", KIND_BLOCK)         /* (a[M, K], b[K, N], sum[M, N]), or with one leading batch axis. a and \
                                          b share a type, or are both fp8; the sum is i32 for i8, fp64 for \
-                                         fp64, else fp32. attr.precision applies to fp32 operands */ \
+                                         fp64, else fp32. attr.precision applies to fp32 operands. Unless it is \
+                                         0, at most attr.integer fp8 products are added at less than fp32 */ \
     X(HISTOGRAM, "histogram", KIND_BLOCK) /* (i32[n]) to i32[bins]; values outside the bins are dropped */ \
     X(LOAD, "load", KIND_READ)        /* (pointer, mask, other), all of one shape. Memory holds no bool: it \
                                          is accessed as i8 */ \

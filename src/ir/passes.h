@@ -8,6 +8,9 @@
  * start plus a scalar, and removes what is dead. */
 Function *ir_simplify(Context *context, const Function *function);
 
+/* Keeps float products from being fused with sums: those that have several uses, or `all`. */
+Function *ir_round_products(Context *context, const Function *function, bool all);
+
 /* Drops operations, carried values and branch results that nothing with an effect depends on. */
 Function *ir_remove_dead(Context *context, const Function *function);
 

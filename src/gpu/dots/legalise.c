@@ -67,6 +67,18 @@ static bool legalise(Rewriter *r, const Op *op)
     Precision precision = op->attr.precision;
     if (scalar_is_fp8(scalar) && (target->sm < 89 || k_of(op) < INSTRUCTION_K_BYTES))
         scalar = SCALAR_F16;
+    /* wgmma adds fp8 products in about 14 bits. Where the source allows that for fewer than one dot has, they
+     * are widened; where it allows no more, they are added to the accumulator afterwards. */
+    int64_t imprecise = op->attr.integer;
+    if (imprecise && scalar_is_fp8(scalar) && dot_kind(target, op) == DOT_WGMMA) {
+        scalar = imprecise < k_of(op) ? SCALAR_F16 : scalar;
+        if (scalar_is_fp8(scalar)) {
+            Value *zero = build_zero(b, x[DOT_ACCUMULATOR]->type),
+                  *part = build_dot(b, x[DOT_A], x[DOT_B], zero, precision);
+            rewrite_as(r, op->results[0], build_binary(b, OP_ADD, x[DOT_ACCUMULATOR], part));
+            return true;
+        }
+    }
     if (kind_for(target, scalar, precision, k_of(op), &x[DOT_ACCUMULATOR]->type->shape) == DOT_FMA) {
         scalar = x[DOT_ACCUMULATOR]->type->scalar;
         precision = PRECISION_IEEE;

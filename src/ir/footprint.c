@@ -1,0 +1,415 @@
+/* As in affine.h, sums and products that feed an address are read as exact integers. Whatever else takes a
+ * 32-bit operand sees it wrapped, so its bounds hold only where that operand's bounds fit. */
+#include "ir/footprint.h"
+
+#include "base/bits.h"
+#include "ir/affine.h"
+
+#include <stddef.h>
+
+enum { MOST_STEPS = 400, MOST_LIMITS = 8 };
+
+/* Each element lies in [low + step * t, high + step * t]. */
+typedef struct Interval {
+    Value *low, *high; /* NULL if nothing is known */
+    Value *step;
+    Value *exact; /* the one scalar that every element is, in its own type; or NULL */
+} Interval;
+
+/* For each axis of a value, the axis of the access that it becomes, or -1. */
+typedef struct Axes {
+    int8_t of[MAX_RANK];
+} Axes;
+
+/* Wherever the mask holds, `index` is below `bound`, or at most that. */
+typedef struct Limit {
+    const Value *index;
+    int axis;
+    Value *bound;
+    bool inclusive;
+} Limit;
+
+typedef struct Limits {
+    int count;
+    Limit items[MOST_LIMITS];
+} Limits;
+
+static Interval interval_of(Measurer *m, const Limits *limits, Value *value, const Axes *axes);
+
+bool value_precedes(const Value *value, const Op *at)
+{
+    return region_contains(value->region, at->parent) && (!value->op || value->op->id < at->id);
+}
+
+/* ---- Arithmetic ---- */
+
+static Value *apply(Measurer *m, Opcode code, Value *x, Value *y)
+{
+    return build_binary(m->builder, code, x, y);
+}
+
+static Value *number(Measurer *m, int64_t value)
+{
+    return build_i64(m->builder, value);
+}
+
+static void require_at_most(Measurer *m, Value *x, Value *y)
+{
+    Value *holds = apply(m, OP_LE, x, y);
+    m->valid = m->valid ? apply(m, OP_AND, m->valid, holds) : holds;
+}
+
+static Interval exactly(Measurer *m, Value *scalar)
+{
+    Builder *b = m->builder;
+    Scalar kind = scalar->type->scalar;
+    Value *wide = kind == SCALAR_PTR        ? build_bitcast(b, scalar, type_scalar(b->context, SCALAR_I64))
+                  : scalar_is_integer(kind) ? build_cast(b, scalar, SCALAR_I64, 0)
+                                            : NULL;
+    return (Interval){wide, wide, NULL, scalar};
+}
+
+static Value *last_iteration(Measurer *m, const Op *loop)
+{
+    const Op *kept_apart = m->loop;
+    Map scalars = m->scalars;
+    if (kept_apart && loop != kept_apart) {
+        m->loop = NULL;
+        m->scalars = (Map){0};
+    }
+    Interval count = interval_of(m, &(Limits){0}, loop->operands[0], &(Axes){0});
+    m->scalars = m->loop == kept_apart ? m->scalars : scalars;
+    m->loop = kept_apart;
+    return count.low ? apply(m, OP_MAX, apply(m, OP_SUB, count.high, number(m, 1)), number(m, 0)) : NULL;
+}
+
+/* The same over all iterations. */
+static Interval flattened(Measurer *m, Interval x)
+{
+    Value *last = x.step ? last_iteration(m, m->loop) : NULL;
+    if (!last)
+        return x.step ? (Interval){0} : x;
+    Value *reach = apply(m, OP_MUL, x.step, last), *zero = number(m, 0);
+    return (Interval){.low = apply(m, OP_ADD, x.low, apply(m, OP_MIN, reach, zero)),
+                      .high = apply(m, OP_ADD, x.high, apply(m, OP_MAX, reach, zero))};
+}
+
+static int64_t least_of(Scalar scalar)
+{
+    return scalar_is_signed(scalar) ? -(INT64_C(1) << (scalar_bits(scalar) - 1)) : 0;
+}
+
+static int64_t greatest_of(Scalar scalar)
+{
+    return least_of(scalar) + (INT64_C(1) << scalar_bits(scalar)) - 1;
+}
+
+/* For an operation that sees the value as its type holds it. */
+static Interval unwrapped(Measurer *m, Interval x, Scalar scalar)
+{
+    Interval all = flattened(m, x);
+    if (!all.low || scalar == SCALAR_I64 || scalar == SCALAR_PTR)
+        return all.low ? x : all;
+    if (x.exact && x.exact->type->scalar == scalar && scalar != SCALAR_U64)
+        return x;
+    require_at_most(m, number(m, least_of(scalar)), all.low);
+    if (scalar != SCALAR_U64)
+        require_at_most(m, all.high, number(m, greatest_of(scalar)));
+    return x;
+}
+
+static Interval scaled(Measurer *m, Interval x, Value *factor)
+{
+    Value *ends[] = {apply(m, OP_MUL, x.low, factor), apply(m, OP_MUL, x.high, factor)};
+    Value *step = x.step ? apply(m, OP_MUL, x.step, factor) : NULL;
+    int64_t constant;
+    if (value_integer(factor, &constant))
+        return (Interval){ends[constant < 0], ends[constant >= 0], step, NULL};
+    return (Interval){apply(m, OP_MIN, ends[0], ends[1]), apply(m, OP_MAX, ends[0], ends[1]), step, NULL};
+}
+
+static Interval sum(Measurer *m, Interval x, Interval y)
+{
+    Value *step = x.step && y.step ? apply(m, OP_ADD, x.step, y.step) : x.step ? x.step : y.step;
+    return (Interval){apply(m, OP_ADD, x.low, y.low), apply(m, OP_ADD, x.high, y.high), step, NULL};
+}
+
+/* Of two intervals with no step. */
+static Interval by_ends(Measurer *m, Opcode on_lows, Opcode on_highs, Interval x, Interval y)
+{
+    if (!x.low || !y.low)
+        return (Interval){0};
+    return (Interval){.low = apply(m, on_lows, x.low, y.low), .high = apply(m, on_highs, x.high, y.high)};
+}
+
+static Interval either(Measurer *m, Interval x, Interval y)
+{
+    return by_ends(m, OP_MIN, OP_MAX, flattened(m, x), flattened(m, y));
+}
+
+static bool is_point(Interval x)
+{
+    return x.low == x.high && !x.step;
+}
+
+static Interval product(Measurer *m, Interval x, Interval y)
+{
+    if (is_point(x) || is_point(y))
+        return is_point(y) ? scaled(m, x, y.low) : scaled(m, y, x.low);
+    x = flattened(m, x);
+    y = flattened(m, y);
+    return x.low && y.low ? either(m, scaled(m, x, y.low), scaled(m, x, y.high)) : (Interval){0};
+}
+
+/* In the operation's own width, where a GPU divides much faster. */
+static Interval quotient(Measurer *m, Opcode code, Scalar scalar, Interval x, Value *divisor)
+{
+    Builder *b = m->builder;
+    Value *ends[] = {x.low, x.high};
+    for (int i = 0; i < 2; i++)
+        ends[i] = build_cast(
+            b, apply(m, code, build_cast(b, ends[i], scalar, 0), build_cast(b, divisor, scalar, 0)),
+            SCALAR_I64, 0);
+    return (Interval){.low = ends[0], .high = ends[1]};
+}
+
+/* The operations that are not linear. Their operands have no step. */
+static Interval of_other(Measurer *m, const Op *op, Interval x, Interval y)
+{
+    Scalar scalar = op->results[0]->type->scalar;
+    Value *zero = number(m, 0), *one = number(m, 1);
+    if (op->code == OP_MIN || op->code == OP_MAX)
+        return by_ends(m, op->code, op->code, x, y);
+    if (!y.low || (!x.low && op->code != OP_REM && op->code != OP_AND))
+        return (Interval){0};
+    require_at_most(m, op->code == OP_DIV || op->code == OP_REM ? one : zero, y.low);
+    if (op->code == OP_AND)
+        return (Interval){.low = zero, .high = y.high};
+    if (op->code != OP_REM)
+        return either(m, quotient(m, op->code, scalar, x, y.low), quotient(m, op->code, scalar, x, y.high));
+    Value *most = apply(m, OP_SUB, y.high, one), *least = apply(m, OP_SUB, one, y.high);
+    if (!x.low)
+        return (Interval){.low = least, .high = most};
+    return (Interval){.low = apply(m, OP_MAX, least, apply(m, OP_MIN, x.low, zero)),
+                      .high = apply(m, OP_MIN, most, apply(m, OP_MAX, x.high, zero))};
+}
+
+static Interval of_linear(Measurer *m, const Op *op, Interval x, Interval y)
+{
+    int64_t count;
+    switch (op->code) {
+    case OP_ADD:
+        return sum(m, x, y);
+    case OP_SUB:
+        return sum(m, x, scaled(m, y, number(m, -1)));
+    case OP_ADDPTR:
+        return sum(m, x, scaled(m, y, number(m, scalar_bytes(op->results[0]->type->pointee))));
+    case OP_MUL:
+        return product(m, x, y);
+    default:
+        if (!value_integer(op->operands[1], &count) || count < 0 || count > 32)
+            return (Interval){0};
+        return scaled(m, x, number(m, INT64_C(1) << count));
+    }
+}
+
+/* ---- Values ---- */
+
+static Axes through_view(const Op *view, const Axes *axes)
+{
+    int to[MAX_RANK];
+    view_match_axes(view, to);
+    Axes inner = {0};
+    for (int axis = 0; axis < view->operands[0]->type->shape.rank; axis++)
+        inner.of[axis] = (int8_t)(to[axis] < 0 ? -1 : axes->of[to[axis]]);
+    return inner;
+}
+
+static Interval of_elementwise(Measurer *m, const Limits *limits, const Op *op, const Axes *axes)
+{
+    const Type *type = op->results[0]->type;
+    Interval x[3] = {0};
+    Value *exact[3] = {0};
+    bool is_exact = true;
+    for (int i = 0; i < op->operand_count; i++) {
+        x[i] = interval_of(m, limits, op->operands[i], axes);
+        exact[i] = x[i].exact;
+        is_exact &= exact[i] != NULL;
+    }
+    if (op->code == OP_HINT)
+        return x[0];
+    if (is_exact)
+        return exactly(m, build_value(m->builder, op->code, op->attr, type_element(m->builder->context, type),
+                                      op->operand_count, exact));
+    switch (op->code) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_ADDPTR:
+    case OP_MUL:
+    case OP_SHL:
+        return x[0].low && x[1].low ? of_linear(m, op, x[0], x[1]) : (Interval){0};
+    case OP_SELECT:
+        return either(m, x[1], x[2]);
+    case OP_CAST:
+    case OP_BITCAST:
+        x[0] = unwrapped(m, x[0], op->operands[0]->type->scalar);
+        return scalar_is_float(type->scalar) ? (Interval){0} : unwrapped(m, x[0], type->scalar);
+    case OP_MIN:
+    case OP_MAX:
+    case OP_DIV:
+    case OP_REM:
+    case OP_SHR:
+    case OP_AND:
+        for (int i = 0; i < 2; i++)
+            x[i] = flattened(m, unwrapped(m, x[i], type->scalar));
+        return of_other(m, op, x[0], x[1]);
+    default:
+        return (Interval){0};
+    }
+}
+
+static Interval of_argument(Measurer *m, const Value *argument)
+{
+    const Op *loop = argument->region->owner;
+    if (!loop || loop->code != OP_FOR || argument->index)
+        return (Interval){0};
+    if (loop == m->loop)
+        return (Interval){number(m, 0), number(m, 0), number(m, 1), NULL};
+    Value *last = last_iteration(m, loop);
+    return last ? (Interval){.low = number(m, 0), .high = last} : (Interval){0};
+}
+
+static Interval of_value(Measurer *m, const Limits *limits, Value *value, const Axes *axes)
+{
+    const Op *op = value->op;
+    if (!value->type->shape.rank && (!m->at || value_precedes(value, m->at)))
+        return exactly(m, m->map ? m->map[value->id] : value);
+    if (!op)
+        return of_argument(m, value);
+    if (op->code == OP_ARANGE || op->code == OP_REALIGNED)
+        return (Interval){.low = number(m, 0),
+                          .high = number(m, op->code == OP_ARANGE ? value->type->shape.dims[0] - 1
+                                                                  : (1 << op->attr.axis) - 1)};
+    if (op->code == OP_SPLAT || op_kind(op->code) == KIND_VIEW) {
+        Axes inner = op->code == OP_SPLAT ? *axes : through_view(op, axes);
+        return interval_of(m, limits, op->operands[0], &inner);
+    }
+    if (op->code == OP_IF)
+        return either(m, interval_of(m, limits, op->regions[0]->yields.items[value->index], axes),
+                      interval_of(m, limits, op->regions[1]->yields.items[value->index], axes));
+    return op_kind(op->code) <= KIND_ELEMENTWISE && op->code != OP_ASM ? of_elementwise(m, limits, op, axes)
+                                                                       : (Interval){0};
+}
+
+/* The axis of the access along which a block varies, if it has just one that is longer than 1; else -1. */
+static int only_axis(const Value *value, const Axes *axes)
+{
+    const Shape *shape = &value->type->shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1)
+            return shape->dims[axis] == shape_count(shape) ? axes->of[axis] : -1;
+    return -1;
+}
+
+static Interval limited(Measurer *m, const Limit *limit, Interval x)
+{
+    Scalar scalar = limit->index->type->scalar;
+    Interval bound = interval_of(m, &(Limits){0}, limit->bound, &(Axes){0});
+    if (!x.low || x.step || !bound.low || bound.step)
+        return x;
+    Value *most = apply(m, OP_SUB, unwrapped(m, bound, scalar).high, number(m, !limit->inclusive));
+    x = unwrapped(m, x, scalar);
+    return (Interval){.low = x.low, .high = apply(m, OP_MAX, x.low, apply(m, OP_MIN, x.high, most))};
+}
+
+static Interval interval_of(Measurer *m, const Limits *limits, Value *value, const Axes *axes)
+{
+    Arena *arena = &m->builder->context->arena;
+    Scalar scalar = value->type->scalar;
+    void **known = value->type->shape.rank ? NULL : map_slot(arena, &m->scalars, &value, sizeof value);
+    if (known && *known)
+        return *(Interval *)*known;
+    if (--m->budget < 0)
+        return (Interval){0};
+    Interval x = of_value(m, limits, value, axes);
+    if (scalar_is_integer(scalar) && scalar_bits(scalar) < 32 && !x.exact)
+        x = (Interval){.low = number(m, least_of(scalar)), .high = number(m, greatest_of(scalar))};
+    for (int i = 0; i < limits->count; i++)
+        if (limits->items[i].index == value && limits->items[i].axis == only_axis(value, axes))
+            x = limited(m, &limits->items[i], x);
+    if (known && m->budget >= 0)
+        *known = arena_copy(arena, &x, sizeof x);
+    return x;
+}
+
+/* ---- Accesses ---- */
+
+static void find_limits(Limits *limits, const Value *mask, Axes axes, int depth)
+{
+    const Op *op = mask->op;
+    if (!op || !mask->type->shape.rank || depth > MOST_LIMITS)
+        return;
+    for (int i = 0; i < op->operand_count && (op->code == OP_AND || op_kind(op->code) == KIND_VIEW); i++)
+        find_limits(limits, op->operands[i], op->code == OP_AND ? axes : through_view(op, &axes), depth + 1);
+    if ((op->code != OP_LT && op->code != OP_LE) || !value_uniform(op->operands[1]) ||
+        !scalar_is_integer(op->operands[0]->type->scalar) || limits->count == MOST_LIMITS)
+        return;
+    const Value *index = op->operands[0];
+    for (; index->op && op_kind(index->op->code) == KIND_VIEW; index = index->op->operands[0])
+        axes = through_view(index->op, &axes);
+    Limit limit = {index, only_axis(index, &axes), value_uniform(op->operands[1]), op->code == OP_LE};
+    if (limit.axis >= 0)
+        limits->items[limits->count++] = limit;
+}
+
+static Axes own_axes(void)
+{
+    Axes axes;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        axes.of[axis] = (int8_t)axis;
+    return axes;
+}
+
+Footprint footprint_of(Measurer *m, const Op *access)
+{
+    Value *pointer = access->operands[ACCESS_POINTER];
+    Limits limits = {0};
+    Axes axes = own_axes();
+    find_limits(&limits, access->operands[ACCESS_MASK], axes, 0);
+    m->budget = MOST_STEPS;
+    Interval x = interval_of(m, &limits, pointer, &axes);
+    if (!x.low)
+        return (Footprint){0};
+    return (Footprint){x.low, apply(m, OP_ADD, x.high, number(m, scalar_bytes(pointer->type->pointee))),
+                       x.step};
+}
+
+Value *footprint_scalar(Measurer *m, Value *scalar)
+{
+    m->budget = MOST_STEPS;
+    Interval x = interval_of(m, &(Limits){0}, scalar, &(Axes){0});
+    return x.exact ? x.low : NULL;
+}
+
+Value *footprint_length(Measurer *m, const Op *access, int axis)
+{
+    Limits limits = {0};
+    find_limits(&limits, access->operands[ACCESS_MASK], own_axes(), 0);
+    Value *length = number(m, access->operands[ACCESS_POINTER]->type->shape.dims[axis]);
+    for (int i = 0; i < limits.count; i++) {
+        const Op *index = limits.items[i].index->op;
+        bool counts =
+            index && (index->code == OP_ARANGE ||
+                      (index->code == OP_ADD &&
+                       ((value_uniform(index->operands[0]) && defined_by(index->operands[1], OP_ARANGE)) ||
+                        (value_uniform(index->operands[1]) && defined_by(index->operands[0], OP_ARANGE)))));
+        if (!counts || limits.items[i].axis != axis)
+            continue;
+        m->budget = MOST_STEPS;
+        Interval x = interval_of(m, &limits, index->results[0], &(Axes){{(int8_t)axis}});
+        if (x.low && !x.step)
+            length =
+                apply(m, OP_MIN, length, apply(m, OP_ADD, apply(m, OP_SUB, x.high, x.low), number(m, 1)));
+    }
+    return length;
+}

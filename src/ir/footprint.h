@@ -1,0 +1,32 @@
+/* The bytes that an access may touch, as run-time bounds: interval arithmetic on its address and mask. */
+#pragma once
+
+#include "ir/build.h"
+
+/* All are i64 scalars. In iteration t of the loop that is kept apart, the access touches nothing outside
+ * [begin + step * t, end + step * t). */
+typedef struct Footprint {
+    Value *begin, *end; /* NULL if no bounds can be had */
+    Value *step;        /* NULL for none */
+} Footprint;
+
+typedef struct Measurer {
+    Builder *builder;
+    Value *const *map; /* from old value ids to the builder's values; NULL if they are the same */
+    /* The bounds are built just ahead of this operation, and cover every iteration of the loops that start
+     * from there on. NULL if every scalar is at hand. */
+    const Op *at;
+    const Op *loop; /* whose iterations are kept apart by a step; may be NULL */
+    Value *valid;   /* gathers the conditions under which the bounds hold, such as that nothing wraps */
+    Map scalars;
+    int budget;
+} Measurer;
+
+/* Whether a value exists just ahead of `at`. */
+bool value_precedes(const Value *value, const Op *at);
+
+Footprint footprint_of(Measurer *measurer, const Op *access);
+/* The exact value of an integer or pointer scalar, as an i64; NULL if it is not fixed ahead of `at`. */
+Value *footprint_scalar(Measurer *measurer, Value *scalar);
+/* How far along an axis the live elements reach: an i64, at most the axis's length. */
+Value *footprint_length(Measurer *measurer, const Op *access, int axis);
