@@ -8,7 +8,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SOURCES = "CMakeLists.txt LICENSE pyproject.toml cmake docs glue include ops packaging python src".split()
+SOURCES = "CMakeLists.txt LICENSE pyproject.toml cmake docs include ops packaging python src".split()
 PROGRAM = """
 import importlib.util, numpy, tritonc, tritonc.language as tl
 

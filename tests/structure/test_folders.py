@@ -6,7 +6,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 ORDER = re.search(r"foreach\(folder ([\w ]+)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
 GPU_ORDER = re.search(r"foreach\(folder ([\w ]+)\)", (ROOT / "src/gpu/CMakeLists.txt").read_text())[1].split()
-FILES = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".c", ".h", ".l", ".y")]
+SOURCES = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".c", ".cpp", ".h", ".l", ".y")]
+GLUE = [path for path in SOURCES if path.parent == ROOT / "src/export/glue"]
+FILES = [path for path in SOURCES if path not in GLUE]
 
 
 def uses(pattern, paths):
@@ -43,5 +45,10 @@ def test_libraries_point_back():
     assert forward(uses(r"\btc_(\w+)", (ROOT / "src").glob("*/CMakeLists.txt"))) == []
 
 
+def test_glue_uses_no_folder():
+    """It is embedded as text, and compiled where the compiler's sources are absent."""
+    assert GLUE and [(path, name) for path, name in uses(r'^\s*#\s*include "([^"/]+)/', GLUE) if name in ORDER] == []
+
+
 def test_no_file_is_too_long_to_read():
-    assert [path.name for path in FILES if path.read_text().count("\n") > 800] == []
+    assert [path.name for path in SOURCES if path.read_text().count("\n") > 800] == []
