@@ -17,7 +17,7 @@ const GpuTarget *gpu_target(const char *name);
 /* The module-level array of zeroed 32-bit words that STEP_COUNTER hands out. Only a module with that step
  * has it. */
 #define GPU_COUNTERS_SYMBOL "tritonc_counters"
-enum { GPU_COUNTER_COUNT = 4096 };
+enum { GPU_COUNTER_COUNT = 1024 };
 
 typedef struct GpuVariant {
     const char *entry;

@@ -99,7 +99,6 @@ static void find_counters(const CudaDriver *driver, const Blob *blob, LoadedImag
         driver->cuModuleGetGlobal(&loaded->counters, &bytes, loaded->module, BLOB_COUNTERS_SYMBOL) != 0 ||
         bytes / 4 < STREAM_COUNTERS)
         return;
-    loaded->counter_count = (uint32_t)(bytes / 4);
     loaded->streams = calloc(STREAM_COUNTERS, sizeof *loaded->streams);
 }
 
@@ -233,26 +232,15 @@ static int64_t stream_word(LoadedImage *loaded, unsigned long long id)
     return -1;
 }
 
-/* A graph may be replayed on any stream at any time, so each captured launch keeps a word for good. */
-static int64_t capture_word(LoadedImage *loaded)
-{
-    uint32_t taken = atomic_load(&loaded->captures);
-    while (STREAM_COUNTERS + taken < loaded->counter_count)
-        if (atomic_compare_exchange_weak(&loaded->captures, &taken, taken + 1))
-            return STREAM_COUNTERS + taken;
-    return -1;
-}
-
+/* A captured launch gets no word: every instance of its graph would have the same, and they may run at once.
+ */
 CudaAddress cuda_image_counter(const CudaDriver *driver, LoadedImage *loaded, void *stream)
 {
     int capturing = 0;
     unsigned long long id;
-    if (!loaded->streams || driver->cuStreamIsCapturing(stream, &capturing) != 0)
+    if (!loaded->streams || driver->cuStreamIsCapturing(stream, &capturing) != 0 || capturing ||
+        driver->cuStreamGetId(stream, &id) != 0)
         return 0;
-    int64_t word = -1;
-    if (capturing)
-        word = capture_word(loaded);
-    else if (driver->cuStreamGetId(stream, &id) == 0)
-        word = stream_word(loaded, id);
+    int64_t word = stream_word(loaded, id);
     return word < 0 ? 0 : loaded->counters + 4 * (CudaAddress)word;
 }

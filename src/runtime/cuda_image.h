@@ -5,7 +5,7 @@
 
 enum { STREAM_COUNTERS = 1024 };
 
-/* Constant once it is in its module's list, but for the atomic fields. */
+/* Constant once it is in its module's list, but for what `streams` holds. */
 struct LoadedImage {
     LoadedImage *next;
     unsigned long long context_id;
@@ -16,10 +16,7 @@ struct LoadedImage {
     void **functions;        /* by variant */
     uint32_t *first_variant; /* by kernel */
 
-    /* The first STREAM_COUNTERS words belong to streams, and the rest to captured launches. */
-    CudaAddress counters;
-    uint32_t counter_count;
-    _Atomic uint32_t captures;
+    CudaAddress counters;                /* STREAM_COUNTERS words */
     _Atomic unsigned long long *streams; /* the id, plus one, of each word's stream */
 };
 

@@ -3,7 +3,7 @@
  * after the device is reset. The graph comes first, so that the kernel's code is loaded during the capture.
  *
  * N is the number of floats, and LAUNCHES the calls of each thread. With ONES, the function also takes an
- * array of that many fp16 ones. */
+ * array of that many fp16 ones, and adds atomically; two instances of the graph then run at once. */
 #include "accumulate.h"
 
 #include <dlfcn.h>
@@ -85,6 +85,16 @@ static void from_a_graph(void)
     for (int i = 0; i < REPLAYS; i++)
         CALL(cuGraphLaunch, executable, work.stream, 0);
     check(&work, REPLAYS * LAUNCHES);
+#ifdef ONES
+    void *second, *other_stream;
+    CALL(cuGraphInstantiateWithFlags, &second, graph, 0);
+    CALL(cuStreamCreate, &other_stream, NON_BLOCKING, 0);
+    for (int i = 0; i < REPLAYS; i++) {
+        CALL(cuGraphLaunch, executable, work.stream, 0);
+        CALL(cuGraphLaunch, second, other_stream, 0);
+    }
+    check(&work, 3 * REPLAYS * LAUNCHES);
+#endif
     printf("graph: right\n");
 }
 

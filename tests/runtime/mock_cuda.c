@@ -1,7 +1,9 @@
 /* A mock of libcuda.so.1: one simulator behind one lock. It takes no machine code, so a launcher has to fall
  * back to PTX, and its clock counts the instructions run, so timings are the same in every run.
  *
- * MOCK_CUDA_SM gives the compute capability (90), and MOCK_CUDA_NAME the device's name. */
+ * MOCK_CUDA_SM gives the compute capability (90), and MOCK_CUDA_NAME the device's name. No allocation may be
+ * larger than MOCK_CUDA_MEMORY. With MOCK_CUDA_CAPTURING, streams say that they capture, but launches still
+ * run. */
 #include "sim/sim.h"
 
 #include <pthread.h>
@@ -46,9 +48,8 @@ FORWARD(cuTensorMapEncodeTiled, ,
         (CudaTensorMap *map, int type, uint32_t rank, void *base, const uint64_t *extents, const uint64_t *strides,
          const uint32_t *box, const uint32_t *steps, int interleave, int swizzle, int promotion, int fill),
         (map, type, rank, base, extents, strides, box, steps, interleave, swizzle, promotion, fill))
-FORWARD(cuStreamIsCapturing, , (void *stream, int *status), (stream, status))
 FORWARD(cuStreamGetId, , (void *stream, unsigned long long *id), (stream, id))
-FORWARD(cuMemAlloc, _v2, (CudaAddress *address, size_t bytes), (address, bytes))
+FORWARD(cuMemAlloc, , (CudaAddress *address, size_t bytes), (address, bytes))
 FORWARD(cuMemFree, _v2, (CudaAddress address), (address))
 FORWARD(cuMemcpyHtoD, _v2, (CudaAddress to, const void *from, size_t bytes), (to, from, bytes))
 FORWARD(cuMemcpyDtoH, _v2, (void *to, CudaAddress from, size_t bytes), (to, from, bytes))
@@ -63,6 +64,19 @@ EXPORT(cuInit, (unsigned flags))
             &(SimOptions){.compute_capability = sm ? (int)strtol(sm, NULL, 10) : 90, .collect_stats = true});
     pthread_mutex_unlock(&lock);
     return sim && !flags ? 0 : OUT_OF_MEMORY;
+}
+
+EXPORT(cuMemAlloc_v2, (CudaAddress * address, size_t bytes))
+{
+    const char *most = getenv("MOCK_CUDA_MEMORY");
+    return most && bytes > strtoull(most, NULL, 10) ? OUT_OF_MEMORY : cuMemAlloc(address, bytes);
+}
+
+EXPORT(cuStreamIsCapturing, (void *stream, int *status))
+{
+    (void)stream;
+    *status = getenv("MOCK_CUDA_CAPTURING") != NULL;
+    return 0;
 }
 
 /* A second device is the same simulator. */
@@ -82,6 +96,22 @@ EXPORT(cuCtxSetCurrent, (void *context))
 {
     current = context;
     return sim_driver()->cuCtxSetCurrent(context);
+}
+
+/* There is one context, so a stack of them is a count. */
+static _Thread_local int pushed;
+static _Thread_local void *below;
+
+EXPORT(cuCtxPushCurrent_v2, (void *context))
+{
+    below = pushed++ ? below : current;
+    return cuCtxSetCurrent(context);
+}
+
+EXPORT(cuCtxPopCurrent_v2, (void **context))
+{
+    *context = current;
+    return cuCtxSetCurrent(--pushed ? current : below);
 }
 
 EXPORT(cuCtxGetCurrent, (void **context))
@@ -145,6 +175,21 @@ EXPORT(cuMemcpyDtoDAsync_v2, (CudaAddress to, CudaAddress from, size_t bytes, vo
     result = result ? result : cuMemcpyHtoD_v2(to, copy, bytes);
     free(copy);
     return result;
+}
+
+EXPORT(cuMemsetD8Async, (CudaAddress to, unsigned char value, size_t count, void *stream))
+{
+    return count % 4 ? CUDA_INVALID_VALUE : cuMemsetD32Async(to, value * 0x01010101u, count / 4, stream);
+}
+
+EXPORT(cuMemcpyAsync, (CudaAddress to, CudaAddress from, size_t bytes, void *stream))
+{
+    return cuMemcpyDtoDAsync_v2(to, from, bytes, stream);
+}
+
+EXPORT(cuEventSynchronize, (void *event))
+{
+    return event ? cuCtxSynchronize() : CUDA_INVALID_VALUE;
 }
 
 EXPORT(cuEventCreate, (void **event, unsigned flags))

@@ -190,8 +190,10 @@ def test_threads_on_the_mock_driver(tritonc, mock_cuda, sm):
     assert shell(tritonc, program, env=mock_cuda | {"MOCK_CUDA_SM": str(sm)}) == "threads: right\n"
 
 
-def test_persistent_kernel_from_threads_on_the_mock_driver(tritonc, mock_cuda):
-    assert shell(tritonc, persistent_program(tritonc, "-DN=10000 -DLAUNCHES=2"), env=mock_cuda) == "threads: right\n"
+def test_persistent_kernel_from_threads_and_captured_on_the_mock_driver(tritonc, mock_cuda):
+    program = persistent_program(tritonc, "-DN=10000 -DLAUNCHES=2")
+    for capture in ({}, {"MOCK_CUDA_CAPTURING": "1"}):
+        assert shell(tritonc, program, env=mock_cuda | capture) == "threads: right\n"
 
 
 def test_threads_and_graph_on_a_gpu(tritonc, gpu):

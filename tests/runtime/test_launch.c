@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-enum { COUNTERS = 0x100000, COUNTER_WORDS = STREAM_COUNTERS + 2, CAPTURING_STREAM = 7777, THREADS = 8 };
+enum { COUNTERS = 0x100000, CAPTURING_STREAM = 7777, THREADS = 8 };
 enum { FAST_SHARED_BYTES = 200 << 10 };
 
 static struct {
@@ -115,7 +115,7 @@ static CudaResult set_attribute(void *function, int attribute, int value)
 static CudaResult get_global(CudaAddress *address, size_t *bytes, void *module, const char *name)
 {
     *address = COUNTERS;
-    *bytes = 4 * COUNTER_WORDS;
+    *bytes = 4 * GPU_COUNTER_COUNT;
     return !module || strcmp(name, GPU_COUNTERS_SYMBOL) != 0;
 }
 
@@ -381,8 +381,6 @@ static void counters_are_never_shared(void **state)
     int64_t first = counter_for(*state, 5), second = counter_for(*state, 5 + STREAM_COUNTERS);
     assert_true(first && second && first != second);
     assert_int_equal(counter_for(*state, 5), first);
-    assert_int_equal(counter_for(*state, CAPTURING_STREAM), COUNTERS + 4 * STREAM_COUNTERS);
-    assert_int_equal(counter_for(*state, CAPTURING_STREAM), COUNTERS + 4 * STREAM_COUNTERS + 4);
     assert_int_equal(counter_for(*state, CAPTURING_STREAM), 0);
 
     bool taken[STREAM_COUNTERS] = {0};

@@ -2,7 +2,8 @@
  * consumers store this one's results.
  *
  * Programs of equal length are dealt out in turn. Others are taken from a counter by the producer, which
- * passes each number on through a channel; where the length grows with a program id, the longest go first. */
+ * passes each number on through a channel; where the length grows with a program id, the longest go first. A
+ * launch that has no counter, as in a graph, gets a block for each of them, and the GPU balances those. */
 #include "gpu/passes.h"
 #include "gpu/target/steps.h"
 #include "ir/passes.h"
@@ -249,6 +250,13 @@ static Channel *add_mailbox(Specialisation *spec)
     return channel;
 }
 
+static StepId blocks_for_uneven(Specialisation *spec, StepId total, StepId room)
+{
+    StepId has_no_counter = step_with(spec, STEP_EQ, step_leaf(spec, STEP_COUNTER, 0), 0);
+    return step_make(spec, STEP_MAX, step_make(spec, STEP_MIN, total, room),
+                     step_make(spec, STEP_MUL, total, has_no_counter));
+}
+
 void gpu_persist(Specialisation *spec)
 {
     Persister p = {spec, .reversed = -1};
@@ -264,7 +272,7 @@ void gpu_persist(Specialisation *spec)
         gpu_multicast(spec, p.total, room);
     /* Equal programs go to the fewest clusters that finish them in as many turns. */
     StepId each = step_make(spec, STEP_MUL, step_divide_up(spec, p.total, room), plan->cluster);
-    plan->grid[0] = p.uneven ? step_make(spec, STEP_MIN, p.total, room)
+    plan->grid[0] = p.uneven ? blocks_for_uneven(spec, p.total, room)
                              : step_make(spec, STEP_MUL, step_divide_up(spec, p.total, each), plan->cluster);
     plan->grid[1] = plan->grid[2] = step_leaf(spec, STEP_CONSTANT, 1);
     p.mailbox = p.uneven ? add_mailbox(spec) : NULL;
