@@ -66,6 +66,10 @@ typedef struct KernelParameter {
     const Type *annotated;    /* the type that its annotation states, or NULL */
 } KernelParameter;
 
+/* Whether a -T gives the parameter its type. A pattern never makes an integer of what the source shows to be
+ * a float. */
+bool front_type_applies(const KernelParameter *parameter, Setting type);
+
 typedef struct Kernel {
     const char *name;
     const Location *location;

@@ -2,6 +2,7 @@
 #include "front/kernel.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* What is known of one parameter: a type, which makes it a run-time one, or a value. */
@@ -39,6 +40,23 @@ static bool is_open(const Slot *slot)
 }
 
 /* ---- What the options say ---- */
+
+static bool is_float_literal(const char *text)
+{
+    char *end;
+    (void)strtod(text, &end);
+    return !*end && strpbrk(text, ".eE") && !strpbrk(text, "xX");
+}
+
+bool front_type_applies(const KernelParameter *parameter, Setting type)
+{
+    bool is_float = parameter->annotated
+                        ? scalar_is_float(parameter->annotated->scalar)
+                        : parameter->default_text && is_float_literal(parameter->default_text);
+    if (is_float && (*type.value == 'i' || *type.value == 'u'))
+        return strcmp(type.name, parameter->name) == 0;
+    return fnmatch(type.name, parameter->name, 0) == 0;
+}
 
 static void read_signature(Front *f, Binder *binder)
 {
@@ -79,7 +97,7 @@ static void read_options(Front *f, const Binder *binder, int index)
         if (fnmatch(setting.name, parameter->name, 0) != 0)
             continue;
         *map_slot(f->arena, &f->matched_types, setting.name, strlen(setting.name)) = f;
-        slot->type = settled ? slot->type : setting.value;
+        slot->type = settled || !front_type_applies(parameter, setting) ? slot->type : setting.value;
         slot->typed_by_name |= strcmp(setting.name, parameter->name) == 0;
     }
 }

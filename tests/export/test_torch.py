@@ -49,6 +49,13 @@ def test_matches_torch(ops, place, name, shapes, dtype, tolerance):
     assert_same(getattr(ops, name), theirs, inputs, tolerance)
 
 
+def test_a_tensor_that_is_lazily_negated(ops, place):
+    def ours(a, b):
+        return torch._neg_view(ops.matmul(torch._neg_view(a), b))
+
+    assert_same(ours, torch.matmul, [torch.randn(shape, device=place) for shape in [(5, 20), (20, 33)]])
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_compiled(ops, place, dynamic):
     torch.compiler.reset()

@@ -61,3 +61,32 @@ def test_attention(tritonc, device, shape, k_length, group, causal, dtype, order
     assert_close(lse, want.pop("lse"), np.float32)
     for name, values in want.items():
         assert_close(arrays[name], values, dtype, 2)
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_scores_too_large_for_one_lse(tritonc, device, split):
+    """All keys tie, at a score near 1e9."""
+    rng, shape = np.random.default_rng(0), (1, 2, 20, 16)
+    q, k = np.zeros((2, *shape))
+    q[..., 0], k[..., 0], q[..., 1], k[..., 2] = 65504, 60000, *rng.normal(size=(2, *shape[:3]))
+    values = dict(q=q, k=k) | {name: rng.normal(size=shape) / 4 for name in ("v", "out", "d_out", "d_q", "d_k", "d_v")}
+    arrays = {name: Strided(value, np.float16) for name, value in values.items()}
+    lse, delta = np.zeros((2, 2, 20), np.float32), np.zeros((2, 20), np.float32)
+
+    def step(kernel, names, **more):
+        for name in names.split():
+            more |= {name: arrays[name]} | arrays[name].strides(name, "batch head token")
+        launch(tritonc, device, "attention", kernel, (1, 2, 1), lse=lse, q_length=20, k_length=20, group=1, scale=0.3,
+               D=16, BM=32, BN=32, SPLIT_LSE=split, **more)  # fmt: skip
+
+    step("attention", "q k v out")
+    step("attention_backward_q", "q k v out d_out d_q", delta=delta)
+    step("attention_backward_kv", "q k v d_out d_k d_v", delta=delta)
+    want = reference(*(arrays[name].values for name in ("q", "k", "v", "d_out")), 0.3, False)
+    assert_close(arrays["out"], want["out"], np.float16, 2)
+    if split:
+        assert_close(arrays["d_v"], want["d_v"], np.float16, 2)
+        assert_close(arrays["d_k"], want["d_k"], np.float16, 4)
+        assert_close(arrays["d_q"].values[..., 1:], want["d_q"][..., 1:], np.float16, 4)
+    else:
+        assert all(np.isnan(arrays[name].values).all() for name in ("d_q", "d_k", "d_v"))

@@ -66,6 +66,17 @@ def test_the_tuning_file_names_configs_of_the_source(path):
             assert any(chosen.items() <= config.items() for config in configs), record
 
 
+@pytest.mark.parametrize(
+    ("path", "name"), [(path, name) for path, name in KERNELS if path.stem in ("norm", "attention")]
+)
+def test_a_pattern_for_the_integers_leaves_the_floats(tritonc, path, name):
+    types = [f"-T{name}={kind}" for name, kind in TYPES.items() if kind.startswith("*")]
+    header = tritonc.compile(path, "-n", name, "-T", "*=i32", *types, "-DD=16", output="h")
+    assert set(re.findall(r"(\w+) (?:scale|eps)[,)]", header)) == (
+        {"float"} if re.search("norm$|^att", name) else set()
+    )
+
+
 def test_every_kernel_is_documented():
     manual = (OPS.parent / "docs" / "ops.md").read_text()
     assert len(KERNELS) == 18

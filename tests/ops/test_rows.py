@@ -103,8 +103,23 @@ def test_cross_entropy(tritonc, device, cols, dtype, gap):
     d_loss = rng.normal(size=ROWS).astype(loss.dtype)
     launch(tritonc, device, "cross_entropy", "cross_entropy_backward", ROWS, d_loss=d_loss, d_loss_row=step,
            **row_strides(logits=logits, d_logits=d_logits), **common)  # fmt: skip
-    # lse is near 100 in one row, and its rounding goes into every probability.
-    assert_close(d_logits, gradient(losses, logits.values, d_loss[np.arange(ROWS) * step]), dtype, 1 + 64 * (step == 0))
+    assert_close(d_logits, gradient(losses, logits.values, d_loss[np.arange(ROWS) * step]), dtype)
+
+
+def test_rows_far_from_zero(tritonc, device):
+    cols = 300
+    x = (np.array([[-1e9], [3e38], [1e6], [-70], [1000.1]]) + np.arange(cols) % 3 * np.c_[[1, 1, 1, 1, 0]]).astype("f")
+    loss, lse, result = statistics(np.float32), statistics(np.float32), np.zeros_like(x)
+    common = dict(logits=x, labels=np.zeros(ROWS, int), lse=lse, classes=cols, logits_row=cols, ignore_index=-1)
+    launch(tritonc, device, "cross_entropy", "cross_entropy", ROWS, loss=loss, **common, BLOCK=BLOCK)
+    launch(tritonc, device, "cross_entropy", "cross_entropy_backward", ROWS, d_loss=np.ones(1, "f"), d_loss_row=0,
+           d_logits=result, d_logits_row=cols, **common, BLOCK=BLOCK)  # fmt: skip
+    np.testing.assert_allclose(result, softmax(x.astype(float)) - np.eye(cols)[0], rtol=1e-5)
+
+    launch(tritonc, device, "norm", "layer_norm", ROWS, x=x, y=result, weight=None, bias=None, mean=None, rstd=None,
+           cols=cols, x_row=cols, y_row=cols, eps=1e-5, BLOCK=BLOCK)  # fmt: skip
+    spread = x - x.astype(float).mean(1, keepdims=True)
+    assert_close(result, spread / np.sqrt(spread.var(1, keepdims=True) + 1e-5), np.float32)
 
 
 def test_cross_entropy_of_a_label_that_is_no_class_is_nan(tritonc):

@@ -83,6 +83,54 @@ def test_block_sparse(place):
     agree(place, ours, theirs, (2, 64, 5), (2, 5, 48), (2, 48, 5))
 
 
+def negated(tensor):
+    """The same values, in memory that holds their negation."""
+    return torch._neg_view(-tensor)
+
+
+@pytest.mark.parametrize("name", ["matmul", "softmax", "layer_norm", "cross_entropy", "rope", "attention", "sampled"])
+def test_tensors_that_are_lazily_negated(place, name):
+    labels, layout = torch.tensor([3, 0], device=place), ops.BlockLayout(torch.ones(1, 1, device=place).bool(), 16)
+    angles = torch.rand(5, 4, device=place)
+    function, *shapes = {
+        "matmul": (lambda _, a, b: ops.matmul(a, b), (7, 33), (33, 20)),
+        "softmax": (lambda _, x: ops.softmax(x), (6, 150)),
+        "layer_norm": (lambda _, *given: ops.layer_norm(*given), (18, 150), [150], [150]),
+        "cross_entropy": (lambda view, x: ops.cross_entropy(x, view(labels), reduction="none"), (2, 150)),
+        "rope": (lambda view, x: ops.rope(x, view(angles.cos()), view(angles.sin())), (2, 5, 3, 8)),
+        "attention": (lambda _, *given: ops.attention(*given, True), (2, 4, 37, 16), (2, 2, 37, 16), (2, 2, 37, 16)),
+        "sampled": (lambda _, a, b: ops.sampled_matmul(a, b, layout), (2, 16, 5), (2, 5, 16)),
+    }[name]
+    inputs = [torch.randn(shape, device=place, requires_grad=True) for shape in shapes]
+
+    def results(view):
+        out = function(view, *map(view, inputs))
+        return out, torch.autograd.grad(out, inputs, view(out.detach().cos()))
+
+    torch.testing.assert_close(results(negated), results(lambda tensor: tensor))
+
+
+def test_attention_with_large_scores(place):
+    def offset(attend):
+        def attend_with_offset(q, k, v):
+            first = torch.arange(16, device=place) == 0
+            return attend(torch.where(first, 4e4, 0 * q), torch.where(first, 5e4, k), v)
+
+        return attend_with_offset
+
+    def theirs(q, k, v):
+        return (q @ k.mT / 4).softmax(-1) @ v
+
+    agree(place, offset(ops.attention), offset(theirs), *[(1, 2, 37, 16)] * 3)
+
+
+def test_a_position_that_is_no_row_of_the_tables():
+    x, table = torch.ones(1, 2, 1, 8), torch.ones(4, 4)
+    for position in (-1, 4):
+        with pytest.raises((IndexError, RuntimeError), match="out of"):
+            ops.rope(x, table, table, torch.tensor([[0, position]]))
+
+
 def test_wrong_arguments_are_named():
     x = torch.ones(4, 8)
     for call, kind, text in [

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, INDICES, check, dense_rows, differentiable_once, kernels, precision
+from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, precision
 
 
 def _strides(*tensors: Tensor) -> list[int]:
@@ -21,9 +21,9 @@ def _grid(tensor: Tensor, block: str) -> Any:
 class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float) -> Tensor:
-        out, lse = q.new_empty(q.shape), q.new_empty(q.shape[:3], dtype=torch.float32)
+        out, lse = q.new_empty(q.shape), q.new_empty((*q.shape[:2], 2, q.shape[2]), dtype=torch.float32)
         context.sizes = (q.shape[2], k.shape[2], q.shape[1] // k.shape[1], scale)
-        context.constants = {"D": q.shape[3], "CAUSAL": causal, "PRECISION": precision(q)}
+        context.constants = {"D": q.shape[3], "CAUSAL": causal, "PRECISION": precision(q), "SPLIT_LSE": True}
         kernels("attention").attention[_grid(q, "BM")](
             q, k, v, out, lse, *context.sizes, *_strides(q, k, v, out), **context.constants
         )
@@ -34,7 +34,8 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @differentiable_once
     def backward(context: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         (q, k, v, out, lse), d_out = context.saved_tensors, dense_rows(d_out)
-        d_q, d_k, d_v, delta = (tensor.new_empty(tensor.shape) for tensor in (q, k, v, lse))
+        d_q, d_k, d_v = (tensor.new_empty(tensor.shape) for tensor in (q, k, v))
+        delta = lse.new_empty(q.shape[:3])
         strides = _strides(q, k, v, out, d_out, d_q)
         kernels("attention").attention_backward_q[_grid(q, "BM")](
             q, k, v, out, d_out, lse, delta, d_q, *context.sizes, *strides, **context.constants
@@ -55,7 +56,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: floa
         raise ValueError(f"'k' must have keys, and heads that divide the {q.shape[1]} of 'q', but is {list(k.shape)}")
     if scale is not None and not scale > 0:
         raise ValueError(f"'scale' must be positive, not {scale}")
-    return _Attention.apply(*map(dense_rows, (q, k, v)), bool(causal), float(scale or q.shape[3] ** -0.5))
+    return apply(_Attention, *map(dense_rows, (q, k, v)), bool(causal), float(scale or q.shape[3] ** -0.5))
 
 
 def _rotate(kernel: Any, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool) -> Tensor:
@@ -86,7 +87,7 @@ class _Rope(torch.autograd.Function):  # type: ignore[misc]
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None, interleaved: bool = False) -> Tensor:
     """Rotates x [batches, length, heads, D] by rows of the tables [any, D / 2], which `positions` [batches, length]
-    picks. Those are not checked, as that would wait for the GPU."""
+    picks. One that is no row fails as an index does in torch."""
     check("x", x, [None] * 4, FLOATS)
     if x.shape[3] % 2 or not x.shape[3]:
         raise ValueError(f"the last axis of 'x' must be even and not empty, but is {x.shape[3]}")
@@ -95,6 +96,8 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None, i
     if positions is not None:
         check("positions", positions, x.shape[:2], INDICES)
         positions = positions.contiguous()
+        # Only for its check of the indices, which does not wait for a GPU.
+        cos.detach()[:, 0].index_select(0, positions.flatten())
     elif len(cos) < x.shape[1]:
         raise ValueError(f"'cos' has {len(cos)} rows, but 'x' has {x.shape[1]} tokens")
-    return _Rope.apply(x, cos.contiguous(), sin.contiguous(), positions, bool(interleaved))
+    return apply(_Rope, x, cos.contiguous(), sin.contiguous(), positions, bool(interleaved))

@@ -26,9 +26,20 @@ def kernels(name: str) -> types.SimpleNamespace:
     return types.SimpleNamespace(**names)
 
 
+def _resolved(value: Any) -> Any:
+    """A tensor may stand for the negation of its memory, and kernels see only memory."""
+    return value.resolve_neg() if isinstance(value, Tensor) else value
+
+
+def apply(function: Any, *arguments: Any) -> Any:
+    """Calls an autograd function."""
+    return function.apply(*map(_resolved, arguments))
+
+
 def differentiable_once(backward: _Function) -> _Function:
     """A second derivative is then an error, and not silently zero."""
-    return cast(_Function, torch.autograd.function.once_differentiable(backward))
+    once = torch.autograd.function.once_differentiable(backward)
+    return cast(_Function, lambda context, gradient: once(context, _resolved(gradient)))
 
 
 def check(name: str, tensor: Tensor, shape: Sequence[int | None] | None, dtypes: Sequence[torch.dtype]) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, check, differentiable_once, kernels, precision
+from ._common import FLOATS, apply, check, differentiable_once, kernels, precision
 
 _MOST_BATCHES = 65535  # of one launch on a GPU
 
@@ -37,7 +37,7 @@ class _Matmul(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, d_c: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), (needs_a, needs_b) = context.saved_tensors, context.needs_input_grad
-        return _Matmul.apply(d_c, b.mT) if needs_a else None, _Matmul.apply(a.mT, d_c) if needs_b else None
+        return apply(_Matmul, d_c, b.mT) if needs_a else None, apply(_Matmul, a.mT, d_c) if needs_b else None
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -45,10 +45,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     check("a", a, [None] * max(getattr(a, "ndim", 2), 2), FLOATS)
     check("b", b, [None] * (getattr(b, "ndim", 2) - 2) + [a.shape[-1], None], [a.dtype])
     if b.ndim == 2:
-        return _Matmul.apply(a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[1])
+        return apply(_Matmul, a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[1])
     batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     stacks = (x.expand(*batches, -1, -1).reshape(math.prod(batches), *x.shape[-2:]) for x in (a, b))
-    return _Matmul.apply(*stacks).view(*batches, a.shape[-2], b.shape[-1])
+    return apply(_Matmul, *stacks).view(*batches, a.shape[-2], b.shape[-1])
 
 
 class BlockLayout:
@@ -110,11 +110,11 @@ def sparse_matmul(a: Tensor, b: Tensor, layout: BlockLayout) -> Tensor:
     """The dense product of a sparse `a` and b [batches, K, N]."""
     check("a", a, (None, len(layout.rows), layout.block, layout.block), FLOATS)
     check("b", b, (len(a), layout.shape[1], None), [a.dtype])
-    return _SparseProduct.apply(a, b, layout, False)
+    return apply(_SparseProduct, a, b, layout, False)
 
 
 def sampled_matmul(a: Tensor, b: Tensor, layout: BlockLayout) -> Tensor:
     """The layout's blocks of a [batches, M, K] @ b [batches, K, N]."""
     check("a", a, (None, layout.shape[0], None), FLOATS)
     check("b", b, (len(a), a.shape[2], layout.shape[1]), [a.dtype])
-    return _SparseProduct.apply(a, b, layout, True)
+    return apply(_SparseProduct, a, b, layout, True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, INDICES, check, dense_rows, differentiable_once, kernels, wide_type
+from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, wide_type
 
 _PROGRAMS_PER_PROCESSOR = 4
 
@@ -36,7 +36,7 @@ class _Softmax(torch.autograd.Function):  # type: ignore[misc]
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
     check("x", x, None, FLOATS)
     x = x.movedim(dim, -1)
-    return _Softmax.apply(_matrix(x)).view(x.shape).movedim(-1, dim)
+    return apply(_Softmax, _matrix(x)).view(x.shape).movedim(-1, dim)
 
 
 def _column_sums(parts: Tensor | None, like: Tensor) -> Tensor | None:
@@ -88,7 +88,7 @@ def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, cen
         if vector is not None:
             check(name, vector, x.shape[-1:], FLOATS[3:] if x.dtype == torch.float64 else FLOATS[:3])
     vectors = (None if vector is None else vector.contiguous() for vector in (weight, bias))
-    return _Norm.apply(_matrix(x), *vectors, float(eps), centred).view(x.shape)
+    return apply(_Norm, _matrix(x), *vectors, float(eps), centred).view(x.shape)
 
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
@@ -131,7 +131,7 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int = -100, redu
     check("labels", labels, logits.shape[:-1], INDICES)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"'reduction' must be 'mean', 'sum' or 'none', not {reduction!r}")
-    losses = _CrossEntropy.apply(_matrix(logits), labels.contiguous(), ignore_index).view(labels.shape)
+    losses = apply(_CrossEntropy, _matrix(logits), labels.contiguous(), ignore_index).view(labels.shape)
     if reduction == "none":
         return losses
     return losses.sum() / (labels != ignore_index).sum() if reduction == "mean" else losses.sum()
