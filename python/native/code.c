@@ -137,7 +137,7 @@ static PyObject *launch(PyObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OOO!", &grid, &stream, &PyTuple_Type, &values) ||
         !numbers_extend(&numbers, values) || !code_launch(self, grid, stream, &numbers))
         return NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static TritoncKernel *load(PyObject *object)

@@ -140,11 +140,20 @@ static int promise_of(int64_t value, int mode)
     return value % 16 == 0 && !(mode & (MODE_NO_PROMISE | MODE_NO_ALIGNMENT)) ? 16 : 0;
 }
 
+static PyObject *bound_in_order(const Call *call)
+{
+    PyObject *bound = PyTuple_New(call->launcher->count);
+    for (int i = 0; bound && i < call->launcher->count; i++)
+        PyTuple_SetItem(bound, i, Py_NewRef(call->bound[i]));
+    return bound;
+}
+
 static bool add_described(Call *call, PyObject *value, int index)
 {
     PyObject *name = PyTuple_GetItem(call->launcher->fields[NAMES], index), *tag, *numbers, *owners;
     int mode = (unsigned char)PyBytes_AsString(call->launcher->fields[MODES])[index];
-    PyObject *described = PyObject_CallFunction(call->launcher->fields[DESCRIBE], "OOi", name, value, mode);
+    PyObject *described = PyObject_CallFunction(call->launcher->fields[DESCRIBE], "OOiN", name, value, mode,
+                                                bound_in_order(call));
     long detail;
     call->kept = call->kept || !described ? call->kept : PyList_New(0);
     bool added = described && call->kept &&

@@ -6,6 +6,14 @@
 #include "runtime/blob.h"
 #include "tritonc.h"
 
+/* From Python 3.12 on these take no reference, even under the stable ABI, and an older Python then frees the
+ * object. Return Py_NewRef of it. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_RICHCOMPARE
+
 /* Devices are numbered from 0 for GPUs. */
 enum { DEVICE_NONE = -2, DEVICE_CPU = -1 };
 

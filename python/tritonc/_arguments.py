@@ -7,7 +7,7 @@ import enum
 import math
 import numbers
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ _DLPACK_HOST, _DLPACK_GPU = (1, 3), (2, 13)
 
 @dataclass(frozen=True)
 class Array:
-    """`owner` keeps the memory alive. Strides count bytes."""
+    """`owner` is the library's own object; it or DLPack's `capsule` keeps the memory alive. Strides count bytes."""
 
     address: int
     element: str
@@ -35,7 +35,7 @@ class Array:
     strides: tuple[int, ...]
     read_only: bool
     owner: Any
-    of_cupy: bool = False
+    capsule: object = None
 
     @property
     def span(self) -> tuple[int, int]:
@@ -44,10 +44,6 @@ class Array:
             return self.address, 0
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return self.address + sum(r for r in reaches if r < 0), sum(map(abs, reaches)) + element_bytes(self.element)
-
-    def overlaps(self, other: "Array") -> bool:
-        (start, size), (other_start, other_size) = self.span, other.span
-        return max(start, other_start) < min(start + size, other_start + other_size)
 
 
 def device_name(device: int) -> str:
@@ -89,14 +85,47 @@ def _from_numpy(name: str, array: Any) -> Array:
     return Array(array.ctypes.data, element, CPU, array.shape, array.strides, not array.flags.writeable, array)
 
 
-def _from_dlpack(name: str, value: Any) -> Array:
+def _is_cupy(value: object) -> bool:
+    return type(value).__module__.startswith("cupy")
+
+
+def _is_descriptor(value: object) -> bool:
+    return hasattr(value, "block_shape") and hasattr(value, "base")
+
+
+def has_descriptor(values: Iterable[Any]) -> bool:
+    return any(has_descriptor(value) if isinstance(value, tuple) else _is_descriptor(value) for value in values)
+
+
+def _items(values: Iterable[Any]) -> Iterator[Any]:
+    """With tuples and descriptors opened."""
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _items(value)
+        else:
+            yield value.base if _is_descriptor(value) else value
+
+
+def _has_dlpack(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, type)
+
+
+def stream_finder(arguments: Iterable[Any], device: int) -> Callable[[], int]:
+    """A launch on a GPU goes to the current stream of the library whose array is the first that is there."""
+    for item in _items(arguments if "cupy" in sys.modules else ()):
+        array = item.base if is_language(item, "TensorWrapper") else item
+        if _has_dlpack(array) and array.__dlpack_device__()[0] in _DLPACK_GPU:
+            return _cuda.stream_finder(device, _is_cupy(array))
+    return _cuda.stream_finder(device)
+
+
+def _from_dlpack(name: str, value: Any, arguments: Iterable[Any]) -> Array:
     kind, index = value.__dlpack_device__()
     if kind not in _DLPACK_HOST + _DLPACK_GPU:
         raise ValueError(f"'{name}' is neither on the CPU nor on a CUDA device")
     device = int(index) if kind in _DLPACK_GPU else CPU
-    of_cupy = type(value).__module__.startswith("cupy")
-    # DLPack's number for the default stream is 1.
-    stream = {} if device == CPU else {"stream": _cuda.stream_finder(device, of_cupy)() or 1}
+    # The producer makes the launch's stream wait for its own work. DLPack's number for the default stream is 1.
+    stream = {} if device == CPU else {"stream": stream_finder(arguments, device)() or 1}
     try:
         capsule = value.__dlpack__(max_version=(1, 1), **stream)
     except TypeError:
@@ -105,10 +134,11 @@ def _from_dlpack(name: str, value: Any) -> Array:
     element = _element(name, element_of_dlpack(*dtype) or f"DLPack {dtype}")
     strides = strides or tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     strides = tuple(stride * element_bytes(element) for stride in strides)
-    return Array(address, element, device, shape, strides, read_only, capsule, of_cupy)
+    return Array(address, element, device, shape, strides, read_only, value, capsule)
 
 
-def as_array(name: str, value: Any) -> Array | None:
+def as_array(name: str, value: Any, arguments: Iterable[Any]) -> Array | None:
+    """`arguments`, here and below, are all those of the launch, in the order of the parameters."""
     kind = kind_of(type(value))
     if kind == _KIND_TORCH:
         return _from_torch(name, value, value.dtype)
@@ -118,9 +148,23 @@ def as_array(name: str, value: Any) -> Array | None:
         return _from_torch(name, value.base, value.dtype)
     if is_language(value, "MockTensor"):
         return Array(0, _element(name, value.dtype), NO_DEVICE, (0,), (0,), False, None)
-    if hasattr(value, "__dlpack__") and not isinstance(value, type):
-        return _from_dlpack(name, value)
+    if _has_dlpack(value):
+        return _from_dlpack(name, value, arguments)
     return None
+
+
+def allocation_of(array: Array) -> tuple[int, int]:
+    """The address and size of all the memory of which the array is a view, as far as its library tells."""
+    spans, whole = [array.span], array.owner
+    while whole is not None:
+        if kind_of(type(whole)) == _KIND_TORCH:
+            spans.append((whole.untyped_storage().data_ptr(), whole.untyped_storage().nbytes()))
+        elif kind_of(type(whole)) == _KIND_NUMPY and whole.flags.forc:
+            spans.append((whole.ctypes.data, whole.nbytes))
+        elif _is_cupy(whole):
+            spans.append((whole.data.mem.ptr, whole.data.mem.size))
+        whole = getattr(whole, "base", None)
+    return max(spans, key=lambda span: span[1])
 
 
 def constant_key(value: Any) -> Any:
@@ -166,7 +210,7 @@ def _integer_type(name: str, value: int, mode: int) -> str:
     return width + (":1" if value == 1 and not mode & MODE_NO_PROMISE else _promise(value, mode))
 
 
-def _flatten(name: str, value: Any, mode: int, leaves: list[Array | int | float]) -> str:
+def _flatten(name: str, value: Any, mode: int, arguments: Iterable[Any], leaves: list[Array | int | float]) -> str:
     """Returns the type of a run-time argument, and appends what the kernel receives for it."""
     if type(value).__module__ == "numpy" and kind_of(type(value)) == _KIND_OTHER and hasattr(value, "item"):
         value = value.item()
@@ -175,14 +219,14 @@ def _flatten(name: str, value: Any, mode: int, leaves: list[Array | int | float]
         return (
             "i1" if isinstance(value, bool) else _integer_type(name, value, mode) if isinstance(value, int) else "fp32"
         )
-    if array := as_array(name, value):
+    if array := as_array(name, value, arguments):
         leaves.append(array)
         return f"*{array.element}{_promise(array.address, mode)}"
     if isinstance(value, tuple):
         parts: list[Any] = []
         split_tuple(name, value, parts)
-        return f"({','.join(_flatten(name, part, mode, leaves) for part in parts)})"
-    if hasattr(value, "block_shape") and (array := as_array(name, value.base)):
+        return f"({','.join(_flatten(name, part, mode, arguments, leaves) for part in parts)})"
+    if _is_descriptor(value) and (array := as_array(name, value.base, arguments)):
         if value.strides[-1] != 1 or getattr(value, "padding", "zero") != "zero":
             raise ValueError(f"the descriptor '{name}' must have a last stride of 1, and be padded with zeros")
         leaves += [array, *value.shape, *value.strides[:-1]]
@@ -190,30 +234,30 @@ def _flatten(name: str, value: Any, mode: int, leaves: list[Array | int | float]
     raise TypeError(f"'{name}' is a {type(value).__qualname__}, which cannot be passed to a kernel at run time")
 
 
-def leaves_of(name: str, value: Any) -> list[Array | int | float]:
+def leaves_of(name: str, value: Any, arguments: Iterable[Any]) -> list[Array | int | float]:
     """One item for each run-time parameter that the argument becomes."""
     leaves: list[Array | int | float] = []
-    _flatten(name, value, 0, leaves)
+    _flatten(name, value, 0, arguments, leaves)
     return leaves
 
 
 def arrays_of(arguments: dict[str, Any]) -> Iterator[tuple[str, Array]]:
     """Every array among some arguments, of which others may be constants."""
     for name, value in arguments.items():
-        for item in value if isinstance(value, tuple) else [value.base if hasattr(value, "block_shape") else value]:
-            if isinstance(item, tuple):
-                yield from arrays_of({name: item})
-            elif not _is_constant(item) and (array := as_array(name, item)):
+        for item in _items([value]):
+            if not _is_constant(item) and (array := as_array(name, item, arguments.values())):
                 yield name, array
 
 
-def describe(name: str, value: Any, mode: int) -> tuple[Any, int, tuple[int | float, ...], Any]:
+def describe(
+    name: str, value: Any, mode: int, arguments: Iterable[Any]
+) -> tuple[Any, int, tuple[int | float, ...], Any]:
     """The two items of a key, the numbers to launch with, and what must live until then."""
     if _is_constant(value):
         return constant_key(value), _DETAIL_CONSTANT, (), None
     leaves: list[Array | int | float] = []
-    spelling = _flatten(name, value, mode, leaves)
-    places = tuple((leaf.device, leaf.read_only, leaf.of_cupy) for leaf in leaves if isinstance(leaf, Array))
+    spelling = _flatten(name, value, mode, arguments, leaves)
+    places = tuple((leaf.device, leaf.read_only, _is_cupy(leaf.owner)) for leaf in leaves if isinstance(leaf, Array))
     pattern = constant_key(split_tuple(name, value, [])) if isinstance(value, tuple) else None
     values = tuple(leaf.address if isinstance(leaf, Array) else leaf for leaf in leaves)
     return (spelling, places, pattern), 0, values, leaves

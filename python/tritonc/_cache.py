@@ -68,5 +68,7 @@ def write(name: str, contents: bytes) -> None:
             with open(descriptor, "wb") as file:
                 file.write(_seal(name, contents) + contents)
             os.replace(scratch, folder / name)
-        except OSError:
-            os.unlink(scratch)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(scratch)
+            raise

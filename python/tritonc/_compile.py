@@ -104,6 +104,7 @@ class CompiledKernel:
 
         facts = json.loads(description)["kernels"][0]
         self.parameters: list[dict[str, Any]] = facts["parameters"]
+        self.writes_by_address: bool = facts.get("writes_by_address", False)
         threads = facts.get("threads", 32)
         self.metadata = types.SimpleNamespace(
             name=self.name, shared=facts.get("shared_memory", 0), num_warps=threads // 32, num_ctas=1

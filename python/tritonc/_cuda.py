@@ -9,6 +9,7 @@ from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 _L2_BYTES, _MAJOR, _MINOR = 38, 75, 76
+_MOST_FILLER_BYTES = 256_000_000
 
 
 @functools.cache
@@ -88,17 +89,30 @@ def entered(device: int) -> Iterator[None]:
         _call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """The driver, a launch and torch all say so in the same words."""
+    return isinstance(error, MemoryError) or "out of memory" in str(error)
+
+
 @contextmanager
 def allocated(device: int, size: int) -> Iterator[int]:
-    address = c_uint64()
+    """Memory for any stream. Where the driver has none left, torch may hold some that it does not use."""
+    address, borrowed = c_uint64(), None
     with entered(device):
-        _call("cuMemAlloc_v2", byref(address), c_size_t(max(size, 1)))
-    try:
-        yield address.value
-    finally:
-        with entered(device):
+        try:
+            _call("cuMemAlloc_v2", byref(address), c_size_t(size))
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or not (torch := torch_in_use()):
+                raise
+            borrowed = torch.empty(size, dtype=torch.uint8, device=f"cuda:{device}")
+            address.value = borrowed.data_ptr()
             _call("cuCtxSynchronize")
-            _call("cuMemFree_v2", address)
+        try:
+            yield address.value
+        finally:
+            _call("cuCtxSynchronize")
+            if borrowed is None:
+                _call("cuMemFree_v2", address)
 
 
 def copy(device: int, stream: int, to: int, start: int, size: int) -> None:
@@ -123,7 +137,7 @@ def stopwatch(device: int, stream: int) -> Iterator[Callable[[Callable[[], objec
     """Gives a function that times a launch in seconds. Clearing the cache first also keeps the GPU busy while the
     host enqueues, so the host's time is not counted."""
     start, end, milliseconds = c_void_p(), c_void_p(), c_float()
-    size = 4 * _attribute(_L2_BYTES, device)
+    size = min(4 * _attribute(_L2_BYTES, device), _MOST_FILLER_BYTES)
 
     def measure(launch: Callable[[], object]) -> float:
         zero(device, stream, filler, size)

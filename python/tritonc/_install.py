@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _reference, language
+from ._arguments import CPU
 from ._compile import CompilationError, CompiledKernel
 from ._kernel import Kernel, on_trial
 from ._precompiled import Precompiled
@@ -95,7 +96,7 @@ class _Takeover:
     def __init__(self, triton: Any, fallback: bool, compare: bool) -> None:
         self._fallback, self._compare = fallback, compare
         self._triton_run, self._triton_compile = triton.JITFunction.run, triton.compile
-        self._tuner_run = triton.runtime.Autotuner.run
+        self._tuner_run, self._tuner_bench = triton.runtime.Autotuner.run, triton.runtime.Autotuner._bench
 
     def kernel(self, function: Any) -> Kernel:
         owner, kernel = vars(function).get("_tritonc", (None, None))
@@ -123,7 +124,7 @@ class _Takeover:
         compares = self._compare and grid is not ... and not on_trial.get()
         compiled = kernel[... if compares else grid](*arguments, **keywords)
         if not isinstance(compiled, CompiledKernel):
-            return _reference.run(self._triton_run, function, grid, arguments, keywords)
+            return None if on_trial.get() else _reference.run(self._triton_run, function, grid, arguments, keywords)
         if compares:
             for difference in _reference.compare(
                 compiled,
@@ -148,17 +149,27 @@ class _Takeover:
     def bench(self, tuner: Any, config: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[float]:
         """Triton's tuner asks about one config at a time. All are tried at the first question, which lets them compile
         side by side; the answers only say which won."""
-        best = tuner.nargs.get(_WINNER)
-        if best is None:
-            configs = tuner.prune_configs(keywords)
-            keywords = dict(keywords)
-            grid, warmup = keywords.pop("grid"), keywords.pop("warmup", False)
-            trial = Trial(tuner.fn, arguments, keywords, grid)
-            key = repr([trial.named.get(name) for name in tuner.keys]) if tuner.cache_results else None
-            after = functools.partial(tuner.post_hook, exception=None)
-            best = configs[0] if warmup else trial.fastest(configs, (), tuner.pre_hook, after, key)
-            tuner.nargs[_WINNER] = best
-        return [0.0 if config.all_kwargs() == best.all_kwargs() else 1.0] * 3
+        if _WINNER not in tuner.nargs:
+            tuner.nargs[_WINNER] = self._winner(tuner, arguments, keywords)
+        if (best := tuner.nargs[_WINNER]) is None:
+            return self._tuner_bench(tuner, *arguments, config=config, **keywords)  # type: ignore[no-any-return]
+        # Pruning may make new configs each time.
+        return [0.0 if config is best else 0.5 if config.all_kwargs() == best.all_kwargs() else 1.0] * 3
+
+    def _winner(self, tuner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """None for a kernel that Triton runs on a GPU, and so has to time."""
+        configs = list(tuner.prune_configs(keywords))
+        keywords = dict(keywords)
+        grid, warmup = keywords.pop("grid"), keywords.pop("warmup", False)
+        if warmup:
+            return configs[0]
+        trial = Trial(tuner.fn, arguments, keywords, grid)
+        key = repr([trial.named.get(name) for name in tuner.keys]) if tuner.cache_results else None
+        # Triton's own hooks would also save and restore arrays, which trials do not change.
+        before = tuner.pre_hook if tuner.user_defined_pre_hook else functools.partial(tuner.pre_hook, reset_only=True)
+        after = functools.partial(tuner.post_hook, exception=None) if tuner.user_defined_post_hook else lambda _: None
+        best = trial.fastest(configs, before, after, key)
+        return None if trial.fell_back and trial.device != CPU else best
 
 
 def _take_over(fallback: bool, compare: bool) -> None:

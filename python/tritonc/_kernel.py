@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _arguments, _cuda, _native
+from . import _arguments, _native
 from ._arguments import CPU, MODE_CONSTANT, MODE_NO_ALIGNMENT, MODE_NO_PROMISE, NO_DEVICE, Array
 from ._compile import CompilationError, CompiledKernel
 from ._source import Snapshot, Source, Unwritable
@@ -40,11 +40,6 @@ def common_device(arrays: Iterable[tuple[str, Array]]) -> int:
             places = _arguments.device_name(array.device), _arguments.device_name(device)
             raise ValueError(f"'{name}' is on {places[0]}, but '{first}' is on {places[1]}")
     return device
-
-
-def stream_finder(arrays: Iterable[tuple[str, Array]], device: int) -> Callable[[], int]:
-    """For a launch on a GPU, which goes to the current stream of its first array's library."""
-    return _cuda.stream_finder(device, next((array.of_cupy for _, array in arrays if array.device == device), False))
 
 
 def _with_annotation(name: str, found: str, annotation: str | None) -> str:
@@ -125,7 +120,7 @@ class Kernel(_native.Launcher):
         for position, (name, value) in enumerate(bound.items()):
             if kind := _arguments.type_in_key(name, *key[2 * position : 2 * position + 2]):
                 kinds[name] = _with_annotation(name, kind, self._annotations[name])
-                leaves += [(name, leaf) for leaf in _arguments.leaves_of(name, value)]
+                leaves += [(name, leaf) for leaf in _arguments.leaves_of(name, value, bound.values())]
             else:
                 constants[name] = value
         arrays = [(name, leaf) for name, leaf in leaves if isinstance(leaf, Array)]
@@ -146,7 +141,8 @@ class Kernel(_native.Launcher):
         if not on_trial.get():
             compiled.warn_of_heavy_spills()
         compiled.relaunch = functools.partial(self._relaunch, constants, options or {})
-        result = (compiled.code, snapshot.guards, None if device == CPU else stream_finder(arrays, device), compiled)
+        find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
+        result = (compiled.code, snapshot.guards, find_stream, compiled)
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.
         if {array.device for _, array in arrays} == {device}:
             self._entries[key] = result

@@ -27,7 +27,7 @@ class Launcher:
         modes: bytes,
         kind_of: Callable[[type], int],
         constant_key: Callable[[Any], Any],
-        describe: Callable[[str, Any, int], tuple[Any, int, tuple[int | float, ...], Any]],
+        describe: Callable[[str, Any, int, tuple[Any, ...]], tuple[Any, int, tuple[int | float, ...], Any]],
         kinds: dict[type, int],
         entries: dict[Any, Any],
         /,

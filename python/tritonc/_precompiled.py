@@ -41,7 +41,7 @@ class Precompiled(CompiledKernel):
         self.warn_of_heavy_spills()
         values = [rest[5 + position] for position in self._positions]
         if not self._is_flat:
-            leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value)]
+            leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value, values)]
             values = [leaf.address if isinstance(leaf, _arguments.Array) else leaf for leaf in leaves]
         self.code.launch((x, y, z), stream, tuple([v.data_ptr() if hasattr(v, "data_ptr") else v for v in values]))
 

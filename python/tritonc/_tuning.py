@@ -6,17 +6,20 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from . import _cache, _cuda
-from ._arguments import CPU, Array, arrays_of
+from ._arguments import CPU, Array, arrays_of, has_descriptor, leaves_of, stream_finder
 from ._compile import CompilationError, CompiledKernel
-from ._kernel import common_device, on_trial, stream_finder
+from ._kernel import common_device, on_trial
+from ._scratch import Scratch
 from ._types import element_bytes
 
-_SECONDS_PER_CONFIG, _LEAST_RUNS, _MOST_RUNS = 0.02, 3, 25
+_SECONDS_PER_CONFIG, _SECONDS_WITH_COPYING, _LEAST_RUNS, _MOST_RUNS = 0.02, 0.2, 3, 25
+
+Hook = Callable[[dict[str, Any]], object]
 
 
 class Config:
@@ -29,7 +32,7 @@ class Config:
         num_stages: int = 3,
         num_ctas: int = 1,
         maxnreg: int | None = None,
-        pre_hook: Callable[[dict[str, Any]], object] | None = None,
+        pre_hook: Hook | None = None,
     ) -> None:
         self.kwargs, self.num_warps, self.num_stages = kwargs, num_warps, num_stages
         self.num_ctas, self.maxnreg, self.pre_hook = num_ctas, maxnreg, pre_hook
@@ -39,24 +42,6 @@ class Config:
 
     def __repr__(self) -> str:
         return f"Config({', '.join(f'{name}={value!r}' for name, value in self.all_kwargs().items())})"
-
-
-@contextlib.contextmanager
-def _saved(array: Array, stream: int) -> Iterator[Callable[[], object]]:
-    """Gives a function that puts back what the array holds now; so does leaving."""
-    start, size = array.span
-    with contextlib.ExitStack() as stack:
-        restore: Callable[[], object]
-        if array.device == CPU:
-            copy = ctypes.create_string_buffer(size)
-            ctypes.memmove(copy, start, size)
-            restore = functools.partial(ctypes.memmove, start, copy, size)
-        else:
-            address = stack.enter_context(_cuda.allocated(array.device, size))
-            _cuda.copy(array.device, stream, address, start, size)
-            restore = functools.partial(_cuda.copy, array.device, stream, start, address, size)
-        stack.callback(restore)
-        yield restore
 
 
 def _zero(name: str, array: Array, stream: int) -> None:
@@ -73,6 +58,11 @@ def _zero(name: str, array: Array, stream: int) -> None:
         _cuda.zero(array.device, stream, start, size)
 
 
+def _numbers(config: Any) -> list[object]:
+    """A config may also set run-time arguments, which its kernel's hash lacks."""
+    return [value for value in config.kwargs.values() if isinstance(value, int | float)]
+
+
 def _time_on_cpu(launch: Callable[[], object]) -> float:
     start = time.perf_counter()
     launch()
@@ -80,115 +70,126 @@ def _time_on_cpu(launch: Callable[[], object]) -> float:
 
 
 class Trial:
-    """Finds the fastest of some configs for one launch. It works on Triton's kernels and configs as on ours."""
+    """Finds the fastest of some configs for one launch. It works on Triton's kernels and configs as on ours.
+
+    Hooks, heuristics and the grid get the caller's arguments, but the kernel writes only to copies. Where those cannot
+    be had, nothing is measured.
+    """
 
     def __init__(self, kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any) -> None:
         self._kernel, self._arguments, self._keywords, self._grid = kernel, arguments, keywords, grid
         self.named = dict(zip(kernel.arg_names, arguments, strict=False)) | keywords
-        self._arrays = list(arrays_of(self.named))
-        self._device = common_device(self._arrays)
-        self._stream = 0 if self._device == CPU else stream_finder(self._arrays, self._device)()
+        in_order = {name: self.named[name] for name in kernel.arg_names if name in self.named}
+        self._arrays = list(arrays_of(in_order))
+        self.device = common_device(self._arrays)
+        self._stream = 0 if self.device == CPU else stream_finder(in_order.values(), self.device)()
+        # Whether Triton runs the kernel, since tritonc can compile none of its configs.
+        self.fell_back = False
 
-    def _run(self, config: Any, warmup: bool = False) -> Any:
+    def _run(self, config: Any, grid: Any, warmup: bool) -> Any:
         outside = on_trial.set(True)
         try:
-            return self._kernel.run(
-                *self._arguments, grid=self._grid, warmup=warmup, **self._keywords, **config.all_kwargs()
-            )
+            return self._kernel.run(*self._arguments, grid=grid, warmup=warmup, **self._keywords, **config.all_kwargs())
         finally:
             on_trial.reset(outside)
 
-    def _compile(self, config: Any) -> Any:
+    def _compile(self, config: Any, with_hook: bool = False) -> Any:
+        if with_hook and config.pre_hook:
+            config.pre_hook(self.named | config.all_kwargs())
         try:
-            return self._run(config, warmup=True)
+            return self._run(config, self._grid, warmup=True)
         except CompilationError as error:
             return error
+
+    def _compile_all(self, configs: Sequence[Any]) -> list[Any]:
+        # A hook may set a descriptor's block shape, which all configs share.
+        if any(config.pre_hook for config in configs) and has_descriptor(self.named.values()):
+            return [self._compile(config, with_hook=True) for config in configs]
+        # The compiler lets go of the interpreter's lock, so configs compile side by side.
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(self._compile, configs))
 
     def zero(self, names: Iterable[str]) -> None:
         for name, array in self._arrays:
             if name in names:
                 _zero(name, array, self._stream)
 
-    def can_measure(self) -> bool:
-        return self._device == CPU or not _cuda.is_capturing(self._device, self._stream)
+    def is_captured(self) -> bool:
+        return self.device != CPU and _cuda.is_capturing(self.device, self._stream)
 
-    def _updated(self, kernels: Sequence[CompiledKernel]) -> set[str]:
-        """The arguments that are written, and whose memory is also read, under that name or another."""
-
-        def used(access: str) -> list[tuple[str, Array]]:
-            names = {p["argument"] for kernel in kernels for p in kernel.parameters if access in p.get("access", "")}
-            return [(name, array) for name, array in self._arrays if name in names]
-
-        read = used("read")
-        return {name for name, array in used("write") if any(array.overlaps(other) for _, other in read)}
-
-    def fastest(
-        self,
-        configs: Sequence[Any],
-        restored: Iterable[str],
-        before: Callable[[dict[str, Any]], object],
-        after: Callable[[dict[str, Any]], object],
-        remember_as: str | None,
-    ) -> Any:
-        """Leaves as it was every array that is named in `restored`, or that the kernel both reads and writes."""
-        # The compiler lets go of the interpreter's lock, so configs compile side by side.
-        with ThreadPoolExecutor() as pool:
-            compiled = list(pool.map(self._compile, configs))
-        sound = [(c, k) for c, k in zip(configs, compiled, strict=True) if not isinstance(k, CompilationError)]
+    def fastest(self, configs: Sequence[Any], before: Hook, after: Hook, remember_as: str | None) -> Any:
+        pairs = list(zip(configs, self._compile_all(configs), strict=True))
+        sound = [(config, kernel) for config, kernel in pairs if isinstance(kernel, CompiledKernel)]
         if not sound:
-            raise compiled[0]
-        config, kernel = sound[self._best(sound, restored, before, after, remember_as)]
-        if isinstance(kernel, CompiledKernel):
-            kernel.warn_of_heavy_spills()
+            others = [config for config, kernel in pairs if not isinstance(kernel, CompilationError)]
+            if not others:
+                raise pairs[0][1]
+            self.fell_back = True
+            return others[0]
+        config, kernel = sound[self._best(sound, before, after, remember_as)]
+        kernel.warn_of_heavy_spills()
         return config
 
-    def _best(
-        self,
-        sound: list[tuple[Any, Any]],
-        restored: Iterable[str],
-        before: Callable[[dict[str, Any]], object],
-        after: Callable[[dict[str, Any]], object],
-        remember_as: str | None,
-    ) -> int:
+    def _best(self, sound: list[tuple[Any, CompiledKernel]], before: Hook, after: Hook, remember_as: str | None) -> int:
         """The winner's place among pairs of a config and its kernel."""
-        ours = [kernel for _, kernel in sound if isinstance(kernel, CompiledKernel)]
-        machine = _cache.processor() if self._device == CPU else _cuda.name(self._device)
-        name = _cache.key("tuning", remember_as, machine, [kernel.hash for kernel in ours], len(sound))
-        if len(sound) == 1 or not self.can_measure():
-            return 0
+        machine = _cache.processor() if self.device == CPU else _cuda.name(self.device)
+        entrants = [(kernel.hash, _numbers(config)) for config, kernel in sound]
+        name = _cache.key("tuning", remember_as, machine, entrants)
         if remember_as is not None and (known := _cache.read(name)):
             return int(known)
-
-        updated = self._updated(ours)
-        with contextlib.ExitStack() as stack:
-            saved = (array for name, array in self._arrays if name in updated or name in restored)
-            restores = [stack.enter_context(_saved(array, self._stream)) for array in saved]
-            on_cpu = self._device == CPU
-            measure = _time_on_cpu if on_cpu else stack.enter_context(_cuda.stopwatch(self._device, self._stream))
-            times = [self._time(config, measure, restores, before, after) for config, _ in sound]
+        if len(sound) == 1 or self.is_captured() or any(kernel.writes_by_address for _, kernel in sound):
+            return 0
+        on_cpu = contextlib.nullcontext(_time_on_cpu)
+        try:
+            with (
+                on_cpu if self.device == CPU else _cuda.stopwatch(self.device, self._stream) as measure,
+                Scratch(self.device, self._stream) as scratch,
+            ):
+                times = [self._time(config, measure, scratch, before, after) for config, _ in sound]
+        except (MemoryError, RuntimeError) as error:
+            if _cuda.is_out_of_memory(error):
+                return 0
+            raise
         best = times.index(min(times))
         if remember_as is not None:
             _cache.write(name, str(best).encode())
         return best
 
+    def _launch_on_copies(self, config: Any, scratch: Scratch) -> Callable[[], object]:
+        """An empty launch goes through the decorators, and its grid function learns the arguments as they end up."""
+        calls = []
+
+        def empty_grid(bound: dict[str, Any]) -> tuple[int]:
+            calls.append((bound, self._grid(bound) if callable(self._grid) else self._grid))
+            return (0,)
+
+        kernel = self._run(config, empty_grid, warmup=False)
+        bound, grid = calls[-1]
+        names = dict.fromkeys(parameter["argument"] for parameter in kernel.parameters)
+        leaves = [leaf for name in names for leaf in leaves_of(name, bound[name], bound.values())]
+        numbers = scratch.relocate(leaves, [parameter.get("access", "") for parameter in kernel.parameters])
+        return functools.partial(kernel.code.launch, grid, self._stream, numbers)
+
     def _time(
-        self,
-        config: Any,
-        measure: Callable[[Callable[[], object]], float],
-        restores: list[Callable[[], object]],
-        before: Callable[[dict[str, Any]], object],
-        after: Callable[[dict[str, Any]], object],
+        self, config: Any, measure: Callable[[Callable[[], object]], float], scratch: Scratch, before: Hook, after: Hook
     ) -> float:
-        named = self.named | config.all_kwargs()
+        named, deadline = self.named | config.all_kwargs(), time.monotonic() + _SECONDS_WITH_COPYING
         times: list[float] = []
-        while len(times) < _LEAST_RUNS or (len(times) < _MOST_RUNS and sum(times[1:]) < _SECONDS_PER_CONFIG):
+        while len(times) < _LEAST_RUNS or (
+            len(times) < _MOST_RUNS and sum(times[1:]) < _SECONDS_PER_CONFIG and time.monotonic() < deadline
+        ):
             if config.pre_hook:
                 config.pre_hook(named)
             before(named)
-            times.append(measure(lambda: self._run(config)))
-            after(named)
-            for restore in restores:
-                restore()
+            try:
+                times.append(measure(self._launch_on_copies(config, scratch)))
+            except RuntimeError as error:
+                # The GPU may refuse one config, as for want of shared memory, and run the others.
+                if _cuda.is_out_of_memory(error) or not str(error).startswith("the launch failed"):
+                    raise
+                return math.inf
+            finally:
+                after(named)
         # The first launch loads the code.
         return statistics.median(times[1:])
 
@@ -226,7 +227,10 @@ class Heuristics(_Wrapper):
 
 
 class Autotuner(_Wrapper):
-    """`best_config` is that of the last launch, and `cache` has the choice for each key."""
+    """`best_config` is that of the last launch, and `cache` has the choice for each key.
+
+    Trials change no array, so `restore_value` has nothing to do.
+    """
 
     def __init__(
         self,
@@ -248,7 +252,7 @@ class Autotuner(_Wrapper):
         self.configs, self.keys = list(configs) or [Config({})], list(key)
         self.cache: dict[tuple[Any, ...], Any] = {}
         self.best_config: Any = None
-        self._pruning, self._zeroed, self._restored = prune_configs_by or {}, reset_to_zero or (), restore_value or ()
+        self._pruning, self._zeroed = prune_configs_by or {}, reset_to_zero or ()
         self._pre_hook, self._post_hook, self._cache_results = pre_hook, post_hook, cache_results
         self._key_places = [(name, self.arg_names.index(name)) for name in self.keys if name in self.arg_names]
 
@@ -290,9 +294,9 @@ class Autotuner(_Wrapper):
         def after(named: dict[str, Any]) -> object:
             return self._post_hook and self._post_hook(named, exception=None)
 
-        best = trial.fastest(configs, self._restored, before, after, repr(key) if self._cache_results else None)
+        best = trial.fastest(configs, before, after, repr(key) if self._cache_results else None)
         before(trial.named | best.all_kwargs(), reset_only=True)
-        if trial.can_measure():
+        if not trial.is_captured():
             self.cache[key] = best
         return best
 

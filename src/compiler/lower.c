@@ -66,6 +66,15 @@ static void lower_for_each_target(Context *context, void *state)
     }
 }
 
+/* Assembly with side effects may take any 64-bit integer for an address. */
+static void note_assembly_that_may_write(Op *op, void *found)
+{
+    for (int i = 0; op->code == OP_ASM && op->attr.flags & FLAG_VOLATILE && i < op->operand_count; i++) {
+        Scalar scalar = op->operands[i]->type->scalar;
+        *(bool *)found |= scalar == SCALAR_I64 || scalar == SCALAR_U64;
+    }
+}
+
 /* One C function serves all choices and targets, so they must agree on its parameters. */
 static void merge_parameters(Context *context, Launcher *launcher, const Function *function, bool is_first)
 {
@@ -75,6 +84,8 @@ static void merge_parameters(Context *context, Launcher *launcher, const Functio
                  ((LauncherParameter){.parameter = *parameter, .type = type_name(context, parameter->type)}));
     }
     Aliases aliases = alias_analyse(context, function);
+    launcher->writes_by_address |= (aliases.written & ROOT_UNKNOWN) != 0;
+    region_walk(function->body, note_assembly_that_may_write, &launcher->writes_by_address);
     bool same = function->parameters.count == launcher->parameters.count;
     for (int i = 0; same && i < function->parameters.count; i++) {
         LauncherParameter *merged = &launcher->parameters.items[i];

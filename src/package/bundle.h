@@ -35,6 +35,7 @@ typedef struct Launcher {
     const Location *location;
     const char *grid; /* the baked grid's expression, or NULL */
     VEC(LauncherParameter) parameters;
+    bool writes_by_address; /* that is made from an integer, as through a table of pointers */
     VEC(Choice) choices;
     VEC(uint32_t) keys;
     VEC(Tuned) tuned;

@@ -78,6 +78,8 @@ static void put_kernel(Text *text, const Bundle *bundle, const Launcher *launche
         put_parameter(text, &launcher->parameters.items[i]);
     }
     text_printf(text, "\n      ]");
+    if (launcher->writes_by_address)
+        text_printf(text, "%s\"writes_by_address\": true", next);
     put_constants(text, next, first->constants);
     if (launcher->grid)
         put_member(text, next, "grid", launcher->grid);
