@@ -3,6 +3,7 @@
 #include "cpu/emit.h"
 
 #include "base/bits.h"
+#include "llvm/long_code.h"
 
 #include <string.h>
 
@@ -288,11 +289,9 @@ static void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, 
     kernel->range = e.function;
 }
 
-/* LLVM's optimisers and register allocator take time that grows with the square of a function's blocks. */
 static bool is_too_long_to_optimise(Context *context, const CpuKernel *kernel, bool checked)
 {
-    enum { MOST_BLOCKS = 3000 };
-    bool too_long = LLVMCountBasicBlocks(kernel->range) > MOST_BLOCKS;
+    bool too_long = long_code_needs_hurry(kernel->range);
     if (too_long && !checked)
         report_at(context, SEVERITY_WARNING, kernel->function->location,
                   "'%s' is so long that this output's CPU code is not optimised; use range in place of "
@@ -313,6 +312,7 @@ Unit *emit_module(Context *context, const CpuTarget *target, CpuKernel *kernels,
     if (hurried)
         unit_hurry(unit);
     unit_optimise(unit, hurried ? "function(simplifycfg)" : passes);
+    long_code_split(unit);
     return unit;
 }
 

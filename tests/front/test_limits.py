@@ -77,6 +77,22 @@ def test_a_kernel_too_long_to_optimise_for_a_cpu_is_still_right(tritonc):
     np.testing.assert_array_equal(out["x"][:256], [i + x[i : i + 300].sum() for i in range(256)])
 
 
+@pytest.mark.parametrize("rounds, optimised", [(1500, True), (20000, False)])
+def test_a_long_basic_block_is_right_in_pieces(tritonc, rounds, optimised):
+    body = [
+        "v = 0",
+        "for _ in range(n):",
+        f" for k in tl.static_range({rounds}): v += tl.load(x + k)",
+        "tl.store(x, v)",
+    ]
+    x = np.arange(rounds, dtype=np.int32)
+    out = tritonc.run(kernel(*body), {"x": x, "n": 3}, options=["--no-checks"])
+    assert out["x"][0] == 3 * x.sum() and ("is not optimised" in out.stderr) != optimised
+    if optimised:
+        blocks = re.split(r"\n[\w.]+:", tritonc.compile(kernel(*body), "-t", "cpu", output="ll"))
+        assert max(block.count("\n") for block in blocks) < 2 * rounds
+
+
 def test_a_gpu_kernel_with_too_many_accesses_for_llvms_passes_is_still_right(tritonc):
     loop = "for k in tl.static_range(600): v += tl.load(x + i + k, mask=i + k < n)"
     x = np.arange(650, dtype=np.int32)
