@@ -205,10 +205,13 @@ void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRe
 
 void emit_pause(Emitter *e, LLVMValueRef trips)
 {
-    if (e->target->freestanding)
-        return;
     LLVMValueRef count = code_binary(e, LLVMAdd, code_read(e, trips), code_i64(e, 1));
     code_store(e, count, trips);
+    /* With no host to start the program that it waits for, it gives up after some seconds. */
+    if (e->target->freestanding) {
+        stop(e, code_when(e, code_compare(e, LLVMIntEQ, count, code_i64(e, INT64_C(1) << 31)), "abandon"));
+        return;
+    }
     LLVMValueRef phase = code_binary(e, LLVMURem, count, code_i64(e, TRIPS_PER_PAUSE));
     LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, phase, code_i64(e, 0)), "pause");
     LLVMValueRef pause = code_load(e, e->pointer, field(e, e->host, offsetof(CpuHost, pause)));

@@ -103,5 +103,7 @@ void npubin_run(Context *context, const Npubin *npubin, const NpubinKernel *kern
                              .addresses = NEW_ARRAY(&context->arena, uint64_t, kernel->parameters.count)};
     uint32_t result = cpu_emulate(context, npubin->data, npubin->size, kernel->entry, &invocation);
     if (result != CPU_DONE)
-        error_at(context, NULL, "'%s' returned %u: an assertion in it failed", kernel->name, result);
+        error_at(context, NULL,
+                 "'%s' returned %u: an assertion in it failed, or a program waited in vain for a later one",
+                 kernel->name, result);
 }

@@ -151,9 +151,34 @@ static bool take_range(Job *job, uint64_t *first, uint64_t *end)
     return true;
 }
 
+/* Compiled code needs rounding to nearest, subnormals and no traps, whatever modes its thread was left in. */
+#if defined(__x86_64__)
+enum { DEFAULT_FLOAT_MODES = 0x1F80, FLOAT_FLAGS = 0x3F };
+
+static uint64_t exchange_float_modes(uint64_t modes)
+{
+    uint64_t before = __builtin_ia32_stmxcsr();
+    if ((before ^ modes) & ~(uint64_t)FLOAT_FLAGS)
+        __builtin_ia32_ldmxcsr((unsigned)modes);
+    return before;
+}
+#else
+enum { DEFAULT_FLOAT_MODES = 0 };
+
+static uint64_t exchange_float_modes(uint64_t modes)
+{
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(before));
+    if (before != modes)
+        __asm__ volatile("msr fpcr, %0" : : "r"(modes));
+    return before;
+}
+#endif
+
 static void run_ranges(Job *job, Workspace *workspace)
 {
     const CpuLaunch *launch = job->launch;
+    uint64_t float_modes = exchange_float_modes(DEFAULT_FLOAT_MODES);
     Runner runner = {.host = {deliver_report, pause_program}, .job = job};
     for (uint64_t first, end; take_range(job, &first, &end); runner.pauses = 0) {
         if (launch->range(launch->block, workspace->bytes, first, end, &runner.host) != CPU_DONE)
@@ -164,6 +189,7 @@ static void run_ranges(Job *job, Workspace *workspace)
             unlock_pool();
         }
     }
+    exchange_float_modes(float_modes);
 }
 
 /* The same workspace if it is large enough, else a new one, or NULL. */

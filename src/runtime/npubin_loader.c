@@ -274,8 +274,11 @@ int tritonc_npubin_run(TritoncNpubin *file, const TritoncNpubinCall *call)
                                         .work = (uint64_t)packed.entry->work});
     if (status == CPU_NO_MEMORY)
         return fail(TRITONC_ERROR_MEMORY, "there is no memory for the kernel's tiles, or for its threads");
-    return status == CPU_DONE ? TRITONC_SUCCESS
-                              : fail(TRITONC_ERROR_ASSERTION, "an assertion in the kernel failed");
+    if (status == CPU_DONE)
+        return TRITONC_SUCCESS;
+    return fail(TRITONC_ERROR_ASSERTION, "an assertion in the kernel failed%s",
+                packed.entry->work >= CPU_WORK_UNBOUNDED ? ", or a program waited in vain for a later one"
+                                                         : "");
 }
 
 /* ---- An Ascend device ---- */

@@ -1,4 +1,4 @@
-tritonc_unit_test(pool tc_runtime)
+tritonc_unit_test(pool tc_runtime m)
 target_link_options(cpu_pool PRIVATE -Wl,--wrap=pthread_create)
 
 tritonc_python_test(test_runs)

@@ -2,6 +2,7 @@
 #include "runtime/cpu_pool.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -198,6 +199,30 @@ static void a_program_that_has_stopped_waiting_is_not_stalled(void **state)
     assert_in_child(relays, 2);
 }
 
+static uint32_t check_rounding(const void *block, void *workspace, uint64_t first, uint64_t end,
+                               CpuHost *host)
+{
+    (void)workspace, (void)first, (void)end, (void)host;
+    volatile float tiny = 1e-20f;
+    ((Tally *)block)->faults += 1 + tiny != 1;
+    return CPU_DONE;
+}
+
+/* The workers start while their parent rounds upward. */
+static bool rounds_to_nearest(void)
+{
+    Tally tally = {0};
+    volatile float tiny = 1e-20f;
+    fesetround(FE_UPWARD);
+    return launch(&tally, check_rounding, PROGRAMS, HEAVY) == CPU_DONE && !tally.faults && 1 + tiny > 1;
+}
+
+static void programs_get_the_default_float_modes_and_the_caller_keeps_its_own(void **state)
+{
+    (void)state;
+    assert_in_child(rounds_to_nearest, INT32_MAX);
+}
+
 static void a_report_is_cut_to_fit(void **state)
 {
     (void)state;
@@ -219,6 +244,7 @@ int main(void)
         cmocka_unit_test(waiting_programs_get_threads_and_end_when_one_fails),
         cmocka_unit_test(only_waiting_programs_need_threads),
         cmocka_unit_test(a_program_that_has_stopped_waiting_is_not_stalled),
+        cmocka_unit_test(programs_get_the_default_float_modes_and_the_caller_keeps_its_own),
         cmocka_unit_test(a_report_is_cut_to_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,3 +149,16 @@ def test_a_print_is_left_out_with_a_warning(tritonc):
 def test_without_a_linker(tritonc):
     done = tritonc(Path(__file__).with_name("kernels.tri"), "-o", "k.npubin", env={"PATH": "/nonexistent"}, status=1)
     assert "needs ld.lld" in done.stderr
+
+
+def test_a_wait_for_a_later_program_ends(tritonc):
+    source = """
+    @triton.jit
+    def k(flag: "*i32"):
+        if tl.program_id(0) == 0:
+            while tl.load(flag, volatile=True) == 0:
+                pass
+        tl.store(flag, 1)
+    """
+    tritonc.compile(source, output="npubin")
+    assert "waited in vain" in tritonc("run", "k.npubin", "--grid", 2, "flag=zeros:i32:1", status=1).stderr
