@@ -38,9 +38,11 @@ function(tritonc_add_library name)
     get_filename_component(source "${source}" ABSOLUTE)
     get_filename_component(stem "${source}" NAME_WLE)
     set(base "${folder}/${stem}")
+    # The depfile's targets are relative, so that the build folder's own path may hold a '%'.
+    set(relative "${name}.tritonc/${stem}")
     add_custom_command(
       OUTPUT "${base}.o" "${base}.h"
-      COMMAND tritonc::tritonc "${source}" ${options} -o "${base}.o" -o "${base}.h" -MF "${base}.d"
+      COMMAND tritonc::tritonc "${source}" ${options} -o "${relative}.o" -o "${relative}.h" -MF "${base}.d"
       DEPENDS "${source}" tritonc::tritonc
       DEPFILE "${base}.d"
       COMMENT "Compiling the kernels of ${stem}"

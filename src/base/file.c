@@ -2,9 +2,10 @@
  * name at all, where the file system allows, so that even a kill leaves nothing behind. */
 #include "base/file.h"
 
+#include "base/leftovers.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,18 +84,6 @@ void file_write(Context *context, const char *path, const void *data, size_t siz
         fail(context, "write", path, reason);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-static void remove_folder(void *path)
-{
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
 const char *file_scratch_folder(Context *context)
 {
     const char *parent = getenv("TMPDIR");
@@ -102,9 +91,16 @@ const char *file_scratch_folder(Context *context)
         parent = "/tmp";
     /* A relative path could be taken for an option by the programs that are given it. */
     char *path = arena_format(&context->arena, "%s%s/tritonc-XXXXXX", *parent == '/' ? "" : "./", parent);
-    if (!mkdtemp(path))
-        fail(context, "make a scratch folder in", parent, errno);
-    context_defer(context, remove_folder, path);
+    Leftover *leftover = NEW(&context->arena, Leftover);
+    context_defer(context, leftover_release, leftover);
+    sigset_t signals;
+    leftovers_lock(&signals);
+    leftover->folder = mkdtemp(path);
+    int reason = errno;
+    leftover_add(leftover);
+    leftovers_unlock(&signals);
+    if (!leftover->folder)
+        fail(context, "make a scratch folder in", parent, reason);
     return path;
 }
 
@@ -123,21 +119,24 @@ static void discard(void *object)
     staged->temporary = NULL;
 }
 
-/* A symbolic link stays one: what it points to is replaced. */
-static const char *follow_link(Context *context, const char *path)
-{
-    struct stat status;
-    if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
-        return path;
-    char *resolved = arena_alloc(&context->arena, PATH_MAX);
-    return realpath(path, resolved) ? resolved : path;
-}
-
 /* With its final slash. */
 static const char *folder_of(Context *context, const char *path)
 {
     return path_name(path) == path ? "./"
                                    : arena_string(&context->arena, path, (size_t)(path_name(path) - path));
+}
+
+const char *file_destination(Context *context, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return NULL;
+    char *resolved = arena_alloc(&context->arena, PATH_MAX);
+    if (realpath(path, resolved))
+        return resolved;
+    return realpath(folder_of(context, path), resolved)
+               ? arena_format(&context->arena, "%s/%s", resolved, path_name(path))
+               : path;
 }
 
 static mode_t mode_of(const FileContents *file)
@@ -148,14 +147,13 @@ static mode_t mode_of(const FileContents *file)
 static void stage(Context *context, const FileContents *file, Staged *staged)
 {
     struct stat status;
-    if (stat(file->path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        if (S_ISDIR(status.st_mode))
-            fail(context, "write", file->path, EISDIR);
-        return;
-    }
+    if (stat(file->path, &status) == 0 && S_ISDIR(status.st_mode))
+        fail(context, "write", file->path, EISDIR);
     if (strlen(path_name(file->path)) > NAME_MAX)
         fail(context, "write", file->path, ENAMETOOLONG);
-    *staged = (Staged){follow_link(context, file->path), -1, NULL};
+    *staged = (Staged){file_destination(context, file->path), -1, NULL};
+    if (!staged->destination)
+        return;
     context_defer(context, discard, staged);
     staged->unnamed =
         open(folder_of(context, staged->destination), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode_of(file));
@@ -185,6 +183,25 @@ static void give_name(Context *context, const FileContents *file, Staged *staged
     close_descriptor(&staged->unnamed);
 }
 
+typedef struct Replacement {
+    const FileContents *files;
+    Staged *staged;
+    int count;
+} Replacement;
+
+static void publish(Context *context, void *state)
+{
+    const Replacement *r = state;
+    for (int i = 0; i < r->count; i++)
+        if (r->staged[i].destination)
+            give_name(context, &r->files[i], &r->staged[i]);
+    for (int i = 0; i < r->count; i++) {
+        if (r->staged[i].destination && rename(r->staged[i].temporary, r->staged[i].destination) != 0)
+            fail(context, "write", r->files[i].path, errno);
+        r->staged[i].temporary = NULL;
+    }
+}
+
 void file_replace_all(Context *context, const FileContents *files, int count)
 {
     Staged *staged = NEW_ARRAY(&context->arena, Staged, count);
@@ -193,14 +210,14 @@ void file_replace_all(Context *context, const FileContents *files, int count)
     for (int i = 0; i < count; i++)
         if (!staged[i].destination)
             file_write(context, files[i].path, files[i].data, files[i].size);
+    sigset_t signals;
+    leftovers_lock(&signals);
+    bool published = context_protect(context, publish, &(Replacement){files, staged, count});
     for (int i = 0; i < count; i++)
-        if (staged[i].destination)
-            give_name(context, &files[i], &staged[i]);
-    for (int i = 0; i < count; i++) {
-        if (staged[i].destination && rename(staged[i].temporary, staged[i].destination) != 0)
-            fail(context, "write", files[i].path, errno);
-        staged[i].temporary = NULL;
-    }
+        discard(&staged[i]);
+    leftovers_unlock(&signals);
+    if (!published)
+        context_fail(context);
 }
 
 void file_lock_folder(Context *context, const char *path)

@@ -17,8 +17,11 @@ typedef struct FileContents {
     bool executable;
 } FileContents;
 
+/* The file that writing to `path` replaces, in one spelling for all its paths, so a symbolic link stays one.
+ * NULL for a device or a pipe, which is written in place. */
+const char *file_destination(Context *context, const char *path);
 /* Replaces all the files, or, if any cannot be written in full, none. A reader or a kill at any moment finds
- * each of them whole, either old or new. */
+ * each of them whole, either old or new; a signal that can be blocked leaves all old or all new. */
 void file_replace_all(Context *context, const FileContents *files, int count);
 /* Waits until no other context has locked the folder that holds `path`, and locks it until this one is freed.
  * Where the file system has no locks, it does nothing. */

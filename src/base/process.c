@@ -2,6 +2,7 @@
 #include "base/process.h"
 
 #include "base/file.h"
+#include "base/leftovers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,15 +34,26 @@ const char *process_find(Context *context, const char *name)
     return NULL;
 }
 
-/* Returns 0 or an errno. */
-static int spawn(pid_t *child, const char *const *arguments, int output)
+/* Returns 0 or an errno. The child is on the list of leftovers from its first moment. */
+static int spawn(Leftover *leftover, const char *const *arguments, int output)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    int reason = posix_spawn(child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    sigset_t signals;
+    leftovers_lock(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    int reason =
+        posix_spawn(&leftover->child, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
+    if (!reason)
+        leftover_add(leftover);
+    leftovers_unlock(&signals);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return reason;
 }
@@ -61,17 +73,19 @@ ProcessResult process_run(Context *context, const char *const *arguments)
 {
     ProcessResult result = {.output.arena = &context->arena};
     int ends[2], status = 0;
-    pid_t child = 0;
+    Leftover *leftover = NEW(&context->arena, Leftover);
+    context_defer(context, leftover_release, leftover); /* since growing the output may unwind */
     int reason = pipe2(ends, O_CLOEXEC) != 0 ? errno : 0;
     if (!reason) {
-        reason = spawn(&child, arguments, ends[1]);
+        reason = spawn(leftover, arguments, ends[1]);
         close(ends[1]);
         if (!reason)
             read_to_end(ends[0], &result.output);
         close(ends[0]);
     }
-    while (!reason && waitpid(child, &status, 0) < 0)
+    while (!reason && waitpid(leftover->child, &status, 0) < 0)
         reason = errno == EINTR ? 0 : errno;
+    leftover_release(leftover);
     if (reason) {
         char buffer[128];
         error_at(context, NULL, "cannot run %s: %s", arguments[0], strerror_r(reason, buffer, sizeof buffer));

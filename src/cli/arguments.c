@@ -5,7 +5,6 @@
 #include "cli/npy.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,6 +157,7 @@ Arguments arguments_parse(TritoncJob *job, Settings words, Settings variables, u
                 argument.value = evaluate(&reader, word, word.value);
             else
                 argument.array = read_array(&reader, word, text, form);
+            argument.path = form == FORM_FILE ? text : NULL;
             if (argument.array && argument.offset > argument.array->count)
                 job_wrong_call(job, "%s=%s: the array has only %lld elements", word.name, word.value,
                                (long long)argument.array->count);
@@ -183,7 +183,7 @@ const Kernel *arguments_kernel(TritoncJob *job)
 static const char *stated_type(TritoncJob *job, const KernelParameter *parameter)
 {
     for (int i = job->options.types.count; i-- > 0;)
-        if (fnmatch(job->options.types.items[i].name, parameter->name, 0) == 0)
+        if (front_type_applies(parameter, job->options.types.items[i]))
             return job->options.types.items[i].value;
     return parameter->annotated ? type_name(&job->context, parameter->annotated) : NULL;
 }

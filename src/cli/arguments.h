@@ -7,8 +7,9 @@
 
 typedef struct Argument {
     const char *name;
-    Array *array;   /* NULL for a Python value. Several arguments may share one */
-    int64_t offset; /* the element of the array that the pointer is to */
+    Array *array;     /* NULL for a Python value. Several arguments may share one */
+    int64_t offset;   /* the element of the array that the pointer is to */
+    const char *path; /* of the file that held it, or NULL */
     Constant value;
     bool is_parameter; /* of the kernel as written, so that it needs no run-time parameter */
 } Argument;

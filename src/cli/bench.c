@@ -60,6 +60,8 @@ static void measure(Point *point, void *state)
     const CliOptions *options = &point->cli.options;
     TritoncKernel *kernel = workload_load(job, job_output(job, "o"));
     job_check_warnings(job);
+    for (int i = 0; i < options->outputs.count; i++)
+        cli_refuse_to_overwrite(&point->cli, options->outputs.items[i], job_dependencies(job));
     /* The compiler's notes would be the same at every point. */
     if (point->index)
         point->cli.shown = job->context.diagnostics.count;

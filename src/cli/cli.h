@@ -68,8 +68,10 @@ void cli_check_form(const Cli *cli);
 /* Prints the diagnostics and dumps that have not been printed yet. */
 void cli_report(Cli *cli);
 void cli_refuse_to_overwrite(Cli *cli, const char *output, Strings inputs);
-/* As file_replace_all, but not if --werror fails the job, and not to be cut short by an interrupt. */
+/* As file_replace_all, but not if --werror fails the job, and not onto an input or another of the files. */
 void cli_write(Cli *cli, const FileContents *files, int count);
+/* A signal that ends the process then leaves no scratch file and no child. */
+void cli_handle_interrupts(void);
 /* From now on an interrupt only sets a flag, for a command that stops by itself. A second one ends it. */
 void cli_catch_interrupts(void);
 bool cli_interrupted(void);

@@ -34,9 +34,8 @@ static const Option argument_options[] = {
 };
 
 static const Option run_options[] = {
-    {"save", NULL, "NAME=F.npy", FIELD(SETTINGS, saves), "write an array as the kernel left it"},
-    {"expect", NULL, "NAME=F.npy", FIELD(SETTINGS, expectations),
-     "fail unless an array ends up like this one"},
+    {"save", NULL, "NAME=F.npy", FIELD(PAIRS, saves), "write an array as the kernel left it"},
+    {"expect", NULL, "NAME=F.npy", FIELD(PAIRS, expectations), "fail unless an array ends up like this one"},
     {"no-checks", NULL, NULL, FIELD(SWITCH, no_checks),
      "run what an output would hold: no prints, assertions or CPU bounds checks"},
     {"plain-entry", NULL, NULL, FIELD(SWITCH, plain_entry),

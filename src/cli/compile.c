@@ -1,54 +1,8 @@
 /* `tritonc FILE -o OUT` and `tritonc check`. Every output is made in memory before any is written. */
 #include "cli/cli.h"
+#include "cli/depfile.h"
 
 #include <string.h>
-#include <sys/stat.h>
-
-static void put_make_path(Text *text, const char *before, const char *path)
-{
-    text_printf(text, "%s", before);
-    for (; *path; path++)
-        text_printf(text, "%s%c", *path == '$' ? "$" : strchr(" \t#:", *path) ? "\\" : "", *path);
-}
-
-/* Each import also gets an empty rule, so that make goes on when one is deleted. */
-static FileContents depfile(Cli *cli, Strings inputs)
-{
-    Context *context = &cli->job->context;
-    Strings outputs = cli->options.outputs;
-    Text text = {.arena = &context->arena};
-    for (int i = 0; i < outputs.count + inputs.count; i++) {
-        const char *path = i < outputs.count ? outputs.items[i] : inputs.items[i - outputs.count];
-        if (strchr(path, '\n'))
-            error_at(context, NULL, "a depfile cannot name a path that has a line break in it");
-        put_make_path(&text,
-                      i == 0               ? ""
-                      : i == outputs.count ? ": "
-                      : i < outputs.count  ? " "
-                                           : " \\\n  ",
-                      path);
-    }
-    text_printf(&text, "\n");
-    for (int i = 1; i < inputs.count; i++) {
-        put_make_path(&text, "\n", inputs.items[i]);
-        text_printf(&text, ":\n");
-    }
-    const char *first = outputs.items[0];
-    const char *path = cli->options.depfile ? cli->options.depfile
-                                            : arena_format(&context->arena, "%.*sd",
-                                                           (int)(path_extension(first) - first), first);
-    return (FileContents){path, text.data, text.length, false};
-}
-
-void cli_refuse_to_overwrite(Cli *cli, const char *output, Strings inputs)
-{
-    struct stat old, input;
-    if (stat(output, &old) != 0 || !S_ISREG(old.st_mode))
-        return;
-    for (int i = 0; i < inputs.count; i++)
-        if (stat(inputs.items[i], &input) == 0 && input.st_dev == old.st_dev && input.st_ino == old.st_ino)
-            job_wrong_call(cli->job, "%s is an input, and would be overwritten", output);
-}
 
 void command_compile(Cli *cli)
 {
@@ -75,11 +29,8 @@ void command_compile(Cli *cli)
         files[count] =
             (FileContents){outputs.items[count], text.data, text.length, strcmp(format, "so") == 0};
     }
-    Strings inputs = job_dependencies(job);
     if (cli->options.write_depfile || cli->options.depfile)
-        files[count++] = depfile(cli, inputs);
-    for (int i = 0; i < count; i++)
-        cli_refuse_to_overwrite(cli, files[i].path, inputs);
+        files[count++] = depfile_make(&job->context, cli->options.depfile, outputs, job_dependencies(job));
     cli_write(cli, files, count);
 }
 

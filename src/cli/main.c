@@ -68,6 +68,7 @@ int main(int count, char **words)
 {
     /* A file size limit is then an error from write, as a full disk is. */
     signal(SIGXFSZ, SIG_IGN);
+    cli_handle_interrupts();
     int status = 0;
     if (count == 2 && strcmp(words[1], "--version") == 0)
         printf("tritonc %s (LLVM " LLVM_VERSION_STRING ")\n", tritonc_version());

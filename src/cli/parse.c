@@ -90,7 +90,8 @@ void cli_parse(Cli *cli, const Command *command, int count, char **words)
             refuse_option(cli, command, word);
         if (match.option->argument && !match.value && i + 1 < count)
             match.value = words[++i];
-        const char *problem = option_store(&cli->job->context.arena, match.option, match.fields, match.value);
+        const char *problem = option_store(&cli->job->context.arena, match.option, match.fields,
+                                           &cli->job->options.given, match.value);
         if (problem)
             job_wrong_call(cli->job, "%s", problem);
     }

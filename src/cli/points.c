@@ -56,7 +56,7 @@ static Settings in_order_of(Arena *arena, Settings first, Settings point)
         if (setting.value && !settings_find(ordered, setting.name))
             VEC_PUSH(arena, &ordered, setting);
     }
-    return ordered.count == point.count ? ordered : point; /* a name given twice is reported later */
+    return ordered;
 }
 
 static Combinations all_points(Cli *cli)
@@ -67,6 +67,9 @@ static Combinations all_points(Cli *cli)
         cli->job->wrong_call = true; /* for as long as the text may turn out to be wrong */
         Settings given = settings_parse(context, cli->options.points.items[i], NULL);
         cli->job->wrong_call = false;
+        for (int g = 0; g < given.count; g++)
+            if (settings_find(cli->options.sweeps, given.items[g].name))
+                job_wrong_call(cli->job, "%s is given by both --sweep and --at", given.items[g].name);
         for (int c = 0; c < swept.count; c++)
             VEC_PUSH(&context->arena, &all, settings_join(&context->arena, swept.items[c], given));
     }

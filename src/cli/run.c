@@ -67,7 +67,7 @@ static void run_on_gpu(Run *run)
     bool assemble = !run->device->sim && !options->ptx;
     Bundle bundle = job_build_gpu(job, options->plain_entry ? BUILD_PLAIN : BUILD_LAUNCHED, assemble);
     if (options->ptx)
-        bundle.images[0].module.ptx = file_read(&job->context, options->ptx).data;
+        bundle.images[0].module.ptx = job_read(job, options->ptx).data;
     job_check_warnings(job);
     cli_report(run->cli);
     run->module.blob = bundle_blob(&job->context, &bundle);
@@ -93,11 +93,12 @@ static const NpubinKernel *choose_npubin_kernel(TritoncJob *job, const Npubin *n
     Text names = {.arena = &job->context.arena};
     for (int i = 0; i < npubin->kernels.count; i++) {
         const NpubinKernel *kernel = &npubin->kernels.items[i];
-        if (wanted.count ? strcmp(wanted.items[0], kernel->name) == 0 : npubin->kernels.count == 1)
+        if (wanted.count ? wanted.count == 1 && strcmp(wanted.items[0], kernel->name) == 0
+                         : npubin->kernels.count == 1)
             return kernel;
         text_printf(&names, "%s%s", i ? ", " : "", kernel->name);
     }
-    job_wrong_call(job, "choose a kernel of %s with -n, among %s", npubin->path, text_string(&names));
+    job_wrong_call(job, "choose one kernel of %s with -n, among %s", npubin->path, text_string(&names));
 }
 
 /* Describes the file's kernel as lowering would have, so that its arguments take the same path. */
@@ -124,7 +125,7 @@ static void adopt_npubin(Run *run)
 static void open_npubin(Run *run)
 {
     TritoncJob *job = run->job;
-    Text file = file_read(&job->context, job->path);
+    Text file = job_read(job, job->path);
     Npubin npubin = npubin_read(&job->context, job->path, file.data, file.length);
     run->npubin = arena_copy(&job->context.arena, &npubin, sizeof npubin);
     if (job->options.grid)
@@ -165,6 +166,19 @@ static bool meets(const Run *run, Setting expectation)
     return !difference;
 }
 
+/* These are inputs too, but --save may replace one, as when a kernel works in place. */
+static Strings array_files(const Run *run)
+{
+    Arena *arena = &run->job->context.arena;
+    Strings paths = {0};
+    for (int i = 0; i < run->arguments.count; i++)
+        if (run->arguments.items[i].path)
+            VEC_PUSH(arena, &paths, run->arguments.items[i].path);
+    for (int i = 0; i < run->cli->options.expectations.count; i++)
+        VEC_PUSH(arena, &paths, run->cli->options.expectations.items[i].value);
+    return paths;
+}
+
 static void finish(const Run *run)
 {
     Context *context = &run->job->context;
@@ -186,6 +200,7 @@ static void finish(const Run *run)
                  ((FileContents){options->saves.items[i].value, text.data, text.length, false}));
     }
     if (options->stats_json) {
+        cli_refuse_to_overwrite(run->cli, options->stats_json, array_files(run));
         Text text = sim_report_json(context, run->device->sim);
         VEC_PUSH(&context->arena, &files,
                  ((FileContents){options->stats_json, text.data, text.length, false}));

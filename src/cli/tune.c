@@ -108,6 +108,7 @@ static void save(const Contest *contest, TuningRecord record)
     file_lock_folder(context, contest->tuner->path);
     TuningRecords records = read_records(contest);
     TuningRecord *old = tuning_find(records, &record);
+    record.preamble = old ? old->preamble : NULL;
     if (old)
         *old = record;
     else
@@ -279,6 +280,20 @@ static _Noreturn void give_up(const Contest *contest)
              contest->candidates.count, first->text, first->dropped);
 }
 
+/* The launcher of `first`, which then also reads and writes whatever any candidate does. */
+static const Launcher *with_all_accesses(const Candidate *first, Candidates candidates)
+{
+    Launcher *launcher = first->job->bundle.launchers.items;
+    for (const Candidate *c = first; c < candidates.items + candidates.count; c++) {
+        const Launcher *other = c->job->bundle.launchers.items;
+        for (int i = 0; !c->dropped && i < launcher->parameters.count && i < other->parameters.count; i++) {
+            launcher->parameters.items[i].read |= other->parameters.items[i].read;
+            launcher->parameters.items[i].written |= other->parameters.items[i].written;
+        }
+    }
+    return launcher;
+}
+
 static const Candidate *hold(Contest *contest)
 {
     Candidates candidates = contest->candidates;
@@ -290,7 +305,7 @@ static const Candidate *hold(Contest *contest)
             continue;
         if (!contest->inputs) {
             contest->workload =
-                workload_create(contest->job, contest->tuner->device, c->job->bundle.launchers.items,
+                workload_create(contest->job, contest->tuner->device, with_all_accesses(c, candidates),
                                 contest->point->arguments, &contest->tuning);
             contest->inputs = fetch_written(contest);
         }

@@ -32,24 +32,14 @@ Device *workload_device(Cli *cli)
     return device;
 }
 
-static void add_resets(TritoncJob *job, Workload *workload, Arguments arguments, Strings names, bool to_zero)
+static bool is_among(const DeviceBuffer *buffer, Arguments arguments, Strings names)
 {
     for (int i = 0; i < names.count; i++) {
         const Argument *argument = arguments_find(arguments, names.items[i]);
-        for (int b = 0; argument && b < workload->placed.buffers.count; b++) {
-            const DeviceBuffer *buffer = workload->placed.buffers.items[b];
-            Array *array = buffer->array;
-            if (array != argument->array)
-                continue;
-            if (to_zero) {
-                memset(array->data, 0, array_bytes(array));
-                buffer_store(job, buffer, array->data);
-            }
-            Reset reset = {
-                buffer, buffer_create(job, workload->device, array_copy(&job->context, array), buffer->name)};
-            VEC_PUSH(&job->context.arena, &workload->resets, reset);
-        }
+        if (argument && argument->array == buffer->array)
+            return true;
     }
+    return false;
 }
 
 Workload workload_create(TritoncJob *job, const Device *device, const Launcher *launcher, Arguments arguments,
@@ -57,8 +47,21 @@ Workload workload_create(TritoncJob *job, const Device *device, const Launcher *
 {
     Workload workload = {.device = device, .launcher = launcher};
     workload.placed = device_place(job, device, launcher, arguments_match(job, arguments, launcher));
-    add_resets(job, &workload, arguments, tuning->reset_to_zero, true);
-    add_resets(job, &workload, arguments, tuning->restore_value, false);
+    for (int i = 0; i < workload.placed.buffers.count; i++) {
+        const DeviceBuffer *buffer = workload.placed.buffers.items[i];
+        Array *array = buffer->array;
+        bool zeroed = is_among(buffer, arguments, tuning->reset_to_zero);
+        if (zeroed) {
+            memset(array->data, 0, array_bytes(array));
+            buffer_store(job, buffer, array->data);
+        }
+        if (zeroed || (buffer->read && buffer->written) ||
+            is_among(buffer, arguments, tuning->restore_value)) {
+            Reset reset = {buffer,
+                           buffer_create(job, device, array_copy(&job->context, array), buffer->name)};
+            VEC_PUSH(&job->context.arena, &workload.resets, reset);
+        }
+    }
     return workload;
 }
 

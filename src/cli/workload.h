@@ -3,7 +3,8 @@
 
 #include "cli/device.h"
 
-/* An array that is put back before each launch, as autotune's reset_to_zero and restore_value ask. */
+/* An array that is put back before each launch: the kernel updates it, or autotune's reset_to_zero or
+ * restore_value names it. */
 typedef struct Reset {
     const DeviceBuffer *buffer, *pristine;
 } Reset;

@@ -2,6 +2,7 @@
 #include "compiler/job.h"
 
 #include "base/bits.h"
+#include "base/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -200,4 +201,10 @@ Strings job_dependencies(TritoncJob *job)
         add_new(&job->context.arena, &job->dependencies, front_files_read(job->targets.items[i].front));
     add_new(&job->context.arena, &job->dependencies, job->other_inputs);
     return job->dependencies;
+}
+
+Text job_read(TritoncJob *job, const char *path)
+{
+    VEC_PUSH(&job->context.arena, &job->other_inputs, path);
+    return file_read(&job->context, path);
 }

@@ -69,4 +69,7 @@ Unit *job_build_cpu(TritoncJob *job);
 /* Fails unless `format` is an output's extension; chooses the target if the format implies one. */
 void job_expect_output(TritoncJob *job, const char *format);
 Text job_output(TritoncJob *job, const char *format);
+/* The files that the job has read. */
 Strings job_dependencies(TritoncJob *job);
+/* Reads an input that is no source. */
+Text job_read(TritoncJob *job, const char *path);

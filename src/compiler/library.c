@@ -47,7 +47,8 @@ static void set_option(TritoncJob *job, void *state)
         job_wrong_call(job, "there is no option '%s'", setting->name);
     if (job->targets.count)
         job_wrong_call(job, "the option '%s' comes too late: compiling has begun", setting->name);
-    const char *problem = option_store(&job->context.arena, option, &job->options, setting->value);
+    const char *problem =
+        option_store(&job->context.arena, option, &job->options, &job->options.given, setting->value);
     if (problem)
         job_wrong_call(job, "%s", problem);
 }

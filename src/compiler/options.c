@@ -11,7 +11,7 @@
 const Option compile_options[] = {
     {"kernel-name", "n", "NAME", FIELD(TEXTS, kernel_names),
      "a kernel to compile; by default, every jit function that no other calls"},
-    {"type", "T", "NAME=TYPE", FIELD(SETTINGS, types),
+    {"type", "T", "NAME=TYPE", FIELD(PAIRS, types),
      "a parameter's type, such as *fp16 or i32:16; NAME may be a glob"},
     {"define", "D", "NAME=VALUE", FIELD(SETTINGS, definitions),
      "a constexpr, None or a module-level name, as a Python expression"},
@@ -79,7 +79,18 @@ static bool parse_size(char *text, int64_t *value)
     return true;
 }
 
-const char *option_store(Arena *arena, const Option *option, void *fields, const char *value)
+/* `what` names the setting in the message. */
+static const char *add_once(Arena *arena, Settings *settings, Setting setting, const char *what)
+{
+    const char *earlier = settings_find(*settings, setting.name);
+    if (!earlier)
+        VEC_PUSH(arena, settings, setting);
+    else if (strcmp(earlier, setting.value) != 0)
+        return arena_format(arena, "%s is given twice, as '%s' and as '%s'", what, earlier, setting.value);
+    return NULL;
+}
+
+const char *option_store(Arena *arena, const Option *option, void *fields, Settings *given, const char *value)
 {
     void *field = (char *)fields + option->offset;
     if (option->kind == OPTION_SWITCH) {
@@ -89,20 +100,25 @@ const char *option_store(Arena *arena, const Option *option, void *fields, const
     if (!value)
         return arena_format(arena, "--%s needs a value: %s", option->name, option->argument);
     char *copy = arena_string(arena, value, strlen(value));
-    if (option->kind == OPTION_TEXT) {
-        *(const char **)field = copy;
-    } else if (option->kind == OPTION_TEXTS) {
+    if (option->kind == OPTION_TEXTS) {
         VEC_PUSH(arena, (Strings *)field, copy);
-    } else if (option->kind == OPTION_NUMBER) {
-        if (!parse_size(copy, field))
-            return arena_format(arena, "--%s takes a whole number, not '%s'", option->name, value);
-    } else {
+        return NULL;
+    }
+    if (option->kind == OPTION_SETTINGS || option->kind == OPTION_PAIRS) {
         Setting setting = setting_parse(arena, copy);
         if (!setting.name)
             return arena_format(arena, "--%s takes %s, not '%s'", option->name, option->argument, value);
+        if (option->kind == OPTION_SETTINGS)
+            return add_once(arena, field, setting,
+                            arena_format(arena, "--%s %s", option->name, setting.name));
         VEC_PUSH(arena, (Settings *)field, setting);
+        return NULL;
     }
-    return NULL;
+    if (option->kind == OPTION_TEXT)
+        *(const char **)field = copy;
+    else if (!parse_size(arena_format(arena, "%s", value), field))
+        return arena_format(arena, "--%s takes a whole number, not '%s'", option->name, value);
+    return add_once(arena, given, (Setting){option->name, copy}, arena_format(arena, "--%s", option->name));
 }
 
 const char *string_trimmed(Arena *arena, const char *start, const char *end)
@@ -175,7 +191,9 @@ Settings settings_parse(Context *context, const char *text, const Location *loca
         if (!setting.name || !*setting.value)
             error_at(context, location, "expected NAME=VALUE, but found '%s'", parts.items[i]);
         setting.value += strspn(setting.value, " \t");
-        VEC_PUSH(&context->arena, &settings, setting);
+        const char *problem = add_once(&context->arena, &settings, setting, setting.name);
+        if (problem)
+            error_at(context, location, "%s", problem);
     }
     return settings;
 }

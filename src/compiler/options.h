@@ -5,10 +5,11 @@
 
 typedef enum OptionKind {
     OPTION_SWITCH,   /* a bool */
-    OPTION_TEXT,     /* a string; the last one given counts */
+    OPTION_TEXT,     /* a string */
     OPTION_NUMBER,   /* an int64_t that is not negative; it may end in K or M */
     OPTION_TEXTS,    /* Strings */
-    OPTION_SETTINGS, /* Settings */
+    OPTION_SETTINGS, /* Settings, with one value for a name */
+    OPTION_PAIRS,    /* Settings, in which a name may recur */
 } OptionKind;
 
 /* One row of a table that ends with a zeroed one. */
@@ -27,13 +28,16 @@ typedef struct Options {
     const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump, *fp_fusion, *schedule;
     int64_t num_warps, num_stages, local_memory;
     bool explain, debug, werror, dependent_launch;
+    Settings given; /* the text of each option that has one value, from any table */
 } Options;
 
 extern const Option compile_options[];
 
 const Option *option_find(const Option *table, const char *name);
-/* Stores a copy of `value` in the option's field of `fields`. Returns what is wrong with it, or NULL. */
-const char *option_store(Arena *arena, const Option *option, void *fields, const char *value);
+/* Stores a copy of `value` in the option's field of `fields`. Returns what is wrong with it, or NULL. It is
+ * wrong to replace a value with another, which `given` serves to notice. */
+const char *option_store(Arena *arena, const Option *option, void *fields, Settings *given,
+                         const char *value);
 
 /* Splits NAME=VALUE; the name is NULL if the text is not of that form. */
 Setting setting_parse(Arena *arena, const char *text);

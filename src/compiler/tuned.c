@@ -14,8 +14,7 @@ TuningRecords tuned_read(TritoncJob *job)
     const char *path = job->options.tuned;
     if (!path)
         return (TuningRecords){0};
-    VEC_PUSH(&job->context.arena, &job->other_inputs, path);
-    return tuning_parse(&job->context, path, file_read(&job->context, path));
+    return tuning_parse(&job->context, path, job_read(job, path));
 }
 
 static int sm_of(const TuningRecord *record)

@@ -103,6 +103,7 @@ TuningRecords tuning_parse(Context *context, const char *path, Text text)
     const Source *source = arena_copy(arena, &(Source){path, at, strlen(at), false}, sizeof(Source));
     TuningRecords records = {0};
     TuningRecord record = {0};
+    Text comments = {.arena = arena};
     for (int number = 1; *at || number == 1; number++) {
         int length = (int)strcspn(at, "\n");
         const char *whole = arena_string(arena, at, length), *hash = string_find_separator(whole, "#");
@@ -111,12 +112,18 @@ TuningRecords tuning_parse(Context *context, const char *path, Text text)
         record.comment = *hash ? string_trimmed(arena, hash + 1, whole + length) : NULL;
         if (number == 1)
             check_heading(context, line, record.location);
-        else if (parse_line(context, line, &record))
+        if (number > 1 && parse_line(context, line, &record)) {
+            record.preamble = comments.data;
+            comments = (Text){.arena = arena};
             VEC_PUSH(arena, &records, record);
+        } else if (*hash) {
+            text_printf(&comments, "%s\n", string_trimmed(arena, hash, whole + length));
+        }
         at += length + (at[length] != '\0');
         if (!*at && source->length < text.length)
             error_at(context, record.location, "the tuning file is damaged: a zero byte comes next");
     }
+    records.postamble = comments.data;
     return records;
 }
 
@@ -157,9 +164,11 @@ Text tuning_print(Context *context, TuningRecords records)
         const TuningRecord *record = &records.items[i];
         if (i == 0 || compare_headings(record - 1, record) != 0)
             text_printf(&text, "\nkernel %s\ndevice %s %s\n", record->kernel, record->target, record->device);
-        text_printf(&text, "%s%s=> %s%s%s\n", bundle_settings_text(context, record->key),
-                    record->key.count ? " " : "", tuning_config_text(context, &record->config),
-                    record->comment ? "  # " : "", record->comment ? record->comment : "");
+        text_printf(&text, "%s%s%s=> %s%s%s\n", record->preamble ? record->preamble : "",
+                    bundle_settings_text(context, record->key), record->key.count ? " " : "",
+                    tuning_config_text(context, &record->config), record->comment ? "  # " : "",
+                    record->comment ? record->comment : "");
     }
+    text_printf(&text, "%s", records.postamble ? records.postamble : "");
     return text;
 }

@@ -11,10 +11,15 @@ typedef struct TuningRecord {
     Settings key;       /* run-time integers, and the types and constexprs that it was tuned with */
     TuningConfig config;
     const char *comment;      /* for people; or NULL */
+    const char *preamble;     /* the other comments since the record before, as whole lines; or NULL */
     const Location *location; /* NULL for a record that was not read */
 } TuningRecord;
 
-typedef VEC(TuningRecord) TuningRecords;
+typedef struct TuningRecords {
+    TuningRecord *items;
+    int count, capacity;
+    const char *postamble; /* the comments after the last, likewise */
+} TuningRecords;
 
 TuningRecords tuning_parse(Context *context, const char *path, Text text);
 /* Sorts the records, so that the text depends only on which there are. */

@@ -95,8 +95,10 @@ static const Source *source_of(Export *e, const char *path, const char *text)
 
 static void read_descriptions(Export *e)
 {
-    for (int i = 0; i < e->own->description_files.count; i++)
+    for (int i = 0; i < e->own->description_files.count; i++) {
+        VEC_PUSH(e->arena, &e->job->other_inputs, e->own->description_files.items[i]);
         description_read_all(e, source_read(e->context, e->own->description_files.items[i], NULL));
+    }
     for (int i = 0; i < e->own->descriptions.count; i++) {
         Description op = description_read_one(e, source_of(e, "--op", e->own->descriptions.items[i]));
         VEC_PUSH(e->arena, &e->ops, op);

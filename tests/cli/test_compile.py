@@ -1,6 +1,7 @@
 """Options, outputs and `inspect`."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -24,6 +25,7 @@ def test_every_spelling_of_the_options_gives_the_same_code(tritonc):
     for options in (
         ["-T*_ptr=*fp32", "-Tn=i32:16", "-DBLOCK=256", "-w2", "-ns=3", "-t", "cuda:90:32"],
         ["--signature", "*fp32, *fp32, *fp32, i32:16, 256", "--num-warps=2", "--num-stages", 3, "--target=sm_90"],
+        [*TYPES, *TYPES, "-w2", "-w", 2, "-ns=3", "-t", "sm_90a", "-t", "sm_90a"],
     ):
         assert tritonc.compile(ADD, *options) == expected
 
@@ -50,6 +52,12 @@ def test_every_spelling_of_the_options_gives_the_same_code(tritonc):
         ("-on f -o k.o", "choose one with -n"),
         ("--diagnostics=xml -o k.ptx", "--diagnostics takes"),
         ("-o k.h -MF k.tri", "would be overwritten"),
+        ("-o k.h -MF ./k.h", "two different outputs would be written to ./k.h"),
+        ("-n add -g 777 -n again -g 2 -o k.h", "--grid is given twice, as '777' and as '2'"),
+        ("-t sm_80 --target=sm_90a -o k.o", "--target is given twice"),
+        ("-ns 0 -ns 2 -o k.ptx", "--num-stages is given twice"),
+        ("-D BLOCK=64 -o k.ptx", "--define BLOCK is given twice, as '256' and as '64'"),
+        ("-MF a.d -MF b.d -o k.ptx", "--depfile is given twice"),
     ],
 )
 def test_wrong_calls_exit_with_2(tritonc, words, message):
@@ -146,6 +154,45 @@ def test_depfile_lets_make_follow_imports(tritonc):
     tritonc.source("k.ir:\n\ttouch k.ir\n-include k.d\n", "Makefile")
     assert subprocess.run(["make", "-q"], cwd=tritonc.folder).returncode == 0
     assert subprocess.run(["make", "-q", "-W", "my lib$/helper.py"], cwd=tritonc.folder).returncode == 1
+
+
+@pytest.mark.parametrize("folder", ["a#b", "a:b", "a\\ b", "a\\b", "a%b", "a[b]", "a(b)", "a'&b"])
+def test_make_and_ninja_read_a_depfile_with_special_characters(tritonc, folder):
+    helper = tritonc.folder / tritonc.source("N = tl.constexpr(2)", f"{folder}/helper.tri")
+    source = tritonc.source("from helper import N\n@triton.jit\ndef k(x: '*i32'):\n    tl.store(x, N)\n")
+    tritonc.source("k.ir:\n\ttouch k.ir\ninclude k.d\n", "Makefile")
+    tritonc.source("rule r\n command = touch k.ir\n depfile = k.d\nbuild k.ir: r\n", "build.ninja")
+    tritonc(source, "-I", folder, "-MD", "-o", "k.ir")
+
+    def builds(tool):
+        return "touch" in subprocess.check_output([tool], cwd=tritonc.folder, text=True)
+
+    builds("ninja")
+    # Before 1.12 Ninja knows no quote, and builds every time.
+    assert not builds("make") and ("'" in folder or not builds("ninja"))
+    os.utime(helper, (2**32, 2**32))
+    assert builds("make") and builds("ninja")
+
+
+@pytest.mark.parametrize(
+    "source, output",
+    [(f"a{c}b.tri", "k.ir") for c in "=;|\t\n"] + [("~k.tri", "k.ir"), ("[k].tri", "k.ir"), ("k.tri", "a%b.ir")],
+)
+def test_a_path_that_make_would_misread_is_refused(tritonc, source, output):
+    tritonc.source(ADD)
+    assert "Make would misread" in tritonc(tritonc.source(ADD, source), *TYPES, "-MD", "-o", output, status=1).stderr
+    assert not (tritonc.folder / output).exists()
+
+
+def test_a_pattern_makes_no_integer_of_a_float(tritonc):
+    source = "@triton.jit\ndef k(x: '*fp32', a: tl.float32, n: int, b=0.5, m=0x1E):\n    tl.store(x, a * n * b * m)\n"
+
+    def types(*options):
+        (kernel,) = json.loads(tritonc.compile(source, "-T", "[!x]=i64", *options, output="json"))["kernels"]
+        return {parameter["name"]: parameter["type"] for parameter in kernel["parameters"][1:]}
+
+    assert types() == {"a": "fp32", "n": "i64", "m": "i64"}
+    assert types("-T", "a=i32", "-T", "[b]=fp64") == {"a": "i32", "n": "i64", "b": "fp64", "m": "i64"}
 
 
 def test_diagnostics_as_json_and_in_colour(tritonc):

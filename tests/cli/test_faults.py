@@ -12,6 +12,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "runtime/accumulate.tri"
@@ -105,6 +106,63 @@ def test_a_kill_while_ptxas_runs_writes_nothing(tritonc):
     environment = fake_program(tritonc, "ptxas", "kill -KILL $PPID") | {"TMPDIR": str(tritonc.folder / "bin")}
     tritonc(SOURCE, "-o", "k.h", "-o", "k.o", env=environment, status=-signal.SIGKILL)
     assert names(tritonc) == ["bin"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+@pytest.mark.parametrize("program", ["ptxas", "cc"])
+def test_an_interrupt_leaves_no_file_and_no_child(tritonc, program, number):
+    script = f"mkdir $(echo $TMPDIR/tritonc-* | cut -d' ' -f1)/deeper; echo $$ >bin/child; kill -{number:d} $PPID"
+    environment = fake_program(tritonc, program, f"{script}; exec sleep 300") | {"TMPDIR": str(tritonc.folder)}
+    listen = lambda: signal.signal(number, signal.SIG_DFL)  # noqa: E731
+    tritonc(SOURCE, "-o", "k.h", "-o", "k.so", env=environment, preexec_fn=listen, status=-number)
+    assert names(tritonc) == ["bin"]
+    assert not Path("/proc", (tritonc.folder / "bin/child").read_text().strip()).exists()
+
+
+def test_a_signal_that_is_ignored_stays_so(tritonc):
+    environment = fake_program(tritonc, "ptxas", 'kill -HUP $PPID; for last; do :; done; echo code >"$last"')
+    tritonc(SOURCE, "-o", "k.cubin", env=environment, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    assert (tritonc.folder / "k.cubin").read_text().startswith("code\n")
+
+
+def test_a_closed_pipe_leaves_no_scratch_folder(tritonc):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [tritonc.path, SOURCE, "-t", "cpu", "--dump=front", "-o", "k.so"]
+    done = subprocess.run(command, cwd=tritonc.folder, env=os.environ | {"TMPDIR": str(tritonc.folder)}, stdout=writer)
+    os.close(writer)
+    assert done.returncode == -signal.SIGPIPE and names(tritonc) == ["k.so"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "run --save x=k.tri",
+        "run --save x=link.npy",
+        "run --save x=./helper.tri",
+        "run --device sim --stats-json k.tri",
+        "run --device sim --stats-json x.npy",
+        "bench --time 1 -o link.csv",
+    ],
+)
+def test_no_output_replaces_an_input(tritonc, words):
+    tritonc.source("N = tl.constexpr(2)", "helper.tri")
+    tritonc.source("from helper import N\n@triton.jit\ndef k(x):\n    tl.store(x, N)\n")
+    np.save(tritonc.folder / "x.npy", np.zeros(1))
+    for link in ("link.npy", "link.csv"):
+        (tritonc.folder / link).symlink_to("k.tri")
+    before = {path: path.read_bytes() for path in tritonc.folder.iterdir()}
+    assert "would be overwritten" in tritonc(*words.split(), "k.tri", "-g", 1, "x=x.npy", status=2).stderr
+    assert {path: path.read_bytes() for path in tritonc.folder.iterdir()} == before
+
+
+def test_save_may_replace_an_array_but_not_twice(tritonc):
+    np.save(tritonc.folder / "x.npy", np.ones(4, np.float32))
+    tritonc("run", SOURCE, "-g", 1, "x=x.npy", "step=1.0", "n=4", "--save", "x=x.npy")
+    assert (np.load(tritonc.folder / "x.npy") == 2).all()
+    source = tritonc.source("@triton.jit\ndef k(x, y):\n    tl.store(x, 5)\n")
+    words = ["run", source, "-g", 1, "x=x.npy", "y=x.npy", "--save", "x=o.npy", "--save", "y=o.npy"]
+    assert "two different outputs" in tritonc(*words, status=2).stderr
 
 
 def test_missing_programs(tritonc):

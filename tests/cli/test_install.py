@@ -63,7 +63,7 @@ def shell(tritonc, prefix, command):
     [
         ("Makefile", MAKEFILE, "make -j2 >&2; ./main"),
         ("CMakeLists.txt", CMAKE_LISTS, "cmake -B b >&2; cmake --build b >&2; b/main"),
-        ("CMakeLists.txt", CMAKE_LISTS, "cmake -B b -G Ninja >&2; cmake --build b >&2; b/main"),
+        ("CMakeLists.txt", CMAKE_LISTS, "cmake -B b%2F -G Ninja >&2; cmake --build b%2F >&2; b%2F/main"),
     ],
     ids=["make", "cmake", "cmake-ninja"],
 )

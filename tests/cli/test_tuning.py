@@ -197,6 +197,42 @@ def test_tune_keeps_the_whole_of_a_comment(tritonc, mock_cuda):
     assert "BEST=2  # 3 us # see #12\n" in (tritonc.folder / "k.tuning").read_text()
 
 
+def test_tune_keeps_comments_on_other_lines(tritonc, mock_cuda):
+    tritonc.source(TUNING.replace("cpu any\n", "cpu any  # first\n# second\n") + "# last\n", "k.tuning")
+    tritonc("tune", tritonc.source(AUTOTUNED), *ON_MOCK, "-o", "k.tuning", "--sweep", "n=90,5", env=mock_cuda)
+    text = (tritonc.folder / "k.tuning").read_text()
+    assert "\n# first\n# second\nn=16, out=*i32 => BEST=1\n" in text and text.endswith("\n# last\n")
+
+
+def test_every_timed_launch_starts_from_the_same_data(tritonc, mock_cuda):
+    """A second launch on the same cursor would leave the array, which the mock driver reports."""
+    source = "@triton.jit\ndef k(out, cursor):\n    tl.store(out + tl.atomic_add(cursor, 1), 7)\n"
+    words = [tritonc.source(source), *ON_MOCK, "cursor=zeros:i32:1"]
+    assert "us" in tritonc("bench", *words, env=mock_cuda).stdout
+    assert "dropped" not in tritonc("tune", *words, "--try", "num_warps=1,2", "-o", "k.tuning", env=mock_cuda).stdout
+
+
+def test_tune_puts_back_what_only_some_configs_write(tritonc, mock_cuda):
+    source = """
+    @triton.jit
+    def k(out, parts, SPLIT: tl.constexpr):
+        if SPLIT > 1:
+            tl.store(parts, tl.load(parts) + 1)
+            tl.store(out, tl.load(parts))
+        else:
+            tl.store(out, 1)
+    """
+    words = [tritonc.source(source), *ON_MOCK, "parts=zeros:i32:1", "--try", "SPLIT=1,2,3,4", "-o", "k.tuning"]
+    shown = tritonc("tune", *words, env=mock_cuda).stdout
+    assert "SPLIT=1: its output disagrees" in shown and shown.count("dropped") == 1
+
+
+@pytest.mark.parametrize("words", ["--sweep n=1 --sweep n=2", "--at n=1,n=2", "--sweep n=1 --at n=2"])
+def test_a_variable_has_one_source(tritonc, words):
+    words = ["bench", tritonc.source(KERNEL), "--grid", 1, "out=zeros:i32:1", "BEST=1", *words.split()]
+    assert "n is given" in tritonc(*words, status=2).stderr
+
+
 def test_tune_leaves_the_file_alone_if_its_record_would_not_read_back(tritonc, mock_cuda):
     tritonc.source(TUNING, "k.tuning")
     command = ["tune", tritonc.source(AUTOTUNED), *ON_MOCK, "-o", "k.tuning", "--sweep", "n=90"]
