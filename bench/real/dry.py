@@ -49,7 +49,7 @@ def _pretend_torch() -> None:
     )
     tensor = torch.tensor
     vars(torch).update(tensor=lambda *arguments, device=None, **keywords: tensor(*arguments, **keywords))
-    torch.Tensor.is_cuda = property(lambda self: True)  # type: ignore[assignment]
+    torch.Tensor.is_cuda = property(lambda self: True)
     vars(measure).update(milliseconds=lambda call, rounds: 1.0, kernels=lambda call, rounds: {})
     limits = {"max_shared_mem": H100.shared_memory_per_block_optin, "multiprocessor_count": 132}
     driver = types.SimpleNamespace(
@@ -76,7 +76,8 @@ def _compile_only() -> None:
     from tritonc import _compile, _cuda, _kernel, _reference
 
     def compile_for_h100(*arguments: Any) -> Any:
-        return _compile.CompiledKernel(*arguments[:-1], 0)
+        snapshot, kinds, constants, options, _ = arguments
+        return _compile.CompiledKernel(snapshot, kinds, constants, options, 0)
 
     bind = _kernel.Kernel.__getitem__
     vars(_cuda).update(target=lambda device: "sm_90a")

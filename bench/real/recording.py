@@ -97,7 +97,7 @@ class Recorder:
         """Comes before the launch, which may change the arrays."""
         if self._launches is None:
             return
-        leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value)]
+        leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value, values)]
         grid = [*map(int, grid), 1, 1][:3]
         key = repr((compiled.hash, grid, [leaf for leaf in leaves if isinstance(leaf, int)]))
         if key not in self._launches:

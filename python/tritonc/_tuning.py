@@ -155,8 +155,11 @@ class Trial:
             _cache.write(name, str(best).encode())
         return best
 
-    def _launch_on_copies(self, config: Any, scratch: Scratch) -> Callable[[], object]:
-        """An empty launch goes through the decorators, and its grid function learns the arguments as they end up."""
+    def _launch_on_copies(self, config: Any, scratch: Scratch) -> Callable[[], object] | None:
+        """An empty launch goes through the decorators, and its grid function learns the arguments as they end up.
+
+        None if it does not arrive at a kernel of ours.
+        """
         calls = []
 
         def empty_grid(bound: dict[str, Any]) -> tuple[int]:
@@ -164,6 +167,8 @@ class Trial:
             return (0,)
 
         kernel = self._run(config, empty_grid, warmup=False)
+        if not calls or not isinstance(kernel, CompiledKernel):
+            return None
         bound, grid = calls[-1]
         names = dict.fromkeys(parameter["argument"] for parameter in kernel.parameters)
         leaves = [leaf for name in names for leaf in leaves_of(name, bound[name], bound.values())]
@@ -182,7 +187,9 @@ class Trial:
                 config.pre_hook(named)
             before(named)
             try:
-                times.append(measure(self._launch_on_copies(config, scratch)))
+                if not (launch := self._launch_on_copies(config, scratch)):
+                    return math.inf
+                times.append(measure(launch))
             except RuntimeError as error:
                 # The GPU may refuse one config, as for want of shared memory, and run the others.
                 if _cuda.is_out_of_memory(error) or not str(error).startswith("the launch failed"):
