@@ -39,7 +39,7 @@ void tritonc_destroy(TritoncJob *job);
 
 /* Sets one of the command line's options by its long name, before the first output: "target", "type",
  * "define", "kernel-name", "num-warps", "grid"... `value` is NULL for a switch such as "debug". Options that
- * are repeatable there are so here; to give any other a second, different value is an error. */
+ * are repeatable there are so here, "target" too. To give any other a second, different value is an error. */
 bool tritonc_set(TritoncJob *job, const char *option, const char *value);
 
 /* Compiles, as far as earlier calls have not, and gives what a file with this extension would hold: "ptx",

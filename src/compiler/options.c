@@ -19,7 +19,7 @@ const Option compile_options[] = {
      "all parameters by position: \"*fp32:16, i32, 1024\""},
     {"num-warps", "w", "N", FIELD(NUMBER, num_warps), "advice: the warps of a program"},
     {"num-stages", "ns", "N", FIELD(NUMBER, num_stages), "advice: how many tiles a loop loads ahead"},
-    {"target", "t", "TARGETS", FIELD(TEXT, target),
+    {"target", "t", "TARGETS", FIELD(LIST, target),
      "sm_80 (default), sm_86, sm_89, sm_90a, sm_100a, sm_120, or several with commas; cpu, x86_64, aarch64, "
      "ascend"},
     {"grid", "g", "EXPR", FIELD(TEXT, grid),
@@ -90,6 +90,19 @@ static const char *add_once(Arena *arena, Settings *settings, Setting setting, c
     return NULL;
 }
 
+static const char *extended_list(Arena *arena, const char *list, const char *more)
+{
+    if (!list)
+        return more;
+    Strings items = strings_split(arena, list, ','), others = strings_split(arena, more, ',');
+    for (int i = 0; i < others.count; i++) {
+        int count = items.count;
+        if (strings_add_new(arena, &items, others.items[i]) == count)
+            list = arena_format(arena, "%s,%s", list, others.items[i]);
+    }
+    return list;
+}
+
 const char *option_store(Arena *arena, const Option *option, void *fields, Settings *given, const char *value)
 {
     void *field = (char *)fields + option->offset;
@@ -102,6 +115,10 @@ const char *option_store(Arena *arena, const Option *option, void *fields, Setti
     char *copy = arena_string(arena, value, strlen(value));
     if (option->kind == OPTION_TEXTS) {
         VEC_PUSH(arena, (Strings *)field, copy);
+        return NULL;
+    }
+    if (option->kind == OPTION_LIST) {
+        *(const char **)field = extended_list(arena, *(const char **)field, copy);
         return NULL;
     }
     if (option->kind == OPTION_SETTINGS || option->kind == OPTION_PAIRS) {

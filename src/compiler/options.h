@@ -6,6 +6,7 @@
 typedef enum OptionKind {
     OPTION_SWITCH,   /* a bool */
     OPTION_TEXT,     /* a string */
+    OPTION_LIST,     /* a string of items with commas, to which a repeat adds */
     OPTION_NUMBER,   /* an int64_t that is not negative; it may end in K or M */
     OPTION_TEXTS,    /* Strings */
     OPTION_SETTINGS, /* Settings, with one value for a name */

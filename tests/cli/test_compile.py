@@ -54,7 +54,7 @@ def test_every_spelling_of_the_options_gives_the_same_code(tritonc):
         ("-o k.h -MF k.tri", "would be overwritten"),
         ("-o k.h -MF ./k.h", "two different outputs would be written to ./k.h"),
         ("-n add -g 777 -n again -g 2 -o k.h", "--grid is given twice, as '777' and as '2'"),
-        ("-t sm_80 --target=sm_90a -o k.o", "--target is given twice"),
+        ("-t sm_80 --target=sm_90a -o k.ptx", "holds one target"),
         ("-ns 0 -ns 2 -o k.ptx", "--num-stages is given twice"),
         ("-D BLOCK=64 -o k.ptx", "--define BLOCK is given twice, as '256' and as '64'"),
         ("-MF a.d -MF b.d -o k.ptx", "--depfile is given twice"),

@@ -16,7 +16,8 @@ def export(tmp_path_factory, tritonc_in):
 
     def run(name, *options, files=("basic.ops", "further.ops"), env=None):
         words = [word for file in files for word in ("--ops", HERE / file)]
-        words += ["--dtype", "fp32,fp16", "--python", sys.executable, "--ptxas", "none"]
+        words += [] if "--dtype" in options else ["--dtype", "fp32,fp16"]
+        words += ["--python", sys.executable, "--ptxas", "none"]
         tritonc_in(parent)("export", HERE / "kernels.tri", *words, *options, "-o", name, env=env)
         importlib.invalidate_caches()
         return parent / name

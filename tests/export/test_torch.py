@@ -184,7 +184,8 @@ def test_values_of_a_constexpr_and_promises(export):
         "BLOCK=4,8",
         "-T",
         "y_ptr=*fp32:16",
-        "--dtype=fp32",
+        "--dtype",
+        "fp32",
         files=(),
     )
     add, x = importlib.import_module("third.torch_ops").add, torch.arange(16.0)

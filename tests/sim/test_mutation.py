@@ -35,7 +35,14 @@ CALLS = {
 def test_every_mutant_is_caught(tritonc, name, target):
     def run(call, *options):
         source, *arguments = call.split()
-        device = ["--device", "sim", "--target", target, "--sm-count", 1, "--quiet"]
+        device = [
+            "--device",
+            "sim",
+            "--target",
+            target,
+            "--quiet",
+            *([] if "--sm-count" in call else ["--sm-count", 1]),
+        ]
         return tritonc("run", KERNELS / source, "-n", name, *device, *arguments, *options, status=None)
 
     def fault_of(ptx):
