@@ -21,12 +21,9 @@ void device_check(TritoncJob *job, const Device *device, int result, const char 
 
 static const char *target_for(TritoncJob *job, const Device *device, int sm)
 {
-    static const char *const newest_first[] = {"sm_120", "sm_100a", "sm_90a", "sm_89", "sm_86", "sm_80"};
-    for (int i = 0; i < COUNT_OF(newest_first); i++) {
-        int own = gpu_target(newest_first[i])->sm;
-        if (own == sm || (own < sm && !strchr(newest_first[i], 'a')))
-            return newest_first[i];
-    }
+    const GpuTarget *target = gpu_target_for(sm);
+    if (target)
+        return target->name;
     error_at(&job->context, NULL, "the GPU, %s, is an sm_%d; tritonc needs sm_80 or later", device->name, sm);
 }
 

@@ -37,6 +37,8 @@ const Option compile_options[] = {
     {"ptxas", NULL, "PATH", FIELD(TEXT, ptxas),
      "the assembler to use, or 'none'; by default from PATH, then CUDA_HOME"},
     {"fp-fusion", NULL, "on|off", FIELD(TEXT, fp_fusion), "whether a multiply may be fused with an add"},
+    {"schedule", NULL, "FIELDS", FIELD(TEXT, schedule),
+     "overrule parts of a GPU kernel's schedule, as --explain prints it: warps=4,specialised=0"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),
      "let a kernel start while the one before it in the stream finishes"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},

@@ -6,14 +6,14 @@
 
 #include <string.h>
 
-typedef enum Role {
+typedef enum Use {
     ROLE_POINTER = 1 << 0,
     ROLE_INDEX = 1 << 1, /* part of an address, a mask or a loop bound */
     ROLE_SIZE = 1 << 2,  /* part of a block's shape */
     ROLE_DATA = 1 << 3,  /* part of a value that is stored */
     ROLE_TEST = 1 << 4,
     ROLE_DESCRIPTOR = 1 << 5,
-} Role;
+} Use;
 
 enum { DEEPEST_HELPER = 4, LONGEST_FLOW = 200 };
 
@@ -56,9 +56,9 @@ static bool surely_no_pointer(Usage *u, const Node *node, int depth)
            calls(node, "program_id");
 }
 
-static void flow(Usage *u, const Node *node, Role role);
+static void flow(Usage *u, const Node *node, Use role);
 
-static void flow_into_call(Usage *u, const Node *node, Role role)
+static void flow_into_call(Usage *u, const Node *node, Use role)
 {
     bool own_roles = calls(node, "load") || calls(node, "atomic_") || calls(node, "rand");
     if (calls(node, "to") || calls(node, "advance"))
@@ -68,7 +68,7 @@ static void flow_into_call(Usage *u, const Node *node, Role role)
              role == ROLE_POINTER && (i > 0) != calls(node, "where") ? ROLE_INDEX : role);
 }
 
-static void flow(Usage *u, const Node *node, Role role)
+static void flow(Usage *u, const Node *node, Use role)
 {
     if (!node || u->flow_depth == LONGEST_FLOW)
         return;
@@ -139,13 +139,13 @@ static void flow_through_helper(Usage *u, const Node *call)
         const char *name = argument->kind == NODE_KEYWORD ? argument->text
                            : i < parameters->count        ? parameters->items[i]->text
                                                           : NULL;
-        for (Role role = ROLE_POINTER; name && role <= ROLE_DESCRIPTOR; role <<= 1)
+        for (Use role = ROLE_POINTER; name && role <= ROLE_DESCRIPTOR; role <<= 1)
             if (name_entry(*analysed, name)->roles & role)
                 flow(u, argument, role);
     }
 }
 
-static Role role_of_argument(const Node *call, int index)
+static Use role_of_argument(const Node *call, int index)
 {
     const Node *argument = call->items.items[index];
     const char *keyword = argument->kind == NODE_KEYWORD ? argument->text : NULL;

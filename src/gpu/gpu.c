@@ -1,8 +1,14 @@
 /* The GPU back end's list of passes, and the entries that a kernel's specialisations become. */
+#include "gpu/gpu.h"
+
 #include "gpu/dots/dot.h"
 #include "gpu/emit/negations.h"
+#include "gpu/loops/loops.h"
 #include "gpu/lower/lower.h"
-#include "gpu/passes.h"
+#include "gpu/multiversion.h"
+#include "gpu/prepare/prepare.h"
+#include "gpu/rows/rows.h"
+#include "gpu/schedule/choose.h"
 #include "gpu/target/steps.h"
 #include "ir/passes.h"
 #include "ir/soft_float.h"
@@ -11,7 +17,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
-enum { DEFAULT_STAGES = 3, MOST_STAGES = 8, USUAL_SCRATCH_BYTES = 17 * 1024, MOST_SPECIALISATIONS = 8 };
+enum { USUAL_SCRATCH_BYTES = 17 * 1024, MOST_SPECIALISATIONS = 8 };
 
 typedef struct Job {
     Context *context;
@@ -19,7 +25,6 @@ typedef struct Job {
     Unit *unit;
     Lines *lines;
     bool has_counters;
-    bool needs_shared; /* this kernel uses shared memory, so its programs cannot share a block */
     GpuKernel *kernel;
     const Function *prepared;
 } Job;
@@ -40,40 +45,65 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
         f = gpu_legalise_dots(context, target, f);
-    unsigned soft = SOFT_TOWARD_ZERO | (target->sm < 89 ? SOFT_FP8 : 0);
+    unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8);
     region_walk(f->body, find_truncating_fp8, &soft);
-    return ir_remove_dead(context, ir_soften_floats(context, f, soft));
+    return ir_remove_dead(context, gpu_keep_control_uniform(context, ir_soften_floats(context, f, soft)));
 }
 
-static void build_spec(const Job *job, Specialisation *spec)
+static Function *walk_rows(Specialisation *spec, const Function *function)
+{
+    Function *f = gpu_chunk_long_rows(spec, function);
+    return gpu_test_alignments(spec, spec->schedule.chunk ? f : gpu_skip_row_tails(spec, f));
+}
+
+static Function *finish_dots(Specialisation *spec, const Function *function)
+{
+    Function *f = gpu_sink_reductions(spec, gpu_place_operands(spec, function));
+    if (spec->schedule.specialised)
+        return gpu_overlap_epilogues(spec, gpu_place_waits(spec, gpu_overlap_dots(spec, f)));
+    return target_has(spec->target, HAS_WGMMA) ? gpu_place_waits(spec, f) : f;
+}
+
+static void pack_programs(Specialisation *spec, const Location *location)
+{
+    LaunchPlan *plan = &spec->variant->plan;
+    spec->width_extra = step_extra(spec, plan->grid[0]);
+    step_require(spec, step_with(spec, STEP_LT, plan->grid[0], (int64_t)INT32_MAX + 1));
+    plan->grid[0] =
+        step_divide_up(spec, plan->grid[0], step_leaf(spec, STEP_CONSTANT, spec->schedule.packed));
+    explain_at(spec->context, location, "packed-programs", "%d programs share a CTA, one to each warp",
+               spec->schedule.packed);
+}
+
+/* False if the warps turn out not to be specialisable. */
+static bool run_passes(const Job *job, Specialisation *spec, const Advice *advice)
 {
     Context *context = job->context;
     Function *f = gpu_swap_operands(spec, gpu_assume(context, job->prepared, &spec->assumptions));
-    gpu_choose_warps(spec, f, job->kernel->num_warps);
-    if (spec->variant && !job->needs_shared)
-        gpu_bundle(spec, f);
-    if (!region_find(f->body, OP_DOT)) {
-        f = gpu_realign_rows(spec, f);
-        f = gpu_peel_rows(spec, f);
-        f = gpu_chunk_long_rows(spec, f);
-        f = gpu_skip_row_tails(spec, f);
-        f = gpu_test_alignments(spec, f);
-        f = spec->buffer_bytes ? f : gpu_load_ahead(spec, f);
-        spec->consumer = gpu_sink_reductions(spec, f);
-        return;
-    }
-    if (!gpu_specialise_warps(spec, f))
-        spec->consumer = gpu_load_ahead(spec, gpu_pipeline(spec, f));
-    else if (spec->variant)
-        gpu_persist(spec);
-    f = gpu_place_operands(spec, spec->consumer);
-    f = gpu_sink_reductions(spec, f);
-    if (spec->producer)
-        f = gpu_rotate_loops(spec, f);
-    f = spec->has_wgmma ? gpu_place_waits(spec, f) : f;
-    spec->consumer = gpu_version_accesses(spec, spec->producer ? gpu_overlap_epilogues(spec, f) : f);
-    if (spec->producer)
-        spec->producer = gpu_version_accesses(spec, spec->producer);
+    bool has_dots = region_find(f->body, OP_DOT);
+    if (!has_dots)
+        f = gpu_peel_rows(spec, gpu_realign_rows(spec, f));
+    PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
+    VEC_PUSH(&context->arena, &spec->partitions,
+             ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
+    if (plan && !gpu_specialise_warps(spec, plan))
+        return false;
+    explain_at(context, f->location, "schedule", "schedule: %s", schedule_print(context, &spec->schedule));
+    if (spec->schedule.packed > 1)
+        pack_programs(spec, f->location);
+
+    Partition *partitions = spec->partitions.items, *compute = &partitions[0];
+    compute->function = gpu_test_independence(spec, compute->function);
+    for (int i = 0; i < spec->partitions.count && !spec->schedule.chunk; i++)
+        if (partitions[i].role != ROLE_STORE)
+            partitions[i].function = gpu_pipeline_loads(spec, partitions[i].role, partitions[i].function);
+    if (spec->schedule.persistent)
+        gpu_persist(spec, plan);
+    compute->function =
+        has_dots ? finish_dots(spec, compute->function) : gpu_sink_reductions(spec, compute->function);
+    for (int i = 0; i < spec->partitions.count && has_dots; i++)
+        partitions[i].function = gpu_version_accesses(spec, partitions[i].function);
+    return true;
 }
 
 /* ---- Variants ---- */
@@ -116,91 +146,108 @@ static const char *describe_assumptions(const Job *job, const Assumptions *assum
     return text.length ? text.data : "any arguments";
 }
 
-static Specialisation *new_spec(const Job *job, const Assumptions *assumptions, int buffer_budget)
+/* With a `variant`, it may depend on the launcher. */
+static Specialisation *build_spec(const Job *job, const Assumptions *assumptions, GpuVariant *variant,
+                                  Advice advice, bool shares_entry)
 {
-    Specialisation *spec = NEW(&job->context->arena, Specialisation);
-    int advice = job->kernel->num_stages;
-    *spec =
-        (Specialisation){job->context,
-                         job->options->target,
-                         *assumptions,
-                         .dependent_launch = job->options->dependent_launch && job->options->target->sm >= 90,
-                         .stages = advice > 0 ? min_int(advice, MOST_STAGES) : DEFAULT_STAGES,
-                         .buffer_budget = buffer_budget,
-                         .ctas_per_sm = 1};
-    return spec;
+    Context *context = job->context;
+    const GpuOptions *options = job->options;
+    Specialisation *spec = NEW(&context->arena, Specialisation);
+    *spec = (Specialisation){context, options->target, *assumptions,
+                             .dependent_launch = options->dependent_launch &&
+                                                 target_has(options->target, HAS_DEPENDENT_LAUNCH),
+                             .shares_entry = shares_entry};
+    if (variant)
+        start_variant(spec, variant);
+    int remarks = context->diagnostics.count;
+    if (run_passes(job, spec, &advice))
+        return spec;
+    /* Of the remarks so far, only the last still holds: it says why. */
+    if (context->explain)
+        context->diagnostics.items[remarks++] = context->diagnostics.items[context->diagnostics.count - 1];
+    context->diagnostics.count = remarks;
+    advice.request.specialised = 0;
+    return build_spec(job, assumptions, variant, advice, shares_entry);
 }
 
-static bool same_cta(const Specialisation *a, const Specialisation *b)
+static bool same_cta(const Schedule *a, const Schedule *b)
 {
-    return a->warps == b->warps && !a->producer == !b->producer && a->ctas_per_sm == b->ctas_per_sm;
+    return a->warps == b->warps && a->helper_warps == b->helper_warps && a->ctas == b->ctas &&
+           !a->helper_registers == !b->helper_registers;
 }
 
-/* Builds one entry from these guesses, with fewer stages until it fits in shared memory. With `launched`, it
- * may depend on the launcher, and is dropped unless it has a guess or does so. */
+/* Builds a specialisation for each set of assumptions, and returns how many can share the last one's entry.
+ */
+static int build_specs(const Job *job, const Assumptions *versions, int count, GpuVariant *variant,
+                       const Advice *advice, Specialisation **specs)
+{
+    assert(count > 0);
+    for (int i = 0; i < count; i++) {
+        if (count > 1 || job->options->has_launcher)
+            explain_at(job->context, job->prepared->location, "specialisation",
+                       "the specialisation for %s%s:", describe_assumptions(job, &versions[i]),
+                       variant || !job->options->has_launcher ? "" : ", without the launcher's help");
+        specs[i] = build_spec(job, &versions[i], variant, *advice, count > 1);
+    }
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (same_cta(&specs[i]->schedule, &specs[count - 1]->schedule))
+            specs[kept++] = specs[i];
+    return kept;
+}
+
+static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int shared_bytes)
+{
+    if (spec->variant)
+        require_assumptions(spec);
+    else
+        start_variant(spec, variant);
+    variant->schedule = schedule_print(job->context, &spec->schedule);
+    variant->plan.threads = (uint16_t)spec_threads(spec);
+    variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
+    variant->plan.shared_bytes = step_leaf(spec, STEP_CONSTANT, shared_bytes);
+    job->has_counters |= spec->uses_counter;
+    VEC_PUSH(&job->context->arena, &job->kernel->variants, *variant);
+}
+
+/* Builds one entry from these assumptions, with fewer stages until it fits in shared memory. With `launched`,
+ * it may depend on the launcher, and is dropped unless it assumes something or does so. */
 static void add_entry(Job *job, const Assumptions *versions, int count, bool launched)
 {
     Context *context = job->context;
-    const Function *kernel = job->kernel->function;
-    GpuVariant variant = {.entry = kernel->name,
-                          .summary = describe_assumptions(job, launched ? versions : &versions[count - 1])};
-    if (launched)
-        variant.entry =
-            arena_format(&context->arena, "%s__form%d", kernel->name, job->kernel->variants.count);
+    const GpuKernel *kernel = job->kernel;
+    const char *name = kernel->function->name;
+    GpuVariant variant = {
+        .entry = launched ? arena_format(&context->arena, "%s__form%d", name, kernel->variants.count) : name,
+        .summary = describe_assumptions(job, launched ? versions : &versions[count - 1])};
     int limit = job->options->target->shared_bytes, remarks = context->diagnostics.count;
-    for (int budget = limit - USUAL_SCRATCH_BYTES;;) {
+    Advice advice = {kernel->num_warps, kernel->num_stages, kernel->request, limit - USUAL_SCRATCH_BYTES,
+                     true};
+    for (;; context->diagnostics.count = remarks) {
         Specialisation *specs[MOST_SPECIALISATIONS];
-        assert(count > 0);
-        int kept = 0, buffers = 0;
-        context->diagnostics.count = remarks;
-        for (int i = 0; i < count; i++) {
-            Specialisation *spec = specs[i] = new_spec(job, &versions[i], budget);
-            spec->shares_entry = count > 1;
-            if (launched)
-                start_variant(spec, &variant);
-            if (count > 1 || job->options->has_launcher)
-                explain_at(context, kernel->location, "specialisation",
-                           "the specialisation for %s%s:", describe_assumptions(job, &versions[i]),
-                           launched || !job->options->has_launcher ? "" : ", without the launcher's help");
-            build_spec(job, spec);
-        }
-        /* After the guesses, only the copy engine and bundling are worth one more entry. */
-        bool helped = variant.plan.map_count || specs[0]->bundled ||
-                      (variant.plan.extra_count && !job->kernel->variants.count);
+        int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
+        bool is_packed = specs[0]->schedule.packed > 1;
+        /* After the assumptions, only the copy engine and packing are worth one more entry. */
+        bool helped =
+            variant.plan.map_count || is_packed || (variant.plan.extra_count && !kernel->variants.count);
         if (launched && !assumes_anything(versions) && !helped) {
             context->diagnostics.count = remarks;
             return;
         }
-        for (int i = 0; i < count; i++)
-            if (same_cta(specs[i], specs[count - 1])) {
-                buffers = max_int(buffers, specs[i]->buffer_bytes);
-                specs[kept++] = specs[i];
-            }
         int bytes = entry_emit(job->unit, job->lines, variant.entry, specs, kept);
-        if (bytes && specs[0]->bundled) {
-            LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
-            job->needs_shared = true;
-            continue;
+        if (bytes <= (is_packed ? 0 : limit)) {
+            add_variant(job, specs[0], &variant, bytes);
+            return;
         }
-        if (bytes > limit && !buffers)
-            error_at(context, kernel->location,
-                     "kernel '%s' needs %d bytes of shared memory, but %s has %d; use smaller blocks",
-                     kernel->name, bytes, job->options->target->name, limit);
-        if (bytes > limit) {
-            LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
-            budget = max_int(0, buffers - (bytes - limit));
-            continue;
-        }
-        if (launched)
-            require_assumptions(specs[0]);
-        else
-            start_variant(specs[0], &variant);
-        variant.plan.threads = (uint16_t)spec_threads(specs[0]);
-        variant.plan.max_shared_bytes = (uint32_t)bytes;
-        variant.plan.shared_bytes = step_leaf(specs[0], STEP_CONSTANT, bytes);
-        job->has_counters |= specs[0]->uses_counter;
-        VEC_PUSH(&context->arena, &job->kernel->variants, variant);
-        return;
+        LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
+        for (int i = 0; i < kept; i++)
+            buffers = max_int(buffers, specs[i]->buffer_bytes);
+        if (!is_packed && !buffers)
+            error_at(context, kernel->function->location,
+                     "kernel '%s' needs %d bytes of shared memory, but %s has %d; use smaller blocks", name,
+                     bytes, job->options->target->name, limit);
+        advice.may_pack = false;
+        advice.buffer_bytes = is_packed ? advice.buffer_bytes : max_int(0, buffers - (bytes - limit));
     }
 }
 
@@ -239,9 +286,9 @@ static void compile_kernel(Job *job)
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)
 {
     const GpuTarget *target = options->target;
-    if (LLVM_VERSION_MAJOR < 20 && target->sm > 90)
-        error_at(context, NULL, "%s needs LLVM 20 or later, and this tritonc was built with LLVM %d",
-                 target->name, LLVM_VERSION_MAJOR);
+    if (LLVM_VERSION_MAJOR < target->least_llvm)
+        error_at(context, NULL, "%s needs LLVM %d or later, and this tritonc was built with LLVM %d",
+                 target->name, target->least_llvm, LLVM_VERSION_MAJOR);
     const char *features = arena_format(&context->arena, "+ptx%d", target->ptx_version);
     Job job = {context, options,
                .unit =
@@ -249,7 +296,6 @@ GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *ke
     job.lines = lines_create(job.unit);
     for (int i = 0; i < count; i++) {
         job.kernel = &kernels[i];
-        job.needs_shared = false;
         compile_kernel(&job);
     }
     entry_prepare_module(job.unit, job.has_counters);

@@ -1,12 +1,15 @@
 /* What the types do not promise, the compiler guesses: that pointers are aligned, that a stride is 1, that a
  * size is a multiple of a vector. Each guess becomes a specialisation of the kernel, which is picked at run
  * time. */
+#include "gpu/multiversion.h"
+
 #include "gpu/layout/contiguity.h"
-#include "gpu/passes.h"
+#include "gpu/layout/queries.h"
+#include "gpu/rows/rows.h"
 #include "ir/affine.h"
 #include "ir/passes.h"
 
-enum { VECTOR_BYTES = 16, LINE_BYTES = 128, MOST_ALTERNATIVES = 4 };
+enum { MOST_ALTERNATIVES = 4 };
 /* Each takes three of the launcher's steps. */
 enum { MOST_ASSUMPTIONS = 128 };
 

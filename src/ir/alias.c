@@ -2,7 +2,6 @@
 
 typedef struct Flow {
     Aliases aliases;
-    int table_shift; /* from a parameter's root to that of the addresses it holds; 0 if they have none */
     bool changed;
 } Flow;
 
@@ -21,20 +20,6 @@ static void add_roots(Flow *flow, const Value *value, Roots roots)
     Roots *own = &flow->aliases.roots[value->id];
     flow->changed |= (roots & ~*own) != 0;
     *own |= roots;
-}
-
-static Roots roots_of_integer(const Flow *flow, const Op *conversion)
-{
-    const Value *integer = conversion->code == OP_BITCAST ? conversion->operands[0] : NULL;
-    while (integer && defined_by(integer, OP_HINT))
-        integer = integer->op->operands[0];
-    const Op *load = integer ? defined_by(integer, OP_LOAD) : NULL;
-    if (!load || !flow->table_shift || !value_is_zero(load->operands[ACCESS_OTHER]))
-        return ROOT_UNKNOWN;
-    Roots tables = flow->aliases.roots[load->operands[ACCESS_POINTER]->id], roots = tables & ROOT_UNKNOWN;
-    for (int i = 0; i < 63; i++)
-        roots |= tables & alias_parameter(i) ? alias_parameter(i + flow->table_shift) : 0;
-    return roots;
 }
 
 static void flow_through_control(Flow *flow, const Op *op)
@@ -74,13 +59,13 @@ static void flow_through(Op *op, void *state)
         bool conjured = scalar == SCALAR_PTR && (op->code == OP_BITCAST || op->code == OP_ASM) &&
                         (!op->operand_count || op->operands[0]->type->scalar != SCALAR_PTR);
         if (scalar_bits(scalar) == 64)
-            add_roots(flow, op->results[i], all | (conjured ? roots_of_integer(flow, op) : 0));
+            add_roots(flow, op->results[i], all | (conjured ? ROOT_UNKNOWN : 0));
     }
 }
 
-static Aliases analyse(Context *context, const Function *function, int table_shift)
+Aliases alias_analyse(Context *context, const Function *function)
 {
-    Flow flow = {{.roots = NEW_ARRAY(&context->arena, Roots, function->value_count)}, table_shift, true};
+    Flow flow = {{.roots = NEW_ARRAY(&context->arena, Roots, function->value_count)}, true};
     for (int i = 0; i < function->parameters.count; i++)
         if (function->parameters.items[i].type->scalar == SCALAR_PTR)
             add_roots(&flow, function->body->arguments.items[i], alias_parameter(i));
@@ -89,26 +74,4 @@ static Aliases analyse(Context *context, const Function *function, int table_shi
         region_walk(function->body, flow_through, &flow);
     }
     return flow.aliases;
-}
-
-Aliases alias_analyse(Context *context, const Function *function)
-{
-    return analyse(context, function, 0);
-}
-
-Aliases alias_analyse_order(Context *context, const Function *function)
-{
-    return analyse(context, function, function->parameters.count);
-}
-
-Roots alias_written_in(const Aliases *aliases, const Region *region)
-{
-    Roots written = 0;
-    EACH_OP(op, region) {
-        if (op->code == OP_STORE || op->code == OP_ATOMIC)
-            written |= aliases->roots[op->operands[ACCESS_POINTER]->id];
-        for (int i = 0; i < 2 && op->regions[i]; i++)
-            written |= alias_written_in(aliases, op->regions[i]);
-    }
-    return written;
 }

@@ -13,11 +13,6 @@ typedef struct Aliases {
 } Aliases;
 
 Aliases alias_analyse(Context *context, const Function *function);
-/* The same, but the addresses that are read through one parameter count as one more parameter. This tells
- * which accesses must keep their order, and not what memory they reach. */
-Aliases alias_analyse_order(Context *context, const Function *function);
 Roots alias_parameter(int index);
 /* Whether two sets may name the same parameter's memory. */
 bool alias_overlap(Roots a, Roots b);
-/* What the stores and atomics in a region, at any depth, may write. */
-Roots alias_written_in(const Aliases *aliases, const Region *region);

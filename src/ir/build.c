@@ -432,7 +432,7 @@ static Op *build_access(Builder *b, Opcode code, Value *pointer, Value *mask, Va
     const Shape *shape = &pointer->type->shape;
     Value *wide_mask = build_broadcast(b, mask ? mask : build_bool(b, true), shape);
     Value *operands[] = {pointer, wide_mask, build_broadcast(b, value, shape)};
-    Attributes attr = {.flags = flags, .whole_bits = log2_ceil(shape_count(shape))};
+    Attributes attr = {.flags = flags};
     return build_op(b, code, attr, 3, operands, code == OP_LOAD, &operands[ACCESS_VALUE]->type);
 }
 

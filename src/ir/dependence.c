@@ -9,8 +9,8 @@ enum { MOST_ACCESSES = 96, MOST_REFINED_PAIRS = 8 };
 
 Dependences dependences_analyse(Context *context, const Function *function)
 {
-    return (Dependences){context, alias_analyse(context, function), affine_analyse(context, function),
-                         function_use_counts(context, function)};
+    return (Dependences){context, function, alias_analyse(context, function),
+                         affine_analyse(context, function), function_use_counts(context, function)};
 }
 
 /* ---- Operations ---- */
@@ -22,13 +22,13 @@ bool op_is_access(const Op *op)
 
 bool op_writes_memory(const Op *op)
 {
-    return op->code == OP_STORE || op->code == OP_ATOMIC;
+    return op->code == OP_STORE || op->code == OP_ATOMIC || op->code == OP_BUFFER_STORE;
 }
 
 bool op_synchronises(const Dependences *d, const Op *op)
 {
-    return op->code == OP_BARRIER || op->code == OP_PRINT || op->code == OP_ASSERT ||
-           op->attr.flags & FLAG_VOLATILE || (op->code == OP_ATOMIC && d->uses[op->results[0]->id]);
+    return op->code == OP_PRINT || op->code == OP_ASSERT || op->attr.flags & FLAG_VOLATILE ||
+           (op->code == OP_ATOMIC && d->uses[op->results[0]->id]);
 }
 
 const Op *region_synchronisation(const Dependences *d, const Region *region)
@@ -50,6 +50,14 @@ void accesses_add(Context *context, Accesses *accesses, const Op *op, bool write
     for (int i = 0; i < 2 && op->regions[i]; i++)
         EACH_OP(inner, op->regions[i])
             accesses_add(context, accesses, inner, writes_only);
+}
+
+void accesses_include(Context *context, Accesses *accesses, const Op *access)
+{
+    for (int i = 0; i < accesses->count; i++)
+        if (accesses->items[i] == access)
+            return;
+    VEC_PUSH(&context->arena, accesses, access);
 }
 
 Accesses accesses_of_op(Context *context, const Op *op, bool writes_only)
@@ -153,7 +161,9 @@ static Value *stays_ahead(Tester *t, const Op *moved, const Op *passed)
     Footprint x = footprint_of(&t->stepped, moved), y = footprint_of(&t->stepped, passed);
     if (!x.step || !y.step)
         return NULL;
-    Value *lead = moved->id < passed->id ? x.step : build_i64(b, 0);
+    const Region *body = t->reordering->at->regions[0];
+    Value *lead =
+        region_ancestor(body, moved)->id < region_ancestor(body, passed)->id ? x.step : build_i64(b, 0);
     Value *behind = build_select(b, at_most(t, build_i64(b, 0), x.step),
                                  at_most(t, y.end, build_binary(b, OP_ADD, x.begin, lead)),
                                  at_most(t, build_binary(b, OP_ADD, x.end, lead), y.begin));

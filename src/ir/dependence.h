@@ -14,6 +14,7 @@ typedef VEC(const Op *) Accesses;
 
 typedef struct Dependences {
     Context *context;
+    const Function *function;
     Aliases aliases;
     AffineAnalysis *affine;
     const int *uses; /* by value id */
@@ -45,7 +46,7 @@ Dependences dependences_analyse(Context *context, const Function *function);
 /* A load, a store, an atomic or a copy: it has the operands ACCESS_POINTER and ACCESS_MASK. */
 bool op_is_access(const Op *op);
 bool op_writes_memory(const Op *op);
-/* Whether no access may pass it: a barrier, a volatile operation, a call, or an atomic whose result is used.
+/* Whether no access may pass it: a volatile operation, a call, or an atomic whose result is used.
  */
 bool op_synchronises(const Dependences *d, const Op *op);
 /* The first such operation in a region, at any depth; or NULL. */
@@ -53,6 +54,7 @@ const Op *region_synchronisation(const Dependences *d, const Region *region);
 
 /* Appends the accesses that an operation is or holds. With `writes_only`, loads are left out. */
 void accesses_add(Context *context, Accesses *accesses, const Op *op, bool writes_only);
+void accesses_include(Context *context, Accesses *accesses, const Op *access); /* unless it is there */
 Accesses accesses_of_op(Context *context, const Op *op, bool writes_only);
 
 /* Whether both pointers may come from one parameter. */

@@ -268,9 +268,55 @@ static Interval of_elementwise(Measurer *m, const Limits *limits, const Op *op, 
     }
 }
 
+/* The bound that a loop's condition puts on the next value of something that it carries: on its `side` 0 an
+ * upper one, on side 1 a lower. */
+static Interval bound_in(Measurer *m, const Value *condition, const Value *next, int side, int depth)
+{
+    const Op *op = condition->op;
+    Interval found = {0};
+    for (int i = 0; op && op->code == OP_AND && i < 2 && !found.low && depth < MOST_LIMITS; i++)
+        found = bound_in(m, op->operands[i], next, side, depth + 1);
+    if (!op || (op->code != OP_LT && op->code != OP_LE) || op->operands[side] != next ||
+        region_contains(next->region, op->operands[!side]->region))
+        return found;
+    Interval bound = interval_of(m, &(Limits){0}, op->operands[!side], &(Axes){0});
+    bound = flattened(m, unwrapped(m, bound, next->type->scalar));
+    Value *inside = number(m, op->code == OP_LE ? 0 : side ? 1 : -1);
+    return bound.low ? sum(m, bound, (Interval){.low = inside, .high = inside}) : bound;
+}
+
+/* A counter of a `while` loop lies between its start and the bound that it moves towards. */
+static Interval of_counter(Measurer *m, const Op *loop, const Value *counter)
+{
+    const Region *body = loop->regions[0];
+    const Value *next = body->yields.items[counter->index], *again = body->yields.items[loop->result_count];
+    const Op *add = defined_by(next, OP_ADD);
+    Scalar scalar = counter->type->scalar;
+    if (!add || counter->type->shape.rank || !scalar_is_integer(scalar) ||
+        (add->operands[0] != counter && add->operands[1] != counter))
+        return (Interval){0};
+    Value *increment = add->operands[add->operands[0] == counter];
+    if (region_contains(body, increment->region) && !defined_by(increment, OP_CONST))
+        return (Interval){0};
+    Interval step = flattened(m, interval_of(m, &(Limits){0}, increment, &(Axes){0}));
+    Interval start =
+        unwrapped(m, interval_of(m, &(Limits){0}, loop->operands[counter->index], &(Axes){0}), scalar);
+    Interval upper = bound_in(m, again, next, 0, 0), lower = bound_in(m, again, next, 1, 0);
+    if (upper.low && lower.low)
+        return either(m, start, (Interval){.low = lower.low, .high = upper.high});
+    Interval all = either(m, start, upper.low ? upper : lower);
+    if (!all.low || !step.low)
+        return (Interval){0};
+    require_at_most(m, upper.low ? number(m, 0) : step.high, upper.low ? step.low : number(m, 0));
+    unwrapped(m, sum(m, all, step), scalar);
+    return all;
+}
+
 static Interval of_argument(Measurer *m, const Value *argument)
 {
     const Op *loop = argument->region->owner;
+    if (loop && loop->code == OP_LOOP)
+        return of_counter(m, loop, argument);
     if (!loop || loop->code != OP_FOR || argument->index)
         return (Interval){0};
     if (loop == m->loop)

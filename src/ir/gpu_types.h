@@ -49,21 +49,21 @@ typedef struct Buffer {
      * row for every other index. Rows of 32 bytes or more are swizzled. */
     int inner_axis, row_bytes;
     int stages, stage_bytes;
-    uint32_t constant; /* index bits that the block does not depend on, and that take no room */
-    Channel *channel;  /* that guards its stages, if a producer fills them */
-    bool async_read;   /* wgmma reads it, so ordinary writes need a proxy fence */
-    int address;       /* set when it is allocated */
+    uint32_t constant;      /* index bits that the block does not depend on, and that take no room */
+    const Channel *channel; /* that guards its stages, if they pass between partitions */
+    bool is_local;          /* it lies in each thread's own memory, and not in shared memory */
 } Buffer;
 
-/* Stages that pass from the producer to the consumers, and back, through a pair of mbarriers each. */
+/* The jobs that warp specialisation gives to different warps. */
+typedef enum Role { ROLE_COMPUTE, ROLE_LOAD, ROLE_STORE, ROLE_COUNT } Role;
+
+/* Stages that pass from one partition to another, and back, through a pair of mbarriers each. With no
+ * buffers, a stage is only a signal. */
 struct Channel {
-    VEC(Buffer *) buffers;
+    VEC(const Buffer *) buffers;
     int stages;
-    bool by_tma, by_threads; /* how it is filled; it may be both */
-    bool is_mailbox;         /* one thread fills it and signals, as it would for TMA */
-    bool read_by_lanes;      /* rather than by wgmma alone */
-    bool clustered; /* other blocks may fill it, so a stage is empty once the whole cluster has left it */
-    int address;    /* of the barriers, set when they are allocated */
+    Role writer, reader;
+    bool by_tma, by_copies; /* how loads fill it, perhaps both ways; otherwise the writer's threads do */
 };
 
 typedef enum DotKind { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
@@ -76,10 +76,10 @@ enum { AXIS_BATCH, AXIS_M, AXIS_N, AXIS_K, DOT_AXES };
 typedef struct DotOperand {
     const Type *type;
     Layout layout;
-    Bits fragment;  /* the register bits of one instruction, in its order; NO_BIT where the block is too small
-                     */
-    Buffer *buffer; /* if it is read from shared memory, */
-    BitMap to_buffer; /* through these views */
+    Bits fragment; /* the register bits of one instruction, in its order; NO_BIT where the block is too small
+                    */
+    const Buffer *buffer; /* if it is read from shared memory, */
+    BitMap to_buffer;     /* through these views */
 } DotOperand;
 
 typedef struct DotPlan {

@@ -40,6 +40,17 @@ bool op_is_loop(const Op *op)
     return op && (op->code == OP_FOR || op->code == OP_LOOP);
 }
 
+bool op_names_buffer(const Op *op)
+{
+    return (op->code >= OP_BUFFER_READ && op->code <= OP_ASYNC_COPY) || op->code == OP_TMA_LOAD ||
+           op->code == OP_TMA_STORE;
+}
+
+bool op_names_channel(const Op *op)
+{
+    return op->code >= OP_CHANNEL_ACQUIRE && op->code <= OP_CHANNEL_RELEASE;
+}
+
 int loop_first_carried(const Op *loop)
 {
     return loop->code == OP_FOR;
@@ -55,6 +66,19 @@ bool region_is_in_loop(const Region *region)
     while (region && !op_is_loop(region->owner))
         region = region->parent;
     return region != NULL;
+}
+
+const Op *region_ancestor(const Region *region, const Op *op)
+{
+    while (op->parent != region)
+        op = op->parent->owner;
+    return op;
+}
+
+const Op *op_loop(const Op *op)
+{
+    const Op *owner = op->parent->owner;
+    return !owner || op_is_loop(owner) ? owner : op_loop(owner);
 }
 
 bool region_contains(const Region *outer, const Region *inner)

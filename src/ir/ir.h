@@ -33,15 +33,14 @@ typedef struct Attributes {
         const int *order;
         const Op *whole;
         const StaticShuffle *shuffle;
-        Buffer *buffer;
-        Channel *channel;
+        const Buffer *buffer;
+        const Channel *channel;
         const DotPlan *plan;
     };
     uint32_t flags;
     int16_t axis;
     union {
-        uint8_t hint, precision, atomic;
-        uint8_t whole_bits; /* of a load's or store's index, before any pass cut it into pieces */
+        uint8_t hint, precision, atomic, row_axis;
     };
     uint8_t ordering : 4, scope : 4;
 } Attributes;
@@ -101,12 +100,19 @@ bool op_is_pure(const Op *op);
 /* It, or something in its regions, must run even if no result is used. */
 bool op_has_effects(const Op *op);
 bool op_is_loop(const Op *op);
+/* Whether it has an attr.buffer, or an attr.channel. */
+bool op_names_buffer(const Op *op);
+bool op_names_channel(const Op *op);
 /* Where a loop's carried values start among its operands, and among its region's arguments. */
 int loop_first_carried(const Op *loop);
 /* Those arguments. */
 Value *const *loop_carried(const Op *loop);
 
 bool region_is_in_loop(const Region *region);
+/* The operation of a region that is `op` or holds it. */
+const Op *region_ancestor(const Region *region, const Op *op);
+/* The innermost loop around an operation, or NULL. */
+const Op *op_loop(const Op *op);
 /* Whether `inner` is `outer` or lies inside it. */
 bool region_contains(const Region *outer, const Region *inner);
 /* Calls `visit` on each operation in program order, an owner before its regions. */

@@ -118,17 +118,21 @@ enum {
     FLAG_EVICT_LAST = 1 << 7,
     FLAG_CACHE_GLOBAL = 1 << 8,
     FLAG_CACHE_STREAMING = 1 << 9,
-    /* The GPU passes' own, on a load: its block was one run of elements before it was rotated; and the 16
-     * bytes on either side of each element that its mask admits may be read too. */
+    /* The GPU passes' own, on a load: each row of its block was one run of elements before it was realigned;
+     * and the 16 bytes on either side of each element that its mask admits may be read too. */
     FLAG_ONE_ROW = 1 << 10,
     FLAG_SLACK = 1 << 11,
-    /* And on a store: it makes only part attr.integer of 2^attr.axis. The layouts decide which elements. */
+    /* On a store: it makes only part attr.integer of 2^attr.axis. The layouts decide which elements. */
     FLAG_PART = 1 << 12,
-    /* On a load: its block is only written into a tile. */
+    /* On a load: its block is only written into a buffer. */
     FLAG_REGISTER_STAGED = 1 << 13,
-    /* On the two accesses that peeling makes of one. No body has an element of its own in an edge. */
-    FLAG_BODY = 1 << 14,
-    FLAG_EDGE = 1 << 15,
+    /* On a load or assembly: the threads that hold one element must all get one thread's result. */
+    FLAG_AGREED = 1 << 14,
+    /* On an access: only some threads reach it, so it can have no barrier. */
+    FLAG_DIVERGENT = 1 << 15,
+    /* On a copy: it stands in for a faster one, and its code is kept small. */
+    FLAG_RARE = 1 << 16,
+    FLAG_MULTICAST = 1 << 17,
 };
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a

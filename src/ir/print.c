@@ -4,20 +4,76 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void print_values(Context *context, Text *text, Value *const *values, int count, bool typed)
+typedef VEC(const void *) Named;
+
+/* Buffers and channels are numbered in the order of their first use. */
+typedef struct Printer {
+    Context *context;
+    Text *text;
+    Named buffers, channels;
+} Printer;
+
+static void print_values(const Printer *p, Value *const *values, int count, bool typed)
 {
     for (int i = 0; i < count; i++) {
-        text_printf(text, "%s%%%d", i ? ", " : "", values[i]->id);
+        text_printf(p->text, "%s%%%d", i ? ", " : "", values[i]->id);
         if (typed)
-            text_printf(text, ": %s", type_name(context, values[i]->type));
+            text_printf(p->text, ": %s", type_name(p->context, values[i]->type));
+    }
+}
+
+static int number_of(const Printer *p, Named *named, const void *thing)
+{
+    int number = 0;
+    while (number < named->count && named->items[number] != thing)
+        number++;
+    if (number == named->count)
+        VEC_PUSH(&p->context->arena, named, thing);
+    return number;
+}
+
+static void print_gpu_attributes(Printer *p, const Op *op)
+{
+    static const char *const kinds[] = {"fma", "mma.sync", "wgmma"};
+    if (op_names_buffer(op))
+        text_printf(p->text, " buffer%d", number_of(p, &p->buffers, op->attr.buffer));
+    if (op_names_channel(op))
+        text_printf(p->text, " channel%d", number_of(p, &p->channels, op->attr.channel));
+    if (op->code != OP_MMA)
+        return;
+    text_printf(p->text, " %s", kinds[op->attr.plan->kind]);
+    for (int side = DOT_A; side <= DOT_B; side++)
+        if (op->attr.plan->operands[side].buffer)
+            text_printf(p->text, " %c=buffer%d", 'a' + side,
+                        number_of(p, &p->buffers, op->attr.plan->operands[side].buffer));
+}
+
+static void print_declarations(Printer *p)
+{
+    static const char *const roles[] = {"compute", "load", "store"};
+    for (int i = 0; i < p->buffers.count; i++) {
+        const Buffer *buffer = p->buffers.items[i];
+        text_printf(p->text, "buffer%d: %d x %s in %s memory, rows of %d bytes along axis %d", i,
+                    buffer->stages, type_name(p->context, buffer->type),
+                    buffer->is_local ? "local" : "shared", buffer->row_bytes, buffer->inner_axis);
+        if (buffer->channel)
+            text_printf(p->text, ", behind channel%d", number_of(p, &p->channels, buffer->channel));
+        text_printf(p->text, "\n");
+    }
+    for (int i = 0; i < p->channels.count; i++) {
+        const Channel *channel = p->channels.items[i];
+        text_printf(p->text, "channel%d: %d stages from %s to %s%s%s\n", i, channel->stages,
+                    roles[channel->writer], roles[channel->reader], channel->by_tma ? ", by TMA" : "",
+                    channel->by_copies ? ", by cp.async" : "");
     }
 }
 
 static void print_attributes(Text *text, const Op *op)
 {
-    static const char *const flags[] = {"exact",        "propagate_nan", "toward_zero", "reverse",
-                                        "hex",          "volatile",      "evict_first", "evict_last",
-                                        "cache_global", "streaming",     "one_row",     "slack"};
+    static const char *const flags[] = {
+        "exact",       "propagate_nan",   "toward_zero",  "reverse",   "hex",     "volatile",
+        "evict_first", "evict_last",      "cache_global", "streaming", "one_row", "slack",
+        "part",        "register_staged", "agreed",       "divergent", "rare",    "multicast"};
     static const char *const hints[] = {"multiple_of", "contiguous", "constant", "aligned_vectors"};
     static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};
     static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
@@ -43,21 +99,23 @@ static void print_attributes(Text *text, const Op *op)
             text_printf(text, " %s", flags[i]);
 }
 
-static void print_region(Context *context, Text *text, const Region *region, int indent)
+static void print_region(Printer *p, const Region *region, int indent)
 {
+    Text *text = p->text;
     EACH_OP(op, region) {
         text_printf(text, "%*s", indent, "");
-        print_values(context, text, op->results, op->result_count, true);
+        print_values(p, op->results, op->result_count, true);
         text_printf(text, "%s%s%s", op->result_count ? " = " : "", op_name(op->code),
                     op->operand_count ? " " : "");
-        print_values(context, text, op->operands, op->operand_count, false);
+        print_values(p, op->operands, op->operand_count, false);
+        print_gpu_attributes(p, op);
         print_attributes(text, op);
         for (int i = 0; i < 2 && op->regions[i]; i++) {
             const Values *arguments = &op->regions[i]->arguments;
             text_printf(text, "%s%s", i ? " else" : "", arguments->count ? " (" : "");
-            print_values(context, text, arguments->items, arguments->count, true);
+            print_values(p, arguments->items, arguments->count, true);
             text_printf(text, "%s {\n", arguments->count ? ")" : "");
-            print_region(context, text, op->regions[i], indent + 2);
+            print_region(p, op->regions[i], indent + 2);
             text_printf(text, "%*s}", indent, "");
         }
         const Location *location = location_in_user_code(op->location);
@@ -67,7 +125,7 @@ static void print_region(Context *context, Text *text, const Region *region, int
     }
     if (region->yields.count) {
         text_printf(text, "%*syield ", indent, "");
-        print_values(context, text, region->yields.items, region->yields.count, false);
+        print_values(p, region->yields.items, region->yields.count, false);
         text_printf(text, "\n");
     }
 }
@@ -83,8 +141,10 @@ void ir_print(Context *context, Text *text, const Function *function)
             text_printf(text, ":%d", parameter->is_one ? 1 : parameter->multiple_of);
     }
     text_printf(text, ") {\n");
-    print_region(context, text, function->body, 2);
+    Printer p = {.context = context, .text = text};
+    print_region(&p, function->body, 2);
     text_printf(text, "}\n");
+    print_declarations(&p);
 }
 
 Function *ir_pass_done(Context *context, const char *pass, Function *function)

@@ -1,5 +1,5 @@
 /* Checks the rules of ops.h, and that each value is defined before its uses. A failure is a compiler bug. */
-#include "ir/ir.h"
+#include "ir/verify.h"
 
 typedef struct Verifier {
     Context *context;
@@ -75,7 +75,7 @@ static void verify_dot(const Verifier *v, const Op *op)
             a->dims[rank - 1] == b->dims[rank - 2] && a->dims[rank - 2] == sum->dims[rank - 2] &&
                 b->dims[rank - 1] == sum->dims[rank - 1],
             "[M, K] by [K, N]");
-    require(v, op, scalar_bits(op->results[0]->type->scalar) >= 32, "a sum of 32 or 64 bits");
+    require(v, op, scalar_bits(op->results[0]->type->scalar) >= 32, "an accumulator of 32 or 64 bits");
 }
 
 static void verify_access(const Verifier *v, const Op *op)
@@ -113,7 +113,9 @@ static void verify_control(const Verifier *v, const Op *op)
 
 static void verify_types(const Verifier *v, const Op *op)
 {
-    if (op_kind(op->code) == KIND_ELEMENTWISE && op->code <= OP_ASM)
+    if (op->code > OP_LOOP)
+        require(v, op, !verify_gpu_op(op), verify_gpu_op(op));
+    else if (op_kind(op->code) == KIND_ELEMENTWISE)
         verify_elementwise(v, op);
     else if (op_kind(op->code) == KIND_VIEW)
         verify_view(v, op);

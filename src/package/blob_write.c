@@ -137,7 +137,8 @@ static BlobList put_maps(Writer *w, const GpuVariant *variant)
     return put_list(w, out, variant->plan.map_count, sizeof *out);
 }
 
-_Static_assert(sizeof(LaunchPlan) == 40 && sizeof(Step) == 16, "these are stored whole, so have no padding");
+_Static_assert(sizeof(LaunchPlan) == 24 + 2 * PLAN_MAX_EXTRAS && sizeof(Step) == 16,
+               "these are stored whole, so have no padding");
 
 static BlobList put_variants(Writer *w, const Image *image)
 {

@@ -8,8 +8,6 @@
 #include "runtime/element.h"
 #include "llvm/unit.h"
 
-typedef VEC(Step) Steps;
-
 typedef struct Choice {
     Settings constants;
     Steps steps;

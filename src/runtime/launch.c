@@ -56,7 +56,7 @@ bool launch_is_empty(const Launch *launch)
     return launch->grid[0] == 0 || launch->grid[1] == 0 || launch->grid[2] == 0;
 }
 
-static int64_t apply(StepCode code, int64_t a, int64_t b)
+int64_t step_apply(StepCode code, int64_t a, int64_t b)
 {
     switch (code) {
     case STEP_ADD:
@@ -112,7 +112,7 @@ void launch_evaluate(Launch *launch, const Step *step, uint32_t count, int64_t *
             values[i] = launch->take_counter ? launch->take_counter(launch) : 0;
             break;
         default:
-            values[i] = apply(step->code, values[step->a], values[step->b]);
+            values[i] = step_apply(step->code, values[step->a], values[step->b]);
         }
     }
 }

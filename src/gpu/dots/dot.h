@@ -1,6 +1,7 @@
-/* The `buffer` pass: each dot goes onto an instruction, and its work is shared among the warps. */
+/* Each dot goes onto an instruction, and its work is shared among the warps. */
 #pragma once
 
+#include "gpu/layout/buffer.h"
 #include "gpu/target/specialisation.h"
 
 typedef struct DotConstraints {

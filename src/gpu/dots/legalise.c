@@ -20,7 +20,7 @@ static DotKind kind_for(const GpuTarget *target, Scalar scalar, Precision precis
     /* Of the widths that are powers of two, the integer instruction has all from 8 too. */
     bool fits =
         accumulator->rank == 2 && accumulator->dims[0] >= WGMMA_ROWS && accumulator->dims[1] >= WGMMA_COLUMNS;
-    return target->sm == 90 && fits ? DOT_WGMMA : DOT_MMA;
+    return target_has(target, HAS_WGMMA) && fits ? DOT_WGMMA : DOT_MMA;
 }
 
 DotKind dot_kind(const GpuTarget *target, const Op *dot)
@@ -65,7 +65,7 @@ static bool legalise(Rewriter *r, const Op *op)
     Value **x = rewritten_operands(r, op);
     Scalar scalar = x[DOT_A]->type->scalar;
     Precision precision = op->attr.precision;
-    if (scalar_is_fp8(scalar) && (target->sm < 89 || k_of(op) < INSTRUCTION_K_BYTES))
+    if (scalar_is_fp8(scalar) && (!target_has(target, HAS_FP8) || k_of(op) < INSTRUCTION_K_BYTES))
         scalar = SCALAR_F16;
     /* wgmma adds fp8 products in about 14 bits. Where the source allows that for fewer than one dot has, they
      * are widened; where it allows no more, they are added to the accumulator afterwards. */

@@ -2,7 +2,7 @@
 #include "gpu/dots/dot.h"
 #include "gpu/layout/contiguity.h"
 #include "gpu/layout/origin.h"
-#include "gpu/passes.h"
+#include "gpu/layout/queries.h"
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
@@ -125,7 +125,7 @@ static DotPlan *plan_of(Rewriter *r, const Op *dot)
     return t->plans[dot->id];
 }
 
-/* An A that does not change in a loop is in a buffer too, since ptxas may miscompile it: see rotate_loop.c.
+/* An A that does not change in a loop is in a buffer too, since ptxas may miscompile it: see loops/overlap.c.
  */
 static bool wants_buffer(const OperandPlacer *t, const DotPlan *plan, const Op *dot, int side)
 {
@@ -216,9 +216,6 @@ static Value *place_operand(Rewriter *r, const Op *dot, DotPlan *plan, int side)
     if (!read && !wants_buffer(r->state, plan, dot, side))
         return rewritten(r, dot->operands[side]);
     operand->buffer = read ? read->attr.buffer : write_buffer(r, dot, side);
-    operand->buffer->async_read |= plan->kind == DOT_WGMMA;
-    if (operand->buffer->channel)
-        operand->buffer->channel->read_by_lanes |= plan->kind != DOT_WGMMA;
     if (read)
         return rewritten(r, read->operands[0]);
     operand->to_buffer = bitmap_identity();
@@ -235,7 +232,8 @@ static void explain_dot(Context *context, const GpuTarget *target, const Op *dot
                    plan->operands[DOT_A].buffer ? "shared memory" : "registers");
     else if (plan->kind == DOT_MMA)
         explain_at(context, dot->location, "mma-sync", "dot on mma.sync%s",
-                   target->sm == 90 ? ", since wgmma needs one matrix of 64 rows and 8 columns" : "");
+                   target_has(target, HAS_WGMMA) ? ", since wgmma needs one matrix of 64 rows and 8 columns"
+                                                 : "");
     else
         explain_at(context, dot->location, "fma-dot",
                    "dot on FMA: tensor cores have no %s product of this precision and K",
@@ -273,6 +271,6 @@ Function *gpu_place_operands(const Specialisation *spec, const Function *functio
                        .plans = NEW_ARRAY(&context->arena, DotPlan *, function->op_count),
                        .held = NEW_ARRAY(&context->arena, Held, function->value_count)};
     region_walk(function->body, survey, &t);
-    return ir_pass_done(context, "tile",
+    return ir_pass_done(context, "operands",
                         ir_remove_dead(context, rewrite_function(context, function, place_dot, &t)));
 }

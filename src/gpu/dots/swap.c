@@ -3,8 +3,8 @@
  * the way back through shared memory, with its fence and its two barriers. */
 #include "gpu/dots/dot.h"
 #include "gpu/layout/origin.h"
-#include "gpu/passes.h"
-#include "ir/passes.h"
+#include "gpu/layout/queries.h"
+#include "ir/rewrite.h"
 
 enum { LEAST_ROWS = 64 };
 
@@ -61,7 +61,7 @@ static bool swap(Rewriter *r, const Op *op)
 Function *gpu_swap_operands(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
-    if (spec->target->sm != 90 || !region_find(function->body, OP_DOT))
+    if (!target_has(spec->target, HAS_WGMMA) || !region_find(function->body, OP_DOT))
         return (Function *)function;
     Swapper s = {spec, contiguity_analyse(context, function), function_use_counts(context, function)};
     return ir_pass_done(context, "swap", rewrite_function(context, function, swap, &s));

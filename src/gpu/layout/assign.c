@@ -1,12 +1,12 @@
 #include "gpu/layout/assign.h"
 
-#include "gpu/dots/dot.h"
 #include "gpu/layout/origin.h"
+#include "ir/dependence.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SMALL_LOAD = 256, MOST_DEPTH = 200, GATHERING_LANE_BITS = 3, BARRIER_COST = 48 };
+enum { GATHERING_LANE_BITS = 3, BARRIER_COST = 48 };
 
 /* Something with one layout: an operation on blocks, or one position of a branch or loop. */
 typedef struct Node Node;
@@ -41,10 +41,7 @@ typedef struct Assigner {
     Context *context;
     int thread_bits;
     Layouts result;
-    Node **owners;      /* by value id */
-    int64_t *heaviest;  /* by value id: the largest block that a rematerialised value is computed from */
-    int *depths;        /* by value id: of a rematerialised value's expression */
-    bool *reads_blocks; /* by value id: a rematerialised value has some block with a layout beneath it */
+    Node **owners; /* by value id */
     VEC(Node *) nodes, work;
     VEC(Use) uses;
     Map seen;
@@ -57,57 +54,9 @@ static Arena *arena_of(const Assigner *c)
     return &c->context->arena;
 }
 
-static bool is_access(const Op *op)
-{
-    return op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC || op->code == OP_ASYNC_COPY;
-}
-
 static int64_t count_of(const Value *value)
 {
     return shape_count(&value->type->shape);
-}
-
-/* ---- Rematerialised values ---- */
-
-static bool in_combiner(const Op *op)
-{
-    const Op *owner = op->parent->owner;
-    return owner && (owner->code == OP_REDUCE || owner->code == OP_SCAN);
-}
-
-static void classify(Op *op, void *state)
-{
-    Assigner *c = state;
-    int64_t heaviest = 0;
-    int depth = 0;
-    bool reads_blocks = false;
-    for (int i = 0; i < op->operand_count; i++) {
-        const Value *operand = op->operands[i];
-        const Placement *placement = &c->result.values[operand->id];
-        bool is_block = operand->type->shape.rank && !placement->rematerialised;
-        heaviest =
-            max64(heaviest, is_block && !placement->reloaded ? count_of(operand) : c->heaviest[operand->id]);
-        depth = max_int(depth, c->depths[operand->id]);
-        reads_blocks |= is_block || c->reads_blocks[operand->id];
-    }
-    if (op->result_count != 1 || op->code == OP_ASM || in_combiner(op))
-        return;
-    const Value *result = op->results[0];
-    Placement *placement = &c->result.values[result->id];
-    placement->reloaded =
-        op->code == OP_BUFFER_READ ||
-        (op->code == OP_LOAD && !heaviest && count_of(result) <= SMALL_LOAD && !op_has_effects(op));
-    /* Floats that are computed from scalars alone are cheap to hold; arithmetic on them is left in place. */
-    bool is_index = !scalar_is_float(result->type->scalar) &&
-                    (!op->operand_count || !scalar_is_float(op->operands[0]->type->scalar));
-    bool cheap = is_index ? heaviest < count_of(result) : !reads_blocks && result->type->shape.rank;
-    placement->rematerialised = op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW ||
-                                (op_kind(op->code) == KIND_ELEMENTWISE && cheap && depth < MOST_DEPTH);
-    if (placement->rematerialised) {
-        c->heaviest[result->id] = result->type->shape.rank ? heaviest : 0;
-        c->depths[result->id] = depth + 1;
-        c->reads_blocks[result->id] = reads_blocks && result->type->shape.rank;
-    }
 }
 
 /* ---- The graph ---- */
@@ -116,7 +65,7 @@ static Node *add_node(Assigner *c, const Op *op, const Value *block)
 {
     Node *node = NEW(arena_of(c), Node);
     const Type *type = block->type;
-    int size = scalar_bytes(is_access(op) ? type->pointee : type->scalar);
+    int size = scalar_bytes(op_is_access(op) ? type->pointee : type->scalar);
     *node = (Node){
         op, block, count_of(block) * size, c->nodes.count, .layout = layout_replicated(), .trip_count = 1};
     for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner)
@@ -172,7 +121,7 @@ static void add_mma_nodes(Assigner *c, const Op *op)
 static void add_nodes(Op *op, void *state)
 {
     Assigner *c = state;
-    if (op->result_count && c->result.values[op->results[0]->id].rematerialised)
+    if (op->result_count && c->result.holding[op->results[0]->id].rematerialised)
         return;
     if (op_kind(op->code) == KIND_CONTROL) {
         add_control_nodes(c, op);
@@ -223,8 +172,8 @@ static bool first_time(Assigner *c, const void *who, const Value *value, const v
 
 static void add_edges(Assigner *c, Node *user, Value *value, const BitMap *map)
 {
-    bool rematerialised = c->result.values[value->id].rematerialised;
-    if (!value->type->shape.rank || (rematerialised && !c->reads_blocks[value->id]) ||
+    bool rematerialised = c->result.holding[value->id].rematerialised;
+    if (!value->type->shape.rank || (rematerialised && !c->result.holding[value->id].reads_blocks) ||
         !first_time(c, user, value, map, sizeof *map))
         return;
     if (rematerialised) {
@@ -354,10 +303,10 @@ static int64_t access_cost(const Assigner *c, const Op *access, const Layout *la
 
 static bool suits(const Assigner *c, const Node *node, const Layout *layout)
 {
-    if (node->op->code == OP_ASYNC_COPY)
+    if (op_names_buffer(node->op) && op_is_access(node->op))
         return false;
-    if (!is_access(node->op) ||
-        (node->op->code == OP_LOAD && c->result.values[node->op->results[0]->id].reloaded))
+    if (!op_is_access(node->op) ||
+        (node->op->code == OP_LOAD && c->result.holding[node->op->results[0]->id].reloaded))
         return true;
     Layout own = coalesced_layout(c, node->op);
     int64_t bytes = (int64_t)scalar_bytes(node->block->type->pointee)
@@ -424,7 +373,7 @@ static Layout store_layout(const Assigner *c, const Node *node)
     Layout own = coalesced_layout(c, node->op);
     const Value *value = node->op->operands[ACCESS_VALUE];
     const Node *source = c->owners[value->id];
-    if (node->op->code == OP_LOAD || node->op->code == OP_ASYNC_COPY || !source || !source->placed ||
+    if (node->op->code == OP_LOAD || op_names_buffer(node->op) || !source || !source->placed ||
         source->op->code == OP_REDUCE || layout_copies(&source->layout, c->thread_bits))
         return own;
     Bits order = contiguity_memory_order(c->result.facts, node->block);
@@ -485,7 +434,7 @@ static bool moves_between_buffers(const Assigner *c, const Node *node)
 /* Who picks a layout first, among blocks of one size. */
 static int precedence(const Node *node)
 {
-    if (is_access(node->op))
+    if (op_is_access(node->op))
         return node->is_gather;
     return node->op->code == OP_BUFFER_WRITE ? 2 : 3;
 }
@@ -514,7 +463,7 @@ static void place_all(Assigner *c)
         if (node->placed)
             continue;
         place(c, node,
-              is_access(node->op)              ? store_layout(c, node)
+              op_is_access(node->op)           ? store_layout(c, node)
               : moves_between_buffers(c, node) ? buffer_layout(c, node)
                                                : default_layout(c, node));
         spread(c);
@@ -553,13 +502,13 @@ static double total_cost(const Assigner *c)
         int64_t cost = INT64_C(1) << count_ones(layout_registers(&node->layout, node->block));
         if (op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_STATIC_SHUFFLE)
             cost += mixing_cost(node);
-        else if (is_access(op) && node->block->type->shape.rank)
+        else if (op_is_access(op) && node->block->type->shape.rank)
             cost += access_cost(c, op, &node->layout);
         for (int k = 0; k < node->inputs.count; k++) {
             const Edge *edge = node->inputs.items[k];
             Layout have = layout_mapped(&edge->owner->layout, &edge->from_owner),
                    want = layout_mapped(&node->layout, &edge->from_user);
-            if (!c->result.values[edge->value->id].reloaded && !layout_serves(&have, &want))
+            if (!c->result.holding[edge->value->id].reloaded && !layout_serves(&have, &want))
                 cost += BARRIER_COST + (INT64_C(2) << count_ones(layout_registers(&want, edge->value)));
         }
         total += (double)cost * (double)node->trip_count;
@@ -597,47 +546,68 @@ static void place_best(Assigner *c)
 
 /* ---- Copies ---- */
 
+static void demand(Assigner *c, Value *value, const Layout *layout);
+
+/* The values at one position of a branch or loop are made in the same layouts. */
+static void demand_position(Assigner *c, const Value *value, const Layout *layout)
+{
+    const Op *op = value->op ? value->op : value->region->owner;
+    int index = value->index - (value->op ? 0 : loop_first_carried(op));
+    demand(c, op->results[index], layout);
+    for (int r = 0; r < 2 && op->regions[r]; r++)
+        demand(c, op->regions[r]->yields.items[index], layout);
+    if (op_is_loop(op)) {
+        demand(c, loop_carried(op)[index], layout);
+        demand(c, op->operands[loop_first_carried(op) + index], layout);
+    }
+}
+
 static void demand(Assigner *c, Value *value, const Layout *layout)
 {
+    const Holding *holding = &c->result.holding[value->id];
     Placement *placement = &c->result.values[value->id];
-    if (!value->type->shape.rank || (placement->rematerialised && !c->reads_blocks[value->id]) ||
+    if (!value->type->shape.rank || (holding->rematerialised && !holding->reads_blocks) ||
         !first_time(c, NULL, value, layout, sizeof *layout))
         return;
     Layout onward = *layout;
-    if (placement->rematerialised && op_kind(value->op->code) == KIND_VIEW) {
+    if (holding->rematerialised && op_kind(value->op->code) == KIND_VIEW) {
         BitMap view = bitmap_of_view(value->op);
         onward = layout_mapped(layout, &view);
     }
-    if (!placement->rematerialised) {
-        for (int i = 0; i < placement->layouts.count; i++)
-            if (layout_serves(&placement->layouts.items[i], layout))
+    if (!holding->rematerialised) {
+        for (int i = 0; i < placement->count; i++)
+            if (layout_serves(&placement->items[i], layout))
                 return;
-        VEC_PUSH(arena_of(c), &placement->layouts, *layout);
+        VEC_PUSH(arena_of(c), placement, *layout);
     }
-    for (int i = 0; (placement->rematerialised || placement->reloaded) && i < value->op->operand_count; i++)
-        demand(c, value->op->operands[i], &onward);
+    if (holding->reloaded && (!value->op || op_kind(value->op->code) == KIND_CONTROL))
+        demand_position(c, value, layout);
+    else
+        for (int i = 0; (holding->rematerialised || holding->reloaded) && i < value->op->operand_count; i++)
+            demand(c, value->op->operands[i], &onward);
 }
 
+/* Such a block is made in exactly the layouts that are asked of it. */
 static bool is_reloaded(const Assigner *c, const Node *node)
 {
-    return node->op->result_count && node->block->type->shape.rank &&
-           c->result.values[node->op->results[0]->id].reloaded;
+    const Op *op = node->op;
+    return op->result_count && count_of(node->block) > 1 &&
+           c->result.holding[(op_kind(op->code) == KIND_CONTROL ? node->block : op->results[0])->id].reloaded;
 }
 
 static void record_layouts(Assigner *c, const Function *function)
 {
-    /* A reloaded load is made in exactly the layouts that are asked of it. */
     for (int id = 0; id < function->value_count; id++) {
         const Node *owner = c->owners[id];
-        if (!owner || (is_reloaded(c, owner) && count_of(owner->block) > 1))
+        if (!owner || is_reloaded(c, owner))
             continue;
         BitMap map = owner_to_value(owner);
-        VEC_PUSH(arena_of(c), &c->result.values[id].layouts, layout_mapped(&owner->layout, &map));
+        VEC_PUSH(arena_of(c), &c->result.values[id], layout_mapped(&owner->layout, &map));
     }
     for (int i = 0; i < c->uses.count; i++) {
         const Use *use = &c->uses.items[i];
         const Op *op = use->node->op;
-        if (is_reloaded(c, use->node) && count_of(use->node->block) > 1)
+        if (is_reloaded(c, use->node))
             continue;
         Layout layout = layout_mapped(&use->node->layout, &use->map);
         if (!(op->attr.flags & FLAG_PART) || use->value != op->operands[ACCESS_VALUE])
@@ -651,13 +621,13 @@ static void dump(const Assigner *c, const Function *function)
 {
     Text *text = &c->context->dumps;
     size_t before = text->length;
-    ir_pass_done(c->context, "coalesce", (Function *)function);
+    ir_pass_done(c->context, "layouts", (Function *)function);
     for (int id = 0; id < function->value_count && text->length > before; id++) {
         const Placement *placement = &c->result.values[id];
-        for (int i = 0; i < placement->layouts.count; i++)
-            if (layout_mask(&placement->layouts.items[i], 0, LAYOUT_BITS))
+        for (int i = 0; i < placement->count; i++)
+            if (layout_mask(&placement->items[i], 0, LAYOUT_BITS))
                 text_printf(text, "%%%d %s %s\n", id, i ? "is copied to" : "lies in",
-                            layout_name(c->context, &placement->layouts.items[i], c->thread_bits));
+                            layout_name(c->context, &placement->items[i], c->thread_bits));
     }
 }
 
@@ -667,15 +637,11 @@ Layouts gpu_assign_layouts(Context *context, const Function *function, int threa
     int count = function->value_count;
     Assigner c = {context,
                   thread_bits,
-                  {contiguity_analyse(context, function), NEW_ARRAY(arena, Placement, count),
-                   NEW_ARRAY(arena, Layout, function->op_count)},
-                  NEW_ARRAY(arena, Node *, count),
-                  NEW_ARRAY(arena, int64_t, count),
-                  NEW_ARRAY(arena, int, count),
-                  .reads_blocks = NEW_ARRAY(arena, bool, count)};
+                  {contiguity_analyse(context, function), holding_analyse(context, function),
+                   NEW_ARRAY(arena, Placement, count), NEW_ARRAY(arena, Layout, function->op_count)},
+                  .owners = NEW_ARRAY(arena, Node *, count)};
     c.scan = region_find(function->body, OP_SCAN);
     memset(c.result.ops, NO_BIT, sizeof(Layout) * function->op_count);
-    region_walk(function->body, classify, &c);
     region_walk(function->body, add_nodes, &c);
     for (int i = 0; i < c.uses.count; i++)
         add_edges(&c, c.uses.items[i].node, c.uses.items[i].value, &c.uses.items[i].map);

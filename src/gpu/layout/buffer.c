@@ -22,8 +22,8 @@ Buffer *buffer_new(Context *context, const Type *type, int inner_axis, uint32_t 
     bits_append_mask(&order, inner);
 
     Buffer *buffer = NEW(&context->arena, Buffer);
-    *buffer = (Buffer){type,   offsets_plain(&order, size), inner_axis,   row_bytes,
-                       stages, .constant = constant,        .address = -1};
+    *buffer =
+        (Buffer){type, offsets_plain(&order, size), inner_axis, row_bytes, stages, .constant = constant};
     /* The swizzle XORs the low bits of the 128-byte line's number into the 16-byte chunk's. A buffer of one
      * row has no conflicts to avoid. */
     uint32_t chunk_bits = others ? (uint32_t)(row_bytes - 1) & ~(CHUNK_BYTES - 1u) : 0;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_ALIGN = 40, VECTOR_BYTES = 16 };
+enum { MOST_ALIGN = 40 };
 
 __extension__ typedef __int128 Wide;
 
@@ -431,11 +431,12 @@ static Contiguity of_source(const Contiguity *all, const Op *op)
         facts = all[op->operands[0]->id];
         facts.known = index_mask(result);
     } else if (op->code == OP_ARANGE || op->code == OP_REALIGNED) {
-        facts.known = index_mask(result) & (op->code == OP_ARANGE ? ~0u : VECTOR_BYTES - 1);
+        uint32_t row = axis_mask(&result->type->shape, op->attr.row_axis);
+        facts.known = op->code == OP_ARANGE ? row : bits_deposit(VECTOR_BYTES - 1, row);
         facts.tested = op->code == OP_ARANGE ? 0 : facts.known;
         facts.align = op->code == OP_ARANGE ? MOST_ALIGN : 0;
         EACH_BIT(bit, facts.known)
-            facts.step[bit] = 1 << bit;
+            facts.step[bit] = bits_extract(1u << bit, row);
         set_range(&facts, SCALAR_I32, 0,
                   op->code == OP_ARANGE ? index_mask(result) : (1u << op->attr.axis) - 1);
     } else if (op->code == OP_CONST && scalar_is_integer(result->type->scalar)) {
@@ -536,7 +537,7 @@ static uint32_t near_bits(const Contiguity *all, const Op *op, const Value *resu
     const Contiguity *own = &all[result->id];
     uint32_t near = 0;
     if (op->code == OP_ARANGE || op->code == OP_REALIGNED)
-        return index_mask(result);
+        return axis_mask(&result->type->shape, op->attr.row_axis);
     if (op_kind(op->code) == KIND_VIEW) {
         BitMap map = bitmap_of_view(op);
         EACH_BIT(bit, index_mask(result))

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "gpu/layout/layout.h"
+#include "gpu/target/target.h"
 
 typedef struct Contiguity {
     uint32_t known;

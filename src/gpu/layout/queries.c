@@ -1,5 +1,6 @@
-/* Questions about a kernel that several passes ask. */
-#include "gpu/passes.h"
+#include "gpu/layout/queries.h"
+
+#include <string.h>
 
 static void mark_feeding(const Op **dots, const Op *dot, const Value *value)
 {
@@ -52,26 +53,32 @@ bool gpu_depends_on(const Value *value, Opcode code)
     return depends_on(value, code, &budget);
 }
 
-static const Op *find_synchronisation(const int *uses, const Region *region, bool barriers)
+static bool mentions(const Op *op, const char *const *words)
 {
-    EACH_OP(op, region) {
-        bool found = (barriers && op->code == OP_BARRIER) || op->code == OP_PRINT || op->code == OP_ASSERT ||
-                     op->attr.flags & FLAG_VOLATILE || (op->code == OP_ATOMIC && uses[op->results[0]->id]);
-        const Op *inner = found ? op : NULL;
-        for (int i = 0; i < 2 && op->regions[i] && !inner; i++)
-            inner = find_synchronisation(uses, op->regions[i], barriers);
-        if (inner)
-            return inner;
-    }
-    return NULL;
+    for (; op->code == OP_ASM && *words; words++)
+        if (strstr(op->attr.assembly->text, *words))
+            return true;
+    return false;
 }
 
-const Op *gpu_find_synchronisation(Context *context, const Function *function, const Region *region)
+bool gpu_names_thread(const Op *op)
 {
-    return find_synchronisation(function_use_counts(context, function), region, true);
+    return mentions(op, (const char *[]){"%tid", "%laneid", "%lanemask", "%warpid", "elect.", NULL});
 }
 
-const Op *gpu_find_signal(Context *context, const Function *function, const Region *region)
+static void note_placed_assembly(Op *op, void *state)
 {
-    return find_synchronisation(function_use_counts(context, function), region, false);
+    static const char *const words[] = {"%ntid",     "%ctaid",        "%nctaid", "%cluster",
+                                        "%ncluster", "%dynamic_smem", "bar.",    "barrier.",
+                                        "exit",      "ret;",          NULL};
+    const Op **found = state;
+    if (!*found && (gpu_names_thread(op) || mentions(op, words)))
+        *found = op;
+}
+
+const Op *gpu_find_placed_assembly(const Function *function)
+{
+    const Op *found = NULL;
+    region_walk(function->body, note_placed_assembly, &found);
+    return found;
 }

@@ -1,265 +1,347 @@
-/* Pipelines a loop's loads with cp.async, where there is no producer.
+/* Chooses how early each load of a loop starts, and where its block waits.
  *
- * With S stages, iteration t waits for its own copies, meets the other threads at one barrier, and starts the
- * copies of iteration t + S - 1 into the stage that iteration t - 1 has just finished with.
+ * A copied load goes to shared memory by cp.async. With S stages, iteration t waits for its own copies, meets
+ * the other threads at one barrier, and starts the copies of iteration t + S - 1 into the stage that
+ * iteration t - 1 has just finished with.
  *
- * A load that is too narrow for cp.async is relayed: it has two stages, and iteration t loads the block of
- * iteration t + 1 into registers at its start, and writes it to the other stage at its end. */
-#include "gpu/layout/contiguity.h"
-#include "gpu/loops/ahead.h"
-#include "gpu/passes.h"
+ * A register-staged load is too narrow for cp.async. It has two stages: iteration t loads the block of
+ * iteration t + 1 at its start, and writes it to the other stage at its end.
+ *
+ * A prefetched load starts one iteration early and stays in registers. */
+#include "gpu/layout/buffer.h"
+#include "gpu/layout/pressure.h"
+#include "gpu/layout/queries.h"
+#include "gpu/loops/expand.h"
+#include "gpu/loops/loops.h"
 #include "ir/passes.h"
 
-enum { MOST_SMALL_ELEMENTS = 256, RELAY_STAGES = 2, MOST_RELAY_REGISTERS = 224 /* with those of the sums */ };
+#include <stddef.h>
 
-typedef struct Staged {
-    const Op *load;
-    Buffer *buffer;
-} Staged;
-
-typedef VEC(Staged) StagedList;
-
-typedef struct Stages {
-    StagedList copied, relayed;
-    int stages; /* of those that are copied */
-} Stages;
+enum {
+    MOST_SMALL_ELEMENTS = 256,
+    REGISTER_STAGES = 2,
+    MOST_PREFETCHED = 32,
+    MOST_PREFETCHED_BESIDE_DOTS = 4
+};
 
 typedef struct Pipeliner {
     Specialisation *spec;
+    Role role;
     const Contiguity *facts;
     const Op **dots;
-    Aliases aliases;
+    Dependences dependences;
+    Pressure pressure;
     Buffer **buffers; /* by op id */
-    Value **stages;   /* by op id, for the iteration being rewritten */
 } Pipeliner;
 
-static bool has_own_dot(const Region *body)
+/* The loads of one loop. */
+typedef struct Assignment {
+    const Op *loop;
+    Accesses copied, staged, prefetched;
+    Reordering reordering; /* all that start early, against the loop's writes */
+    int stage_bytes, staged_bytes, stages;
+    int spare; /* registers */
+} Assignment;
+
+/* ---- Which loads ---- */
+
+static bool can_start_early(const Pipeliner *p, Assignment *a, const Op *load)
 {
-    EACH_OP(op, body)
-        if (op->code == OP_DOT)
-            return true;
-    return false;
+    Context *context = p->spec->context;
+    Reordering own = {MOTION_AHEAD, .passed = a->reordering.passed, .at = a->loop};
+    const char *why = expand_obstacle(context, p->dependences.function, a->loop, load, &own.moved);
+    if (!why && dependence_judge(&p->dependences, &own) == DEPENDENT)
+        why = "the loop may write what it reads";
+    if (why)
+        explain_at(context, load->location, "no-prefetch", "not loaded ahead, since %s", why);
+    for (int i = 0; i < own.moved.count && !why; i++)
+        accesses_include(context, &a->reordering.moved, own.moved.items[i]);
+    return !why;
 }
 
-static bool has_loop(const Region *body)
+/* All its work is on blocks no larger than its loads. Those have no ragged vectors, whose mending would wait
+ * for them, and no eviction policy, which marks a short row that is read twice from the cache. */
+static bool only_streams(const Pipeliner *p, const Region *body)
 {
-    return region_find(body, OP_FOR) || region_find(body, OP_LOOP);
+    int64_t loaded = 1, largest = 0;
+    EACH_OP(op, body) {
+        int64_t count = op->result_count ? shape_count(&op->results[0]->type->shape) : 0;
+        largest = max64(largest, count);
+        if (op->code != OP_LOAD)
+            continue;
+        const Value *pointer = op->operands[ACCESS_POINTER];
+        Bits vector = contiguity_vector(p->facts, op, index_mask(pointer));
+        uint32_t plain =
+            contiguity_constant(&p->facts[op->operands[ACCESS_MASK]->id]) & ~p->facts[pointer->id].tested;
+        if (bits_mask(&vector, vector.count) & ~plain ||
+            op->attr.flags & (FLAG_EVICT_FIRST | FLAG_EVICT_LAST))
+            return false;
+        loaded = vector.count ? max64(loaded, count) : loaded;
+    }
+    return loaded > 1 && largest == loaded;
 }
 
-/* Such as a column of 16-bit scales. Its copy would go through registers, and each iteration would wait for
- * it. */
-static bool is_small_and_narrow(const Pipeliner *p, const Op *load)
+/* Prefetching pays where few programs share an SM, or an iteration does little else. A loop that strides by
+ * the grid is written for few programs, and so is one that keeps a whole block between iterations and stores
+ * as it goes. */
+static bool wants_prefetches(const Pipeliner *p, const Op *loop)
 {
-    return contiguity_is_narrow(p->facts, load) &&
-           shape_count(&load->results[0]->type->shape) <= MOST_SMALL_ELEMENTS;
+    const Region *body = loop->regions[0];
+    int carried_blocks = 0;
+    for (int i = 0; i < loop->result_count; i++)
+        carried_blocks += loop->results[i]->type->shape.rank > 0;
+    return loop->attr.integer > 1 || gpu_depends_on(loop->operands[0], OP_NUM_PROGRAMS) ||
+           (carried_blocks && region_find(body, OP_STORE)) || (carried_blocks <= 1 && only_streams(p, body));
 }
 
-static int registers_of(const Pipeliner *p, const Value *block)
+/* A dot's operands pass through shared memory anyway, but for such as a column of 16-bit scales. Other loads
+ * do where the source asks for more stages than registers can give. */
+static bool wants_buffer(const Pipeliner *p, const Op *loop, const Op *load)
 {
-    return (int)(shape_count(&block->type->shape) >> spec_thread_bits(p->spec));
+    const Value *block = load->results[0];
+    bool is_narrow = contiguity_is_narrow(p->facts, load);
+    if (p->dots[block->id])
+        return !is_narrow || shape_count(&block->type->shape) > MOST_SMALL_ELEMENTS;
+    return loop->attr.integer > 2 && !is_narrow && value_is_zero(load->operands[ACCESS_OTHER]) &&
+           shape_count(&block->type->shape) >= WARP &&
+           !gpu_depends_on(load->operands[ACCESS_POINTER], OP_REALIGNED);
 }
 
-static int registers_of_sums(const Pipeliner *p, const Region *body)
+static void give_buffer(Pipeliner *p, Assignment *a, const Op *load)
 {
-    int registers = 0;
-    EACH_OP(op, body)
-        registers += op->code == OP_DOT ? registers_of(p, op->results[0]) : 0;
-    return registers;
+    Context *context = p->spec->context;
+    Buffer *buffer = p->buffers[load->id] = buffer_for_load(context, p->facts, load);
+    int registers = (int)(shape_count(&buffer->type->shape) >> spec_thread_bits(p->spec));
+    bool is_staged = contiguity_is_narrow(p->facts, load) && !buffer->constant && registers <= a->spare;
+    VEC_PUSH(&context->arena, is_staged ? &a->staged : &a->copied, load);
+    a->spare -= is_staged ? registers : 0;
+    a->staged_bytes += is_staged ? REGISTER_STAGES * buffer->stage_bytes : 0;
+    a->stage_bytes += is_staged ? 0 : buffer->stage_bytes;
 }
 
-static Stages choose_loads(Rewriter *r, const Op *loop)
+static void assign_buffers(Pipeliner *p, Assignment *a, const Accesses *loads)
 {
-    Pipeliner *p = r->state;
+    const Schedule *schedule = &p->spec->schedule;
+    const Op *loop = a->loop;
+    /* Specialisations that share an entry share its count of registers, which staging would raise for the
+     * fast ones. */
+    a->spare =
+        p->spec->shares_entry ? -1 : pressure_room(p->spec) - pressure_peak(&p->pressure, loop->regions[0]);
+    for (int i = 0; i < loads->count; i++)
+        if (wants_buffer(p, loop, loads->items[i]) && can_start_early(p, a, loads->items[i]))
+            give_buffer(p, a, loads->items[i]);
+    int wanted = loop->attr.integer ? (int)min64(loop->attr.integer, schedule->stages) : schedule->stages;
+    int fitting = (schedule->buffer_bytes - a->staged_bytes) / max_int(a->stage_bytes, 1);
+    a->stages =
+        (int)min64(min_int(max_int(wanted, 2), fitting), min64(p->facts[loop->operands[0]->id].high, 16) + 1);
+    for (int i = 0; i < a->copied.count + a->staged.count; i++) {
+        const Op *load = i < a->copied.count ? a->copied.items[i] : a->staged.items[i - a->copied.count];
+        p->buffers[load->id]->stages = i < a->copied.count ? a->stages : REGISTER_STAGES;
+        if (a->stages >= 2)
+            continue;
+        p->buffers[load->id] = NULL;
+        explain_at(p->spec->context, load->location, "no-prefetch",
+                   "not copied ahead, since two stages do not fit");
+    }
+    if (a->stages < 2)
+        *a = (Assignment){loop, .reordering = {MOTION_AHEAD, .passed = a->reordering.passed, .at = loop}};
+    p->spec->buffer_bytes = max_int(p->spec->buffer_bytes, a->stages * a->stage_bytes + a->staged_bytes);
+}
+
+static void assign_prefetches(Pipeliner *p, Assignment *a, const Accesses *loads, int room)
+{
+    Accesses wanted = {0};
+    int warps = p->role == ROLE_COMPUTE ? p->spec->schedule.warps : p->spec->partitions.items[1].warps;
+    for (int i = 0; i < loads->count; i++) {
+        const Op *load = loads->items[i];
+        if (p->buffers[load->id] ||
+            !region_contains(a->loop->regions[0], load->operands[ACCESS_POINTER]->region))
+            continue;
+        room -= load->results[0]->type->shape.rank ? pressure_of(load->results[0]->type, warps) : 0;
+        VEC_PUSH(&p->spec->context->arena, &wanted, load);
+    }
+    for (int i = 0; i < wanted.count; i++)
+        if (room < 0)
+            explain_at(p->spec->context, wanted.items[i]->location, "no-prefetch",
+                       "not loaded ahead, since the loop's loads would take too many registers");
+        else if (can_start_early(p, a, wanted.items[i]))
+            VEC_PUSH(&p->spec->context->arena, &a->prefetched, wanted.items[i]);
+}
+
+static Assignment assign(Pipeliner *p, const Op *loop)
+{
     Context *context = p->spec->context;
     const Region *body = loop->regions[0];
-    Stages plan = {.stages = loop->attr.integer ? (int)min64(loop->attr.integer, p->spec->stages)
-                                                : p->spec->stages};
-    const Op *synchronises = gpu_find_synchronisation(context, r->from, body);
-    /* Specialisations that share an entry share its count of registers, which a relay would raise for the
-     * fast ones. */
-    int spare = p->spec->shares_entry ? -1 : MOST_RELAY_REGISTERS - registers_of_sums(p, body);
-    int stage_bytes = 0, relay_bytes = 0;
-    EACH_OP(op, body) {
-        if (op->code != OP_LOAD || !p->dots[op->results[0]->id] || is_small_and_narrow(p, op))
-            continue;
-        const char *why =
-            synchronises ? "the loop synchronises" : ahead_obstacle(&p->aliases, loop, op, true);
-        if (why) {
-            explain_at(context, op->location, "no-prefetch", "not loaded ahead, since %s", why);
-            continue;
-        }
-        Staged staged = {op, buffer_for_load(context, p->facts, op)};
-        if (contiguity_is_narrow(p->facts, op) && !staged.buffer->constant &&
-            registers_of(p, op->results[0]) <= spare) {
-            VEC_PUSH(&context->arena, &plan.relayed, staged);
-            spare -= registers_of(p, op->results[0]);
-            relay_bytes += RELAY_STAGES * staged.buffer->stage_bytes;
-        } else {
-            VEC_PUSH(&context->arena, &plan.copied, staged);
-            stage_bytes += staged.buffer->stage_bytes;
-        }
+    Assignment a = {loop,
+                    .reordering = {MOTION_AHEAD, .passed = accesses_of_op(context, loop, true), .at = loop}};
+    Accesses all = accesses_of_op(context, loop, false), loads = {0};
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i]->code == OP_LOAD)
+            VEC_PUSH(&context->arena, &loads, all.items[i]);
+    bool has_dot = region_find(body, OP_DOT), only_loads = p->role == ROLE_LOAD;
+    if (!loads.count ||
+        (only_loads ? region_find(body, OP_CHANNEL_WAIT) != NULL : !has_dot && !wants_prefetches(p, loop)))
+        return a;
+    const Op *synchronises = region_synchronisation(&p->dependences, body);
+    if (synchronises) {
+        explain_at(context, synchronises->location, "no-prefetch", "nothing is loaded ahead of this %s",
+                   op_name(synchronises->code));
+        return a;
     }
-    int64_t trip_count = p->facts[loop->operands[0]->id].high;
-    int room = p->spec->buffer_budget - relay_bytes;
-    plan.stages = (int)min64(min_int(max_int(plan.stages, 2), room / max_int(stage_bytes, 1)),
-                             min64(trip_count, 16) + 1);
-    if (plan.stages < 2)
-        return (Stages){0};
-    p->spec->buffer_bytes = max_int(p->spec->buffer_bytes, plan.stages * stage_bytes + relay_bytes);
-    for (int i = 0; i < plan.copied.count; i++) {
-        p->buffers[plan.copied.items[i].load->id] = plan.copied.items[i].buffer;
-        plan.copied.items[i].buffer->stages = plan.stages;
-    }
-    for (int i = 0; i < plan.relayed.count; i++) {
-        p->buffers[plan.relayed.items[i].load->id] = plan.relayed.items[i].buffer;
-        plan.relayed.items[i].buffer->stages = RELAY_STAGES;
-    }
-    return plan;
+    if (!only_loads && !p->spec->schedule.specialised)
+        assign_buffers(p, &a, &loads);
+    assign_prefetches(p, &a, &loads, has_dot || only_loads ? MOST_PREFETCHED_BESIDE_DOTS : MOST_PREFETCHED);
+    return a;
 }
 
-/* Copies the blocks of one iteration into a stage, if there is such an iteration. */
-static void copy_iteration(Rewriter *r, const Op *loop, const StagedList *loads, Value *iteration,
-                           Value *exists, Value *stage)
+/* ---- Tasks ---- */
+
+static Attributes buffer_of(const Expander *x, const Op *load)
 {
-    Builder *b = &r->builder;
-    if (!loads->count)
-        return;
+    return (Attributes){.buffer = ((const Pipeliner *)x->state)->buffers[load->id]};
+}
+
+static void build_copy(Expander *x, const Op *load, int lead, unsigned flags)
+{
+    Attributes attr = buffer_of(x, load);
+    attr.flags = flags;
+    Value *stage = expand_stage(x, lead, attr.buffer->stages), **from = expand_operands(x, load, lead);
+    build_op(&x->rewriter->builder, OP_ASYNC_COPY, attr, 4, (Value *[]){from[0], from[1], from[2], stage}, 0,
+             NULL);
+}
+
+static void start_copies(Expander *x, const Task *task)
+{
+    Builder *b = &x->rewriter->builder;
+    Value *reached = expand_is_reached(x, task->ops.items[0], task->lead);
     Region *then = region_open(b);
-    Value **again = ahead_start(r, loop, iteration);
-    for (int i = 0; i < loads->count; i++) {
-        const Op *load = loads->items[i].load;
-        Value *operands[] = {NULL, NULL, NULL, stage};
-        for (int n = 0; n < load->operand_count; n++)
-            operands[n] = ahead_build(r, loop, again, load->operands[n]);
-        b->location = load->location;
-        build_op(b, OP_ASYNC_COPY, (Attributes){.buffer = loads->items[i].buffer}, 4, operands, 0, NULL);
-    }
+    for (int i = 0; i < task->ops.count; i++)
+        build_copy(x, task->ops.items[i], task->lead, 0);
     region_close(b);
-    b->location = loop->location;
-    build_when(b, exists, then);
+    build_when(b, reached, then);
 }
 
 /* A group is committed even when it is empty, so that every iteration waits for the same number. */
-static void start_copies(Rewriter *r, const Op *loop, const Stages *plan, Value *iteration, Value *exists,
-                         Value *stage)
+static void commit_copies(Expander *x, const Task *task)
 {
-    copy_iteration(r, loop, &plan->copied, iteration, exists, stage);
-    build_op(&r->builder, OP_COPY_COMMIT, (Attributes){0}, 0, NULL, 0, NULL);
+    (void)task;
+    build_op(&x->rewriter->builder, OP_COPY_COMMIT, (Attributes){0}, 0, NULL, 0, NULL);
 }
 
-static void fill_first_stages(Rewriter *r, const Op *loop, const Stages *plan, Value *trip_count)
+static void wait_for_copies(Expander *x, const Task *task)
 {
-    Builder *b = &r->builder;
-    /* The first iteration's block may be aligned well enough for cp.async, so it joins the first group. */
-    Value *first = build_zero(b, trip_count->type);
-    copy_iteration(r, loop, &plan->relayed, first, build_binary(b, OP_LT, first, trip_count),
-                   build_i32(b, 0));
-    Region *body = region_open(b);
-    Value *iteration = region_add_argument(b, body, trip_count->type);
-    start_copies(r, loop, plan, iteration, build_binary(b, OP_LT, iteration, trip_count),
-                 build_cast(b, iteration, SCALAR_I32, 0));
-    region_close(b);
-    build_for(b, build_integer(b, trip_count->type, plan->stages - 1), NULL, body, (Attributes){0});
+    (void)task;
+    build_op(&x->rewriter->builder, OP_COPY_WAIT, (Attributes){.integer = x->pipeline->stages - 2}, 0, NULL,
+             0, NULL);
 }
 
-/* So that the bounds known of an iteration number hold of this one too. */
-static Value *capped(Builder *b, Value *iteration, Value *trip_count)
+/* The first iteration's block is written at once, which needs no registers to wait in. */
+static void load_staged(Expander *x, const Task *task)
 {
-    return build_binary(b, OP_MIN, iteration,
-                        build_with_constant(b, OP_SUB, build_with_constant(b, OP_MAX, trip_count, 1), 1));
-}
-
-static Values load_relayed(Rewriter *r, const Op *loop, const StagedList *loads, Value *iteration)
-{
-    Builder *b = &r->builder;
-    Value **again = ahead_start(r, loop, iteration);
-    Values blocks = {0};
-    for (int i = 0; i < loads->count; i++) {
-        const Op *load = loads->items[i].load;
-        Value *x[3];
-        for (int n = 0; n < COUNT_OF(x); n++)
-            x[n] = ahead_build(r, loop, again, load->operands[n]);
-        b->location = load->location;
-        explain_at(b->context, load->location, "register-staged",
-                   "staged through registers one iteration ahead, since its vectors are under 4 bytes");
-        Value *block = build_load(b, x[ACCESS_POINTER], x[ACCESS_MASK], x[ACCESS_OTHER],
-                                  load->attr.flags | FLAG_REGISTER_STAGED);
-        VEC_PUSH(&b->context->arena, &blocks, block);
+    const Op *load = task->ops.items[0];
+    Builder *b = &x->rewriter->builder;
+    if (!x->in_prologue) {
+        expand_define(x, load->results[0], 1, expand_load(x, load, 1, FLAG_REGISTER_STAGED));
+        return;
     }
-    return blocks;
+    start_copies(x, task);
+    explain_at(b->context, load->location, "register-staged",
+               "staged through registers one iteration ahead, since its vectors are under 4 bytes");
 }
 
-static void pipeline_loop(Rewriter *r, const Op *loop, const Stages *plan)
+static void write_staged(Expander *x, const Task *task)
+{
+    const Op *load = task->ops.items[0];
+    Value *operands[] = {expand_stage(x, 1, REGISTER_STAGES), expand_value(x, load->results[0], 1)};
+    x->rewriter->builder.location = load->location;
+    build_op(&x->rewriter->builder, OP_BUFFER_WRITE, buffer_of(x, load), 2, operands, 0, NULL);
+}
+
+static Value *read_buffer(Expander *x, const Op *load)
+{
+    Builder *b = &x->rewriter->builder;
+    Attributes attr = buffer_of(x, load);
+    if (!attr.buffer)
+        return NULL;
+    if (x->pipeline->guard) {
+        Value *overlaps = build_not(b, x->pipeline->guard);
+        Region *then = region_open(b);
+        build_copy(x, load, 0, FLAG_RARE);
+        region_close(b);
+        build_when(b, overlaps, then);
+    }
+    return build_value(b, OP_BUFFER_READ, attr, attr.buffer->type, 1,
+                       (Value *[]){expand_stage(x, 0, attr.buffer->stages)});
+}
+
+static void add_task(Context *context, Pipeline *pipeline, int lead, const Op *const *ops, int count,
+                     void (*build)(Expander *, const Task *))
+{
+    VEC_PUSH(&context->arena, &pipeline->tasks, ((Task){lead, {(const Op **)ops, count, count}, build}));
+}
+
+static Pipeline order_tasks(Context *context, const Assignment *a)
+{
+    Pipeline pipeline = {a->loop, .prefetched = a->prefetched, .stages = a->stages, .read = read_buffer};
+    const Op *const *copied = a->copied.items;
+    bool has_buffers = a->copied.count || a->staged.count;
+    if (has_buffers)
+        add_task(context, &pipeline, 0, NULL, 0, wait_for_copies);
+    for (int first = 0, end = 0; first < a->copied.count; first = end) {
+        while (end < a->copied.count && copied[end]->parent == copied[first]->parent)
+            end++;
+        add_task(context, &pipeline, a->stages - 1, copied + first, end - first, start_copies);
+    }
+    if (has_buffers)
+        add_task(context, &pipeline, a->stages - 1, NULL, 0, commit_copies);
+    for (int i = 0; i < a->staged.count; i++)
+        add_task(context, &pipeline, 1, a->staged.items + i, 1, load_staged);
+    const Region *body = a->loop->regions[0];
+    add_task(context, &pipeline, 0, (const Op *const *)body->ops.items, body->ops.count, NULL);
+    for (int i = 0; i < a->staged.count; i++)
+        add_task(context, &pipeline, 0, a->staged.items + i, 1, write_staged);
+    return pipeline;
+}
+
+/* Groups of copies are counted in one queue, so only an innermost loop has a pipeline. */
+static bool pipeline_loop(Rewriter *r, const Op *op)
 {
     Pipeliner *p = r->state;
-    Builder *b = &r->builder;
-    Value *trip_count = rewritten(r, loop->operands[0]);
-    if (plan->copied.count)
-        explain_at(b->context, loop->location, "pipelined", "loop pipelined by cp.async, with %d stages",
-                   plan->stages);
-    fill_first_stages(r, loop, plan, trip_count);
-
-    Values initial = rewritten_initial(r, loop);
-    VEC_PUSH(&b->context->arena, &initial, build_i32(b, 0));
-    Region *body = rewrite_open(r, loop->regions[0]);
-    Value *iteration = body->arguments.items[0],
-          *stage = region_add_argument(b, body, type_scalar(b->context, SCALAR_I32));
-    build_op(b, OP_COPY_WAIT, (Attributes){.integer = plan->stages - 2}, 0, NULL, 0, NULL);
-    Value *last = build_i32(b, plan->stages - 1), *zero = build_i32(b, 0);
-    Value *vacated =
-        build_select(b, build_binary(b, OP_EQ, stage, zero), last, build_with_constant(b, OP_SUB, stage, 1));
-    Value *later = build_with_constant(b, OP_ADD, iteration, plan->stages - 1);
-    start_copies(r, loop, plan, capped(b, later, trip_count), build_binary(b, OP_LT, later, trip_count),
-                 vacated);
-    Value *next =
-        build_select(b, build_binary(b, OP_EQ, stage, last), zero, build_with_constant(b, OP_ADD, stage, 1));
-    /* The last iteration loads its own blocks again, which nothing reads. */
-    Values relayed = load_relayed(r, loop, &plan->relayed,
-                                  capped(b, build_with_constant(b, OP_ADD, iteration, 1), trip_count));
-    Value *side = build_with_constant(b, OP_AND, build_cast(b, iteration, SCALAR_I32, 0), 1);
-    for (int i = 0; i < plan->copied.count; i++)
-        p->stages[plan->copied.items[i].load->id] = stage;
-    for (int i = 0; i < relayed.count; i++)
-        p->stages[plan->relayed.items[i].load->id] = side;
-    rewrite_body(r, loop->regions[0]);
-    region_reopen(b, body);
-    for (int i = 0; i < relayed.count; i++)
-        build_op(b, OP_BUFFER_WRITE, (Attributes){.buffer = plan->relayed.items[i].buffer}, 2,
-                 (Value *[]){build_with_constant(b, OP_XOR, side, 1), relayed.items[i]}, 0, NULL);
-    region_close(b);
-    region_add_yield(b, body, next);
-    b->location = loop->location;
-    rewrite_results(r, loop, build_for(b, trip_count, initial.items, body, loop->attr));
-}
-
-static bool pipeline(Rewriter *r, const Op *op)
-{
-    Pipeliner *p = r->state;
-    if (op->code == OP_LOAD && p->buffers[op->id]) {
-        rewrite_as(r, op->results[0],
-                   build_value(&r->builder, OP_BUFFER_READ, (Attributes){.buffer = p->buffers[op->id]},
-                               op->results[0]->type, 1, &p->stages[op->id]));
-        return true;
-    }
-    /* Groups of copies are counted in one queue, so only an innermost loop has a pipeline. */
-    if (op->code != OP_FOR || !has_own_dot(op->regions[0]) || has_loop(op->regions[0]))
+    Context *context = p->spec->context;
+    if (op->code != OP_FOR || region_find(op->regions[0], OP_FOR) || region_find(op->regions[0], OP_LOOP))
         return false;
-    Stages plan = choose_loads(r, op);
-    if (!plan.copied.count && !plan.relayed.count)
+    Assignment a = assign(p, op);
+    if (!a.reordering.moved.count)
         return false;
-    pipeline_loop(r, op, &plan);
+    if (a.copied.count)
+        explain_at(context, op->location, "pipelined", "loop pipelined by cp.async, with %d stages",
+                   a.stages);
+    for (int i = 0; i < a.reordering.moved.count; i++)
+        if (!p->buffers[a.reordering.moved.items[i]->id])
+            explain_at(context, a.reordering.moved.items[i]->location, "register-prefetch",
+                       "loaded into registers one iteration ahead of its use");
+    Pipeline pipeline = order_tasks(context, &a);
+    Value *test = dependence_test(&p->dependences, &a.reordering, &r->builder, r->map);
+    pipeline.guard = value_equals(test, 1) ? NULL : test;
+    if (pipeline.guard)
+        explain_at(context, op->location, "overlap-test",
+                   "loads start early only if a test finds that the loop's stores do not overlap them");
+    expand_build(expand_plan(r, &pipeline));
     return true;
 }
 
-Function *gpu_pipeline(Specialisation *spec, const Function *function)
+Function *gpu_pipeline_loads(Specialisation *spec, Role role, const Function *function)
 {
     Context *context = spec->context;
+    if (!region_find(function->body, OP_FOR))
+        return (Function *)function;
     Pipeliner p = {spec,
+                   role,
                    contiguity_analyse(context, function),
                    gpu_first_dots(context, function),
-                   alias_analyse(context, function),
-                   NEW_ARRAY(&context->arena, Buffer *, function->op_count),
-                   NEW_ARRAY(&context->arena, Value *, function->op_count)};
+                   dependences_analyse(context, function),
+                   pressure_analyse(context, function, spec->schedule.warps),
+                   NEW_ARRAY(&context->arena, Buffer *, function->op_count)};
     return ir_pass_done(context, "pipeline",
-                        ir_remove_dead(context, rewrite_function(context, function, pipeline, &p)));
+                        ir_remove_dead(context, rewrite_function(context, function, pipeline_loop, &p)));
 }

@@ -1,15 +1,18 @@
-/* A loop that only scales a total and adds a block's sum to it can keep the total in parts, one in each
- * thread that holds some of the block. The parts meet once, after the loop, and not in every iteration. */
+/* A loop that only combines a block's reduction with a total can keep the total in parts, one in each thread
+ * that holds some of the block. The parts meet once, after the loop, and not in every iteration. */
 #include "gpu/layout/assign.h"
-#include "gpu/passes.h"
+#include "gpu/loops/loops.h"
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
-/* total = total [* factor] + sum(block) */
+#include <math.h>
+
+/* total = update(total [* factor], reduce(block)) */
 typedef struct Total {
-    const Op *reduce, *scale; /* the second may be NULL */
+    const Op *update, *reduce, *combine;
+    const Op *scale; /* may be NULL */
     Value *carried;
-    uint32_t in_threads; /* the bits of the summed axis that tell threads apart */
+    uint32_t in_threads; /* the bits of the reduced axis that tell threads apart */
 } Total;
 
 typedef struct Sinker {
@@ -19,22 +22,90 @@ typedef struct Sinker {
     bool analysed;
 } Sinker;
 
+/* ---- Factors. One above 1 could make parts that cancel grow apart, until they lose the total or overflow
+ * ---- */
+
+static bool is_minus_infinity(Value *value)
+{
+    double constant;
+    return value_real(value, &constant) && constant == -INFINITY;
+}
+
+static bool is_at_least(Value *x, const Value *bound)
+{
+    const Op *op = x->op;
+    if (!op || x == bound)
+        return x == bound;
+    if (op->code == OP_MAX)
+        return is_at_least(op->operands[0], bound) || is_at_least(op->operands[1], bound);
+    /* A maximum of minus infinity may be replaced by anything. */
+    const Op *test = op->code == OP_SELECT ? op->operands[0]->op : NULL;
+    if (!test || (test->code != OP_LT && test->code != OP_NE && test->code != OP_EQ))
+        return false;
+    Value *kept = op->operands[test->code == OP_EQ ? 2 : 1];
+    int side = test->code != OP_LT && test->operands[0] == kept;
+    return test->operands[!side] == kept && is_minus_infinity(test->operands[side]) &&
+           is_at_least(kept, bound);
+}
+
+static bool is_never_positive(const Value *x)
+{
+    const Op *op = x->op;
+    double constant;
+    if (op && op->code == OP_MUL && value_real(op->operands[1], &constant) && constant > 0)
+        return is_never_positive(op->operands[0]);
+    return op && op->code == OP_SUB && is_at_least(op->operands[1], op->operands[0]);
+}
+
+/* From 0 to 1, or a NaN. */
+static bool is_fraction(Value *x)
+{
+    const Op *op = x->op;
+    double constant;
+    if (value_real(x, &constant))
+        return constant >= 0 && constant <= 1;
+    if (op && op->code == OP_SELECT)
+        return is_fraction(op->operands[1]) && is_fraction(op->operands[2]);
+    return op && op->code == OP_FAST_EXP2 && is_never_positive(op->operands[0]);
+}
+
+/* ---- Totals ---- */
+
+/* A float product's parts could overflow where it does not, and a narrow sum's would round differently. */
+static bool may_be_split(const Op *update, const Op *combine, int side)
+{
+    Scalar scalar = update->results[0]->type->scalar;
+    if (combine->code == OP_ADD && (update->code == OP_ADD || (update->code == OP_SUB && side == 1)))
+        return !scalar_is_float(scalar) || scalar_bits(scalar) >= 32;
+    bool is_idempotent = combine->code == OP_MIN || combine->code == OP_MAX;
+    bool is_exact = combine->code == OP_AND || combine->code == OP_OR || combine->code == OP_XOR ||
+                    (combine->code == OP_MUL && !scalar_is_float(scalar));
+    return update->code == combine->code && update->attr.flags == combine->attr.flags &&
+           (is_idempotent || is_exact);
+}
+
 static bool match(const Sinker *s, const Region *body, int index, Total *total)
 {
-    const Op *add = defined_by(body->yields.items[index], OP_ADD);
-    Value *carried = body->arguments.items[loop_first_carried(body->owner) + index];
-    if (!add || add->parent != body || s->uses[add->results[0]->id] != 1 || s->uses[carried->id] != 1 ||
-        scalar_bits(carried->type->scalar) < 32)
+    const Op *update = body->yields.items[index]->op;
+    Value *carried = loop_carried(body->owner)[index];
+    if (!update || update->operand_count != 2 || update->parent != body ||
+        s->uses[update->results[0]->id] != 1 || s->uses[carried->id] != 1)
         return false;
     for (int side = 0; side < 2; side++) {
-        const Op *reduce = defined_by(add->operands[side], OP_REDUCE),
-                 *scale = defined_by(add->operands[1 - side], OP_MUL);
+        const Op *reduce = defined_by(update->operands[side], OP_REDUCE),
+                 *scale = defined_by(update->operands[1 - side], OP_MUL);
         const Op *combine = reduce ? combiner_op(reduce->regions[0]) : NULL;
-        bool scaled = scale && s->uses[scale->results[0]->id] == 1 &&
+        if (!combine || reduce->parent != body || s->uses[reduce->results[0]->id] != 1 ||
+            !may_be_split(update, combine, side))
+            continue;
+        bool scaled = scale && combine->code == OP_ADD && s->uses[scale->results[0]->id] == 1 &&
                       (scale->operands[0] == carried || scale->operands[1] == carried);
-        if (combine && combine->code == OP_ADD && reduce->parent == body &&
-            s->uses[reduce->results[0]->id] == 1 && (scaled || add->operands[1 - side] == carried)) {
-            *total = (Total){reduce, scaled ? scale : NULL, carried, 0};
+        if (scaled && scalar_is_float(carried->type->scalar) &&
+            !is_fraction(scale->operands[scale->operands[0] == carried])) {
+            explain_at(s->spec->context, reduce->location, "no-sunk-reduction",
+                       "this crosses threads in every iteration, since its total's factor may exceed 1");
+        } else if (scaled || update->operands[1 - side] == carried) {
+            *total = (Total){update, reduce, combine, scaled ? scale : NULL, carried, 0};
             return true;
         }
     }
@@ -48,17 +119,25 @@ static Shape with_parts(const Total *total)
     return shape;
 }
 
-/* Sums over the register bits of the axis, one run of them at a time. */
-static Value *sum_in_registers(Builder *b, const Total *total, Value *block)
+static Value *reduce_along(Rewriter *r, const Total *total, Value *block, int axis)
 {
-    uint32_t summed = axis_mask(&block->type->shape, total->reduce->attr.axis) & ~total->in_threads;
-    while (summed) {
-        int low = trailing_zeros(summed), length = 1;
-        while (summed >> (low + length) & 1)
+    return build_combine(&r->builder, OP_REDUCE, &block, rewrite_region(r, total->reduce->regions[0]),
+                         (Attributes){.axis = axis})
+        ->results[0];
+}
+
+/* Reduces over the register bits of the axis, one run of them at a time. */
+static Value *reduce_in_registers(Rewriter *r, const Total *total, Value *block)
+{
+    Builder *b = &r->builder;
+    uint32_t reduced = axis_mask(&block->type->shape, total->reduce->attr.axis) & ~total->in_threads;
+    while (reduced) {
+        int low = trailing_zeros(reduced), length = 1;
+        while (reduced >> (low + length) & 1)
             length++;
         Shape split = {3, {(int)(shape_count(&block->type->shape) >> (low + length)), 1 << length, 1 << low}};
-        block = build_reduce(b, OP_ADD, build_reshape(b, block, &split), 1);
-        summed = summed >> (low + length) << low;
+        block = reduce_along(r, total, build_reshape(b, block, &split), 1);
+        reduced = reduced >> (low + length) << low;
     }
     Shape parts = with_parts(total);
     return build_reshape(b, block, &parts);
@@ -76,10 +155,11 @@ static Value *next_parts(Rewriter *r, const Total *total, Value *parts)
     b->location = total->reduce->location;
     if (total->scale) {
         Value *factor = rewritten(r, total->scale->operands[total->scale->operands[0] == total->carried]);
-        parts = build_binary(b, OP_MUL, parts, for_each_part(b, total, factor));
+        parts = build_elementwise(b, OP_MUL, total->scale->attr.flags, 2,
+                                  (Value *[]){parts, for_each_part(b, total, factor)});
     }
-    return build_binary(b, OP_ADD, parts,
-                        sum_in_registers(b, total, rewritten(r, total->reduce->operands[0])));
+    Value *own = reduce_in_registers(r, total, rewritten(r, total->reduce->operands[0]));
+    return build_elementwise(b, total->update->code, total->update->attr.flags, 2, (Value *[]){parts, own});
 }
 
 static Total *find_totals(Rewriter *r, const Op *loop)
@@ -115,7 +195,7 @@ static bool sink_reductions(Rewriter *r, const Op *op)
         Value *start = for_each_part(b, &totals[i], initial.items[i]);
         Value *first = build_with_constant(
             b, OP_EQ, build_index(b, &start->type->shape, totals[i].reduce->attr.axis), 0);
-        start = build_select(b, first, start, build_zero(b, start->type));
+        start = build_select(b, first, start, build_identity(b, totals[i].combine));
         VEC_PUSH(&b->context->arena, &initial, start);
     }
     Region *body = rewrite_open(r, op->regions[0]);
@@ -136,9 +216,9 @@ static bool sink_reductions(Rewriter *r, const Op *op)
             continue;
         b->location = totals[i].reduce->location;
         explain_at(b->context, b->location, "sunk-reduction",
-                   "this sum crosses threads once, after its loop");
+                   "this reduction crosses threads once, after its loop");
         rewrite_as(r, op->results[i],
-                   build_reduce(b, OP_ADD, loop->results[extra++], totals[i].reduce->attr.axis));
+                   reduce_along(r, &totals[i], loop->results[extra++], totals[i].reduce->attr.axis));
     }
     return true;
 }
@@ -149,6 +229,6 @@ Function *gpu_sink_reductions(const Specialisation *spec, const Function *functi
     if (!region_find(function->body, OP_FOR) || !region_find(function->body, OP_REDUCE))
         return (Function *)function;
     Sinker s = {.spec = spec, .uses = function_use_counts(context, function)};
-    return ir_pass_done(context, "late-sums",
+    return ir_pass_done(context, "sink-reductions",
                         ir_remove_dead(context, rewrite_function(context, function, sink_reductions, &s)));
 }

@@ -1,11 +1,13 @@
 /* A wgmma runs while the warps go on. This pass waits for it as late as it can: ahead of its first use, a
- * branch or loop, or the end of its region. A channel's stage is taken just ahead of its first reader, and
- * released once its last one has finished. */
+ * branch or loop, or the end of its region. A stage that loads fill is waited for just ahead of its first
+ * reader or of the next write to memory, and released once its last reader has finished. */
 #include "gpu/dots/dot.h"
-#include "gpu/passes.h"
+#include "gpu/layout/pressure.h"
+#include "gpu/loops/loops.h"
+#include "ir/dependence.h"
 #include "ir/rewrite.h"
 
-enum { MOST_SUM_REGISTERS = 212, MOST_SUMS_ZEROED_TWICE = 32 };
+enum { MOST_ZEROED_TWICE = 32 /* registers */ };
 
 typedef struct Running {
     const Op *mma;
@@ -14,26 +16,31 @@ typedef struct Running {
 
 typedef struct WaitPlacer {
     const Specialisation *spec;
+    Dependences dependences;
     const int *uses;
+    Pressure pressure;
     const Op **first_use, **last_use; /* by a stage's value id: operations of the stage's own region */
     bool *done;                       /* by op id */
     VEC(Running) running;
     VEC(const Op *) takes; /* whose stages are not yet released */
 } WaitPlacer;
 
+/* The other channels' stages are released by those who wait for them. */
+static bool waits_for_loads(const Op *op)
+{
+    return op && op->code == OP_CHANNEL_WAIT && (op->attr.channel->by_tma || op->attr.channel->by_copies);
+}
+
 static void note_stage_uses(Op *op, void *state)
 {
     WaitPlacer *s = state;
     for (int i = 0; i < op->operand_count; i++) {
         const Value *stage = op->operands[i];
-        if (!defined_by(stage, OP_CHANNEL_WAIT))
+        if (!waits_for_loads(stage->op))
             continue;
-        const Op *user = op;
-        while (user->parent != stage->region)
-            user = user->parent->owner;
+        const Op *user = region_ancestor(stage->region, op);
         s->first_use[stage->id] = s->first_use[stage->id] ? s->first_use[stage->id] : user;
         s->last_use[stage->id] = user;
-        stage->op->attr.channel->read_by_lanes |= op->code == OP_BUFFER_READ;
     }
 }
 
@@ -42,7 +49,35 @@ static bool reads(const Op *op, const Value *value)
     for (int i = 0; i < op->operand_count; i++)
         if (op->operands[i] == value)
             return true;
+    for (int r = 0; r < 2 && op->code == OP_IF; r++) {
+        EACH_OP(inner, op->regions[r])
+            if (reads(inner, value))
+                return true;
+        for (int i = 0; i < op->result_count; i++)
+            if (op->regions[r]->yields.items[i] == value)
+                return true;
+    }
     return false;
+}
+
+/* Whether no wgmma may be running when it starts. A plain branch may run beside one. */
+static bool is_boundary(const Op *op)
+{
+    static const Opcode codes[] = {OP_MMA, OP_FOR, OP_LOOP, OP_CHANNEL_WAIT, OP_BUFFER_WRITE};
+    for (int i = 0; i < 2 * COUNT_OF(codes) && op->code == OP_IF; i++)
+        if (region_find(op->regions[i % 2], codes[i / 2]))
+            return true;
+    return op_is_loop(op);
+}
+
+/* Whether the loads that come before it must be complete. */
+static bool follows_loads(const WaitPlacer *s, const Op *op)
+{
+    for (int r = 0; r < 2 && op->regions[r]; r++)
+        EACH_OP(inner, op->regions[r])
+            if (follows_loads(s, inner))
+                return true;
+    return op_writes_memory(op) || op->code == OP_CHANNEL_ACQUIRE || op_synchronises(&s->dependences, op);
 }
 
 /* ---- Stages ---- */
@@ -76,11 +111,12 @@ static void release_finished(Rewriter *r, const Region *region)
 static void take_stages_for(Rewriter *r, const Op *user)
 {
     WaitPlacer *s = r->state;
+    bool takes_all = follows_loads(s, user);
     EACH_OP(op, user->parent) {
         if (op == user)
             break;
-        if (op->code != OP_CHANNEL_WAIT || s->done[op->id] ||
-            (s->first_use[op->results[0]->id] != user && !reads(user, op->results[0])))
+        if (!waits_for_loads(op) || s->done[op->id] ||
+            (!takes_all && s->first_use[op->results[0]->id] != user && !reads(user, op->results[0])))
             continue;
         rewrite_copy(r, op, NULL);
         s->done[op->id] = true;
@@ -126,7 +162,7 @@ static bool continues(const WaitPlacer *s, const Op *op, const Op *earlier)
 /* How many of the running wgmmas an operation must wait for. */
 static int needed_by(const WaitPlacer *s, const Op *op)
 {
-    int count = op_kind(op->code) == KIND_CONTROL ? s->running.count : 0;
+    int count = s->running.count && is_boundary(op) ? s->running.count : 0;
     for (int i = count; i < s->running.count; i++)
         if (reads(op, s->running.items[i].mma->results[0]) && !continues(s, op, s->running.items[i].mma))
             count = i + 1;
@@ -147,36 +183,29 @@ static void issue(Rewriter *r, const Op *op)
     VEC_PUSH(&r->builder.context->arena, &s->running, ((Running){op, false}));
 }
 
-static int registers_of_sums(const WaitPlacer *s, const Region *region)
-{
-    int64_t elements = 0, operand = 0;
-    EACH_OP(op, region)
-        if (op_is_wgmma(op)) {
-            const Type *a = op->operands[DOT_A]->type;
-            elements += shape_count(&op->results[0]->type->shape);
-            operand = max64(operand, shape_count(&a->shape) * scalar_bytes(a->scalar) / 4);
-        }
-    return (int)((elements + operand) >> spec_thread_bits(s->spec));
-}
-
 /* Ahead of a wait, starts the next wgmma if it depends on nothing that is still to come. */
 static void issue_next_early(Rewriter *r, const Op *waiting)
 {
     WaitPlacer *s = r->state;
     bool passed = false;
-    if (registers_of_sums(s, waiting->parent) > MOST_SUM_REGISTERS)
-        return;
     EACH_OP(op, waiting->parent) {
         passed |= op == waiting;
-        if (passed && (op_kind(op->code) == KIND_CONTROL || op->code == OP_BUFFER_WRITE))
+        if (passed && (is_boundary(op) || op->code == OP_BUFFER_WRITE ||
+                       (op->code == OP_IF && region_find(op->regions[0], OP_ASYNC_COPY))))
             return;
         bool ready = passed && op_is_wgmma(op) && !s->done[op->id] && !needed_by(s, op);
         for (int i = 0; i < op->operand_count && ready; i++)
             ready = r->map[op->operands[i]->id] != NULL;
-        if (ready) {
-            issue(r, op);
-            return;
-        }
+        if (!ready)
+            continue;
+        int more = value_uniform(op->operands[DOT_ACCUMULATOR])
+                       ? pressure_of(op->results[0]->type, s->spec->schedule.warps)
+                       : 0;
+        for (Op **between = op_at; *between != waiting; between--)
+            if (s->pressure.after[between[-1]->id] + more > pressure_room(s->spec))
+                return;
+        issue(r, op);
+        return;
     }
 }
 
@@ -191,7 +220,7 @@ static bool only_accumulates(const WaitPlacer *s, const Op *loop)
     int wgmmas = 0;
     EACH_OP(op, body) {
         if (op_kind(op->code) == KIND_CONTROL || op->code == OP_BUFFER_WRITE || op->code == OP_COPY_WAIT ||
-            (op->code == OP_CHANNEL_WAIT && op->attr.channel->stages < 2))
+            (op_names_channel(op) && (!waits_for_loads(op) || op->attr.channel->stages < 2)))
             return false;
         if (!op_is_wgmma(op))
             continue;
@@ -273,7 +302,12 @@ static void accumulate_unless_empty(Rewriter *r, const Op *loop)
 {
     Builder *b = &r->builder;
     Value *trip_count = rewritten(r, loop->operands[0]);
-    if (((const WaitPlacer *)r->state)->spec->accumulator_registers > MOST_SUMS_ZEROED_TWICE) {
+    int registers = 0;
+    for (int i = 0; i < loop->result_count; i++)
+        if (loop->results[i]->type->shape.rank)
+            registers +=
+                pressure_of(loop->results[i]->type, ((const WaitPlacer *)r->state)->spec->schedule.warps);
+    if (registers > MOST_ZEROED_TWICE) {
         accumulate(r, loop, trip_count);
         return;
     }
@@ -290,11 +324,11 @@ static void accumulate_unless_empty(Rewriter *r, const Op *loop)
         build_if(b, build_binary(b, OP_LT, build_zero(b, trip_count->type), trip_count), then, otherwise));
 }
 
-static bool schedule(Rewriter *r, const Op *op)
+static bool place(Rewriter *r, const Op *op)
 {
     WaitPlacer *s = r->state;
     const Region *region = op->parent;
-    if (op->code != OP_CHANNEL_WAIT && !s->done[op->id]) {
+    if (!waits_for_loads(op) && !s->done[op->id]) {
         if (needed_by(s, op))
             issue_next_early(r, op);
         r->builder.location = op->location;
@@ -303,18 +337,16 @@ static bool schedule(Rewriter *r, const Op *op)
             take_stages_for(r, op);
             accumulate_unless_empty(r, op);
             s->done[op->id] = true;
-        } else if (op->code == OP_REDUCE || op->code == OP_SCAN) { /* its combiner is no place to wait */
+        } else if (!is_boundary(op)) { /* a combiner or a plain branch is no place to wait */
             r->hook = NULL;
             issue(r, op);
-            r->hook = schedule;
+            r->hook = place;
         } else {
             issue(r, op);
         }
         release_finished(r, region);
     }
-    if (op->code == OP_CHANNEL_WAIT &&
-        !s->last_use[op->results[0]->id]) {     /* only the producer needed the load */
-        op->attr.channel->read_by_lanes = true; /* no wgmma brings the lanes together first */
+    if (waits_for_loads(op) && !s->last_use[op->results[0]->id]) { /* only an address needed the load */
         rewrite_copy(r, op, NULL);
         s->done[op->id] = true;
         build_release(&r->builder, op, rewritten(r, op->results[0]), build_bool(&r->builder, true));
@@ -327,10 +359,14 @@ static bool schedule(Rewriter *r, const Op *op)
 Function *gpu_place_waits(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
-    WaitPlacer s = {spec, function_use_counts(context, function),
+    Dependences dependences = dependences_analyse(context, function);
+    WaitPlacer s = {spec,
+                    dependences,
+                    dependences.uses,
+                    pressure_analyse(context, function, spec->schedule.warps),
                     NEW_ARRAY(&context->arena, const Op *, function->value_count),
                     NEW_ARRAY(&context->arena, const Op *, function->value_count),
                     .done = NEW_ARRAY(&context->arena, bool, function->op_count)};
     region_walk(function->body, note_stage_uses, &s);
-    return ir_pass_done(context, "schedule", rewrite_function(context, function, schedule, &s));
+    return ir_pass_done(context, "waits", rewrite_function(context, function, place, &s));
 }

@@ -1,27 +1,12 @@
-/* Loads, stores and copies of global memory, in vectors of up to 16 bytes.
+/* Loads and stores of global memory, in vectors of up to 16 bytes.
  *
  * A vector is full (one access), dead (none), or ragged: a bound or a wrap falls inside it. Ragged vectors go
  * element by element, in a loop that is not unrolled and that most threads skip. */
-#include "gpu/lower/lower.h"
+#include "gpu/lower/access.h"
 
-enum { MOST_RAGGED_VECTORS_LOG2 = 6, RARE_COPY_BITS = 3, PLAIN_COPY_BITS = 5 };
+#include "ir/dependence.h"
 
-/* An access, cut into vectors. */
-typedef struct Cut {
-    const Op *op;
-    Layout layout;
-    Scalar scalar;
-    Bits vector;
-    uint32_t last;    /* the index of a vector's last element, from its first */
-    uint32_t vectors; /* the register bits that count them */
-    uint32_t registers;
-    uint32_t fixed; /* for a part of a store, the index bits that all its elements have */
-    bool astray;    /* its vectors are aligned only as their elements are */
-} Cut;
-
-typedef struct Liveness {
-    Ref all, any;
-} Liveness;
+enum { MOST_RAGGED_VECTORS_LOG2 = 6 };
 
 /* ---- What a vector is ---- */
 
@@ -33,14 +18,15 @@ static Ref is_regular(Lowering *l, Value *value, const Layout *layout, uint32_t 
     const Op *op = value->op;
     if (!(facts_of(l, value)->tested & (first ^ last)))
         return regular;
-    if (!l->layouts.values[value->id].rematerialised) /* its operands may be out of reach */
+    if (!is_rematerialised(l, value)) /* its operands may be out of reach */
         return emit_bool(e, false);
     if (contiguity_needs_test(l->layouts.facts, op)) {
         Value *x = op->code == OP_REALIGNED ? value : op->operands[0];
         Ref start = lower_element(l, x, layout, first);
         if (op->code == OP_DIV || op->code == OP_REM)
             regular = emit_compare(e, LLVMIntSGE, start, emit_constant(LLVMTypeOf(start), 0));
-        else if (op->code == OP_CAST || first < op->attr.integer)
+        else if (op->code == OP_CAST ||
+                 bits_extract(first, axis_mask(&value->type->shape, op->attr.row_axis)) < op->attr.integer)
             regular = emit_compare(e, LLVMIntSLE, start, lower_element(l, x, layout, last));
     }
     Layout inner = lower_through(l, op, layout, &first);
@@ -85,11 +71,10 @@ static Liveness liveness_of(Lowering *l, Value *mask, const Layout *layout, uint
         Ref live = lower_element(l, mask, layout, first);
         return (Liveness){live, live};
     }
-    if (l->layouts.values[mask->id].rematerialised && (op->code == OP_LT || op->code == OP_LE))
+    if (is_rematerialised(l, mask) && (op->code == OP_LT || op->code == OP_LE))
         return between_ends(l, mask, layout, first, last);
     Liveness both = {emit_bool(e, true), emit_bool(e, true)};
-    if (l->layouts.values[mask->id].rematerialised &&
-        (op->code == OP_AND || op_kind(op->code) == KIND_VIEW)) {
+    if (is_rematerialised(l, mask) && (op->code == OP_AND || op_kind(op->code) == KIND_VIEW)) {
         Layout inner = lower_through(l, op, layout, &first);
         lower_through(l, op, layout, &last);
         for (int i = 0; i < op->operand_count; i++) {
@@ -123,7 +108,15 @@ static Ref is_ragged(Emitter *e, Liveness live)
                                 : emit_binary(e, LLVMAnd, live.any, emit_not(e, live.all));
 }
 
-static Cut cut_access(Lowering *l, const Op *op, const Layout *layout, uint32_t allowed)
+/* A wrap counts even in a dead vector: the test then does not change from iteration to iteration. */
+Ref access_is_irregular(Lowering *l, const Cut *cut, uint32_t index)
+{
+    Liveness live = liveness_of(l, cut->op->operands[ACCESS_MASK], &cut->layout, index, index | cut->last);
+    Ref regular = is_regular(l, cut->op->operands[ACCESS_POINTER], &cut->layout, index, index | cut->last);
+    return emit_binary(l->e, LLVMOr, is_ragged(l->e, live), emit_not(l->e, regular));
+}
+
+Cut access_cut(Lowering *l, const Op *op, const Layout *layout, uint32_t allowed)
 {
     const Value *pointer = op->operands[ACCESS_POINTER];
     Cut cut = {op, *layout, pointer->type->pointee, .registers = layout_registers(layout, pointer)};
@@ -145,11 +138,12 @@ static Cut cut_access(Lowering *l, const Op *op, const Layout *layout, uint32_t 
     return cut;
 }
 
-static void explain_cut(Lowering *l, const Cut *cut, const char *verb)
+void access_explain(Lowering *l, const Cut *cut, const char *verb)
 {
     const Value *pointer = cut->op->operands[ACCESS_POINTER];
     int size = scalar_bytes(cut->scalar), bytes = size << cut->vector.count;
-    bool is_edge = l->spec->has_peeled_rows && shape_count(&pointer->type->shape) <= 2 * WARP;
+    bool is_edge = l->spec->has_peeled_rows && pointer->type->shape.rank &&
+                   pointer->type->shape.dims[pointer->type->shape.rank - 1] <= 2 * WARP;
     if (!pointer->type->shape.rank || is_edge || !l->context->explain)
         return;
     const Contiguity *all = l->layouts.facts, *facts = &all[pointer->id];
@@ -333,13 +327,13 @@ static void mend(Lowering *l, const Cut *cut, Ref set, Ref *words, int each)
     if (emit_is_constant(set, 0))
         return;
     Ref zero = emit_constant(LLVMTypeOf(set), 0);
-    int carried = 1 + (cut->op->code == OP_LOAD ? each << count_ones(cut->vectors) : 0);
+    int carried = 1 + (!op_writes_memory(cut->op) ? each << count_ones(cut->vectors) : 0);
     words[0] = set;
     Loop loop = emit_loop(e, emit_compare(e, LLVMIntNE, set, zero), words, carried, IN_RARE_PATH);
     Layout layout = layout_counting(&cut->layout, cut->vectors);
     l->counter = emit_cast(e, LLVMTrunc,
                            emit_intrinsic(e, "llvm.cttz", (Ref[]){words[0], emit_bool(e, true)}, 2), e->i32);
-    if (cut->op->code == OP_LOAD)
+    if (!op_writes_memory(cut->op))
         mend_load(l, cut, &layout, words + 1, each);
     else
         mend_store(l, cut, &layout, words + 1, each);
@@ -353,23 +347,26 @@ static void mend(Lowering *l, const Cut *cut, Ref set, Ref *words, int each)
 void lower_touch_global(Lowering *l, const Op *access, const Layout *layout)
 {
     const Value *pointer = access->operands[ACCESS_POINTER];
-    bool writes = access->code == OP_STORE || access->code == OP_ATOMIC;
-    Roots roots = l->aliases.roots[pointer->id];
+    bool writes = op_writes_memory(access);
     bool repeated = layout_copies(layout, l->thread_bits) ||
                     contiguity_constant(facts_of(l, pointer)) & layout_mask(layout, 0, MAX_THREAD_BITS);
-    bool is_plain = access->code == OP_LOAD || access->code == OP_STORE;
-    int whole_bits = is_plain ? access->attr.whole_bits : log2_ceil(shape_count(&pointer->type->shape));
-    /* What is copied into a buffer is read from there only after a barrier. */
-    if (l->aliases.written && (access->code != OP_ASYNC_COPY || alias_overlap(roots, l->aliases.written)))
-        hazards_touch(&l->hazards,
-                      (Touch){writes, .pointer = pointer, .roots = roots, .layout = *layout,
-                              .whole_bits = whole_bits,
-                              .peeled = access->attr.flags & (FLAG_BODY | FLAG_EDGE),
-                              .repeated = !writes && repeated, .atomic = access->code == OP_ATOMIC,
-                              .whole = access->code == OP_STORE ? access->attr.whole : NULL});
+    Touch touch = {writes,
+                   .pointer = pointer,
+                   .roots = l->aliases.roots[pointer->id],
+                   .layout = *layout,
+                   .repeated = !writes && repeated,
+                   .atomic = access->code == OP_ATOMIC,
+                   .whole = access->code == OP_STORE ? access->attr.whole : NULL};
+    if (!l->aliases.written || access->attr.flags & FLAG_DIVERGENT)
+        return;
+    /* What is copied into shared memory is read from there only after a barrier. */
+    if (access->code == OP_ASYNC_COPY && !access->attr.buffer->is_local)
+        hazards_follow(&l->hazards, touch);
+    else
+        hazards_touch(&l->hazards, touch);
 }
 
-static Ref *load_cut(Lowering *l, const Cut *cut)
+Ref *access_load(Lowering *l, const Cut *cut)
 {
     Emitter *e = l->e;
     int count = 1 << count_ones(cut->vectors), length = 1 << cut->vector.count;
@@ -403,15 +400,14 @@ static Ref *load_cut(Lowering *l, const Cut *cut)
 
 Ref *lower_load(Lowering *l, const Op *op, const Layout *layout)
 {
-    Cut cut = cut_access(l, op, layout, ~0u);
-    explain_cut(l, &cut, "loads");
+    Cut cut = access_cut(l, op, layout, ~0u);
+    access_explain(l, &cut, "loads");
     lower_touch_global(l, op, layout);
-    return load_cut(l, &cut);
+    Ref *elements = access_load(l, &cut);
+    return op->attr.flags & FLAG_AGREED ? lower_agree(l, op->results[0], layout, elements) : elements;
 }
 
-/* ptxas would keep each element's part of its index in a register outside the loop. This shuffle changes
- * nothing, but cannot leave the loop. The caller puts the old value back. */
-static void hide_thread(Lowering *l)
+void access_hide_thread(Lowering *l)
 {
     uint64_t bits = emit_possible_bits(l->e, l->thread);
     l->thread = lower_shuffle(l, l->thread, "bfly", emit_i32(l->e, 0));
@@ -449,41 +445,46 @@ static Ref *take_part(Lowering *l, Cut *cut)
     return elements;
 }
 
-static void store_block(Lowering *l, const Op *op)
+void access_store(Lowering *l, const Cut *cut, const Ref *elements)
 {
     Emitter *e = l->e;
-    Cut cut = cut_access(l, op, &l->layouts.ops[op->id], ~0u);
+    Ref owner = lower_is_first(l, layout_copies(&cut->layout, l->thread_bits)), ragged = NULL;
+    int count = 1 << count_ones(cut->vectors), each = words_for(e, cut->scalar, 1 << cut->vector.count).count;
+    Ref *words = NEW_ARRAY(&l->context->arena, Ref, 1 + count * each);
+    for (int v = 0; v < count; v++) {
+        uint32_t index = cut->fixed | bits_deposit((uint32_t)v, cut->vectors);
+        Liveness live = vector_liveness(l, cut, &cut->layout, index);
+        live = (Liveness){emit_binary(e, LLVMAnd, live.all, owner), emit_binary(e, LLVMAnd, live.any, owner)};
+        Ref vector[MOST_PACKED];
+        for (uint32_t i = 0; i < 1u << cut->vector.count; i++)
+            vector[i] = elements[bits_extract(index | bits_spell(&cut->vector, i), cut->registers)];
+        Words packed = words_pack(e, cut->scalar, vector, 1 << cut->vector.count);
+        store_words(l, cut, &cut->layout, index, &packed, live.all);
+        for (int w = 0; w < each; w++)
+            words[1 + v * each + w] = packed.word[w];
+        ragged = note_ragged(l, cut, ragged, v % 64, is_ragged(e, live));
+    }
+    mend(l, cut, ragged, words, each);
+}
+
+static void store_block(Lowering *l, const Op *op)
+{
+    Cut cut = access_cut(l, op, &l->layouts.ops[op->id], ~0u);
     const Ref *elements = op->attr.flags & FLAG_PART
                               ? take_part(l, &cut)
                               : lower_block(l, op->operands[ACCESS_VALUE], &cut.layout);
     if (!elements)
         return;
-    explain_cut(l, &cut, "stores");
+    access_explain(l, &cut, "stores");
     lower_touch_global(l, op, &cut.layout);
-    Ref owner = lower_is_first(l, layout_copies(&cut.layout, l->thread_bits)), ragged = NULL;
-    int count = 1 << count_ones(cut.vectors), each = words_for(e, cut.scalar, 1 << cut.vector.count).count;
-    Ref *words = NEW_ARRAY(&l->context->arena, Ref, 1 + count * each);
-    for (int v = 0; v < count; v++) {
-        uint32_t index = cut.fixed | bits_deposit((uint32_t)v, cut.vectors);
-        Liveness live = vector_liveness(l, &cut, &cut.layout, index);
-        live = (Liveness){emit_binary(e, LLVMAnd, live.all, owner), emit_binary(e, LLVMAnd, live.any, owner)};
-        Ref vector[MOST_PACKED];
-        for (uint32_t i = 0; i < 1u << cut.vector.count; i++)
-            vector[i] = elements[bits_extract(index | bits_spell(&cut.vector, i), cut.registers)];
-        Words packed = words_pack(e, cut.scalar, vector, 1 << cut.vector.count);
-        store_words(l, &cut, &cut.layout, index, &packed, live.all);
-        for (int w = 0; w < each; w++)
-            words[1 + v * each + w] = packed.word[w];
-        ragged = note_ragged(l, &cut, ragged, v % 64, is_ragged(e, live));
-    }
-    mend(l, &cut, ragged, words, each);
+    access_store(l, &cut, elements);
 }
 
 void lower_store(Lowering *l, const Op *op)
 {
     Ref thread = l->thread;
     if (op->attr.flags & FLAG_PART && region_is_in_loop(op->parent))
-        hide_thread(l);
+        access_hide_thread(l);
     store_block(l, op);
     l->thread = thread;
 }
@@ -496,112 +497,4 @@ void lower_prefetch(Lowering *l, const Op *op)
     Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
     for (int i = 0; i < 1 << count_ones(layout_registers(layout, op->operands[ACCESS_POINTER])); i++)
         ptx_do(l->e, "%pprefetch.global.L2 %a;", emit_binary(l->e, LLVMAnd, live[i], owner), address[i]);
-}
-
-/* ---- Copies into buffers ---- */
-
-/* Through registers, 2^bits elements of each thread at a time. */
-static void copy_in_loop(Lowering *l, const Op *op, const SharedView *view, const Layout *layout, int bits,
-                         bool rare)
-{
-    Emitter *e = l->e;
-    const Value *pointer = op->operands[ACCESS_POINTER];
-    uint32_t registers = layout_registers(layout, pointer) & ~op->attr.buffer->constant;
-    Bits order = contiguity_aligned_vector(l->layouts.facts, op, registers);
-    bits_append_mask(&order, registers);
-    order.count = min_int(order.count, bits);
-    uint32_t kept = bits_mask(&order, order.count), counted = registers & ~kept;
-
-    Ref iteration = emit_i32(e, 0);
-    Loop loop = emit_loop(e, emit_bool(e, true), &iteration, 1, rare ? IN_RARE_PATH : IN_LOOP);
-    l->counter = iteration;
-    Ref thread = l->thread;
-    if (!rare)
-        hide_thread(l);
-    Layout walking = layout_counting(layout, counted);
-    uint32_t plain =
-        contiguity_constant(facts_of(l, op->operands[ACCESS_MASK])) & ~facts_of(l, pointer)->tested;
-    Cut cut = cut_access(l, op, &walking, plain);
-    const Ref *elements = load_cut(l, &cut);
-    /* Short of registers, ptxas would otherwise store each element before it loads the next. */
-    if (!rare)
-        ptx_do(e, "bar.warp.sync -1;");
-    lower_view_write(l, view, &walking, &order, 0, kept, elements);
-    iteration = emit_with(e, LLVMAdd, iteration, 1);
-    emit_end_loop(e, &loop, emit_compare(e, LLVMIntULT, iteration, emit_i32(e, 1 << count_ones(counted))),
-                  &iteration);
-    l->thread = thread;
-    l->counter = emit_i32(e, 0);
-}
-
-/* With no eviction policy: ptxas can make an illegal instruction of a copy that has one. */
-static void copy_vectors(Lowering *l, const Cut *cut, const SharedView *view)
-{
-    Emitter *e = l->e;
-    int bytes = scalar_bytes(cut->scalar) << cut->vector.count;
-    Ref owner = lower_is_first(l, layout_copies(&cut->layout, l->thread_bits));
-    for (uint32_t v = 0; v < 1u << count_ones(cut->vectors); v++) {
-        uint32_t index = bits_deposit(v, cut->vectors);
-        Ref live = lower_element(l, cut->op->operands[ACCESS_MASK], &cut->layout, index);
-        Ref from = lower_element(l, cut->op->operands[ACCESS_POINTER], &cut->layout, index);
-        Ptx ptx = ptx_begin(e, NULL, 0);
-        ptx_append(&ptx, "%pcp.async.%s.shared.global %a, %a, %d, %v;", owner, bytes == 16 ? "cg" : "ca",
-                   lower_view_address(l, view, &cut->layout, index), from, bytes,
-                   emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
-        ptx_end(&ptx, NULL);
-    }
-}
-
-void lower_copy(Lowering *l, const Op *op)
-{
-    Emitter *e = l->e;
-    const Buffer *buffer = op->attr.buffer;
-    const Layout *layout = &l->layouts.ops[op->id];
-    SharedView view = lower_view_of(l, buffer, op->operands[3]);
-    if (op->attr.integer) {
-        copy_in_loop(l, op, &view, layout, RARE_COPY_BITS, true);
-        ptx_do(e, "fence.proxy.async.shared::cta;");
-        hazards_barrier(&l->hazards);
-        return;
-    }
-    lower_touch_global(l, op, layout);
-    uint32_t in_chunk = 0;
-    EACH_BIT(bit, index_mask(op->operands[ACCESS_POINTER]))
-        in_chunk |= (uint32_t)(view.offsets.of[bit] < 16) << bit;
-    Cut cut = cut_access(l, op, layout, in_chunk);
-    bool in_order = true;
-    for (int i = 0; i < cut.vector.count; i++)
-        in_order &= view.offsets.of[cut.vector.bit[i]] == (uint32_t)view.offsets.element_bytes << i;
-    bool fills_zero = value_is_zero(op->operands[ACCESS_OTHER]);
-    if (scalar_bytes(cut.scalar) << cut.vector.count < 4 || !in_order || !fills_zero) {
-        explain_at(l->context, op->location, "synchronous-copy",
-                   "copied to shared memory through registers, since %s",
-                   fills_zero ? "its vectors are under 4 bytes" : "its `other` is not zero");
-        copy_in_loop(l, op, &view, layout, PLAIN_COPY_BITS, false);
-        l->stored_in_stage = emit_bool(e, true);
-        return;
-    }
-    explain_cut(l, &cut, "copied to shared memory by cp.async,");
-    Ref ragged = emit_bool(e, false);
-    for (uint32_t v = 0; v < 1u << count_ones(cut.vectors); v++) {
-        /* A wrap counts even in a dead vector: the test then does not change from iteration to iteration. */
-        uint32_t index = bits_deposit(v, cut.vectors);
-        Liveness live = liveness_of(l, op->operands[ACCESS_MASK], layout, index, index | cut.last);
-        Ref regular = is_regular(l, op->operands[ACCESS_POINTER], layout, index, index | cut.last);
-        ragged =
-            emit_binary(e, LLVMOr, ragged, emit_binary(e, LLVMOr, is_ragged(e, live), emit_not(e, regular)));
-    }
-    if (emit_is_constant(ragged, 0)) {
-        copy_vectors(l, &cut, &view);
-        return;
-    }
-    Branch branch = emit_if(e, emit_not(e, ragged), IN_BRANCH);
-    copy_vectors(l, &cut, &view);
-    branch.kind = IN_RARE_PATH;
-    emit_else(e, &branch, NULL, 0);
-    view.scattered = true;
-    copy_in_loop(l, op, &view, layout, RARE_COPY_BITS, true);
-    emit_end_if(e, &branch, NULL, 0);
-    if (buffer->channel)
-        l->stored_in_stage = emit_binary(e, LLVMOr, l->stored_in_stage, ragged);
 }

@@ -32,7 +32,7 @@ static const char *operation_name(Lowering *l, const Op *op, int registers, int 
 static bool needs_retry_loop(const Lowering *l, const Op *op)
 {
     return op->results[0]->type->scalar == SCALAR_BF16 && op->attr.atomic == ATOMIC_ADD &&
-           l->spec->target->sm < 90;
+           !target_has(l->spec->target, HAS_WIDE_ATOMICS);
 }
 
 /* A bf16 addition, by compare-and-swap. */
@@ -67,7 +67,7 @@ static Bits atomic_vector(const Lowering *l, const Op *op, uint32_t registers, b
     if (used || op->attr.atomic != ATOMIC_ADD || !scalar_is_float(scalar) || scalar == SCALAR_F64 ||
         needs_retry_loop(l, op))
         vector.count = 0;
-    if (l->spec->target->sm < 90)
+    if (!target_has(l->spec->target, HAS_WIDE_ATOMICS))
         vector.count = min_int(vector.count, scalar_bits(scalar) == 16);
     return vector;
 }
@@ -96,16 +96,6 @@ static Ref apply(Lowering *l, const Op *op, const Layout *layout, const Bits *ve
     ptx_append(&ptx, "%l;", words.word, 1);
     ptx_end(&ptx, &old);
     return old;
-}
-
-static Ref *tell_copies(Lowering *l, const Value *result, const Layout *layout, Ref *olds)
-{
-    uint32_t copies = layout_copies(layout, l->thread_bits);
-    if (copies >> LANE_BITS)
-        return lower_exchange(l, result->type->scalar, index_mask(result), layout, olds, layout);
-    for (int r = 0; copies && r < 1 << count_ones(layout_registers(layout, result)); r++)
-        olds[r] = lower_shuffle(l, olds[r], "idx", emit_with(l->e, LLVMAnd, l->thread, (WARP - 1) & ~copies));
-    return olds;
 }
 
 static bool asks_to_acquire(const Op *op)
@@ -147,7 +137,8 @@ void lower_atomic(Lowering *l, const Op *op)
     bool orders_itself = !registers && !needs_retry_loop(l, op) && (used || !acquires);
     static const char *const orderings[2][2] = {{"relaxed", "acquire"}, {"release", "acq_rel"}};
     const char *ordering = orderings[orders_itself && releases][orders_itself && acquires];
-    if (releases)
+    bool all_are_here = !(op->attr.flags & FLAG_DIVERGENT);
+    if (releases && all_are_here)
         hazards_release(&l->hazards);
     if (releases && !orders_itself)
         ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
@@ -164,8 +155,8 @@ void lower_atomic(Lowering *l, const Op *op)
     if (acquires && !orders_itself)
         ptx_do(e, "%pfence.acq_rel.%s;", owner, scope_name(op));
     if (used)
-        lower_define(l, result, tell_copies(l, result, layout, olds));
+        lower_define(l, result, lower_agree(l, result, layout, olds));
     bool told_other_warps = used && layout_copies(layout, l->thread_bits) >> LANE_BITS;
-    if (acquires && !told_other_warps)
+    if (acquires && !told_other_warps && all_are_here)
         hazards_barrier(&l->hazards);
 }

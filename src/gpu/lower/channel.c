@@ -1,7 +1,8 @@
 /* Pipelines: groups of cp.async, channels of mbarriers, and TMA.
  *
  * A stage's `full` barrier completes a phase when its data has landed, and its `empty` barrier when every
- * consumer warp has released it. Each partition keeps its own stage and phase, across loops and programs. */
+ * warp of its reader has released it. Each partition keeps its own stage and phase, across loops and
+ * programs. */
 #include "gpu/lower/lower.h"
 
 enum { BARRIER_BYTES = 8, MOST_BOX_ROWS = 256 };
@@ -14,9 +15,18 @@ static int channel_number(const Lowering *l, const Channel *channel)
     return number;
 }
 
+static int warps_of(const Specialisation *spec, Role role)
+{
+    const Partition *partition = spec->partitions.items;
+    while (partition->role != role)
+        partition++;
+    return partition->warps;
+}
+
 static Ref barrier_of(Lowering *l, const Channel *channel, Ref stage, bool empty)
 {
-    Ref first = lower_shared_address(l, channel->address + (empty ? channel->stages * BARRIER_BYTES : 0));
+    Ref first = lower_shared_address(l, shared_residence(l->shared, channel)->address +
+                                            (empty ? channel->stages * BARRIER_BYTES : 0));
     return emit_binary(l->e, LLVMAdd, first, emit_with(l->e, LLVMMul, stage, BARRIER_BYTES));
 }
 
@@ -45,30 +55,33 @@ static Ref has_peers(Emitter *e)
 
 /* ---- Before and after the partitions ---- */
 
-void lower_set_up_channels(Entry *entry, const Specialisation *spec, Space *space)
+void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *shared)
 {
     Emitter *e = &entry->emitter;
+    Space *space = &shared->space;
     /* The most aligned first, so that nothing is lost between them. */
     for (int align = BUFFER_ALIGN; align >= SWIZZLE_BYTES; align /= 2)
         for (int r = 0; r < spec->channels.count; r++)
             for (int i = 0; i < spec->channels.items[r]->buffers.count; i++) {
-                Buffer *buffer = spec->channels.items[r]->buffers.items[i];
+                const Buffer *buffer = spec->channels.items[r]->buffers.items[i];
                 if (min_int(BUFFER_ALIGN, buffer->stage_bytes) == align)
-                    buffer->address = space_take(space, buffer->stages * buffer->stage_bytes, align);
+                    shared_residence(shared, buffer)->address =
+                        space_take(space, buffer->stages * buffer->stage_bytes, align);
             }
     Branch first = emit_if(e, emit_compare(e, LLVMIntEQ, entry->thread, emit_i32(e, 0)), IN_BRANCH);
     for (int map = 0; spec->variant && map < spec->variant->plan.map_count; map++)
         ptx_do(e, "prefetch.tensormap [%v];", map_address(entry, map));
     for (int r = 0; r < spec->channels.count; r++) {
-        Channel *channel = spec->channels.items[r];
-        channel->address = space_take(space, 2 * channel->stages * BARRIER_BYTES, BARRIER_BYTES);
-        int fillers =
-            channel->by_threads ? channel->by_tma + WARP * spec->producer_warps : spec->producer_warps;
-        Ref readers =
-            emit_with(e, LLVMMul, channel->clustered ? cluster_size(e) : emit_i32(e, 1), spec->warps);
+        const Channel *channel = spec->channels.items[r];
+        Residence *residence = shared_residence(shared, channel);
+        residence->address = space_take(space, 2 * channel->stages * BARRIER_BYTES, BARRIER_BYTES);
+        int writers = warps_of(spec, channel->writer),
+            fillers = channel->by_copies ? channel->by_tma + WARP * writers : writers;
+        Ref readers = emit_with(e, LLVMMul, residence->clustered ? cluster_size(e) : emit_i32(e, 1),
+                                warps_of(spec, channel->reader));
         for (int i = 0; i < 2 * channel->stages; i++)
             ptx_do(e, "mbarrier.init.shared::cta.b64 %a, %v;",
-                   emit_with(e, LLVMAdd, entry->shared_base, channel->address + i * BARRIER_BYTES),
+                   emit_with(e, LLVMAdd, entry->shared_base, residence->address + i * BARRIER_BYTES),
                    i < channel->stages ? emit_i32(e, fillers) : readers);
     }
     if (spec->variant && spec->variant->plan.map_count)
@@ -76,11 +89,14 @@ void lower_set_up_channels(Entry *entry, const Specialisation *spec, Space *spac
     emit_end_if(e, &first, NULL, 0);
 }
 
-void lower_publish_channels(Entry *entry, const Specialisation *spec)
+void lower_publish_channels(Entry *entry, const Specialisation *spec, Shared *shared)
 {
     Emitter *e = &entry->emitter;
     ptx_do(e, "bar.sync 0;");
-    if (!spec->clustered)
+    bool clustered = false;
+    for (int i = 0; i < spec->channels.count; i++)
+        clustered |= shared_residence(shared, spec->channels.items[i])->clustered;
+    if (!clustered)
         return;
     Branch several = emit_if(e, has_peers(e), IN_BRANCH);
     ptx_do(e, "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;");
@@ -94,8 +110,9 @@ void lower_start_channels(Lowering *l)
         ChannelPosition *position = &l->positions[r];
         *position = (ChannelPosition){emit_variable(l->e, l->e->i32), emit_variable(l->e, l->e->i32)};
         LLVMBuildStore(l->e->unit->builder, emit_i32(l->e, 0), position->stage);
-        /* The producer waits for the lap before the first, which counts as complete on a fresh barrier. */
-        LLVMBuildStore(l->e->unit->builder, emit_i32(l->e, l->function == l->spec->producer),
+        /* The writer waits for the lap before the first, which counts as complete on a fresh barrier. */
+        LLVMBuildStore(l->e->unit->builder,
+                       emit_i32(l->e, l->partition->role == l->spec->channels.items[r]->writer),
                        position->phase);
     }
 }
@@ -124,13 +141,13 @@ static Ref wait_for_next(Lowering *l, const Channel *channel, bool empty)
 
 void lower_finish_channels(Lowering *l)
 {
-    if (l->spec->producer_warps > 1)
+    if (l->partition->warps > 1)
         ptx_do(l->e, "cp.async.wait_all;");
     /* The CTA must outlive the arrivals that others make on its barriers, so it waits for one more lap. */
     Emitter *e = l->e;
     for (int r = 0; r < l->spec->channels.count; r++) {
         const Channel *channel = l->spec->channels.items[r];
-        if (!channel->clustered)
+        if (!shared_residence(l->shared, channel)->clustered)
             continue;
         Ref left = emit_i32(e, channel->stages);
         Loop lap = emit_loop(e, has_peers(e), &left, 1, IN_RARE_PATH);
@@ -145,12 +162,13 @@ static void wait_for_stage(Lowering *l, const Op *op)
     Emitter *e = l->e;
     const Channel *channel = op->attr.channel;
     Ref stage = wait_for_next(l, channel, op->code == OP_CHANNEL_ACQUIRE);
-    /* The producer cannot fence copies that it does not wait for. */
-    bool async_read = false;
-    for (int i = 0; i < channel->buffers.count; i++)
-        async_read |= channel->buffers.items[i]->async_read;
-    if (op->code == OP_CHANNEL_WAIT && channel->by_threads && async_read)
+    /* A writer cannot fence copies that it does not wait for. */
+    if (op->code == OP_CHANNEL_WAIT && channel->by_copies && shared_residence(l->shared, channel)->async_read)
         ptx_do(e, "fence.proxy.async.shared::cta;");
+    /* The engine's accesses follow those of the threads that this partition has waited for. */
+    if (op->code == OP_CHANNEL_WAIT && l->partition->role != ROLE_COMPUTE && channel->writer != ROLE_LOAD &&
+        l->spec->schedule.tma != TMA_NONE)
+        ptx_do(e, "fence.proxy.async;");
     l->stored_in_stage = emit_bool(e, false);
     lower_define(l, op->results[0], arena_copy(&l->context->arena, &stage, sizeof stage));
 }
@@ -160,16 +178,20 @@ static void release(Lowering *l, const Op *op)
     Emitter *e = l->e;
     const Channel *channel = op->attr.channel;
     /* Without this, the copy engine can overwrite the stage while a read of it is still queued. */
-    if (channel->read_by_lanes && channel->by_tma && !channel->is_mailbox)
+    const Residence *residence = shared_residence(l->shared, channel);
+    if (residence->read_by_lanes && channel->by_tma)
         ptx_do(e, "fence.proxy.async.shared::cta;");
-    if (channel->read_by_lanes)
+    /* A wgmma has brought the lanes together already. */
+    const Op *wait = op->operands[0]->op;
+    if (residence->read_by_lanes || !residence->async_read || channel->reader == ROLE_STORE ||
+        (wait && l->uses[wait->results[0]->id] == 1 && wait->code == OP_CHANNEL_WAIT))
         ptx_do(e, "bar.warp.sync -1;");
     Ref empty = barrier_of(l, channel, lower_scalar(l, op->operands[0]), true),
         now = lower_scalar(l, op->operands[1]);
-    Ref alone = channel->clustered ? emit_not(e, has_peers(e)) : emit_bool(e, true);
+    Ref alone = residence->clustered ? emit_not(e, has_peers(e)) : emit_bool(e, true);
     ptx_do(e, "%pmbarrier.arrive.shared::cta.b64 _, %a;",
            emit_binary(e, LLVMAnd, emit_binary(e, LLVMAnd, lower_is_first(l, WARP - 1), alone), now), empty);
-    if (!channel->clustered)
+    if (!residence->clustered)
         return;
     Branch several = emit_if(e, has_peers(e), IN_BRANCH);
     Ref lane = emit_with(e, LLVMAnd, l->thread, WARP - 1);
@@ -190,8 +212,9 @@ static Branch if_own_turn(Emitter *e, Ref stage, int box)
                    IN_BRANCH);
 }
 
-/* `receivers` is a mask of the cluster's CTAs, or NULL for this one alone. */
-static void load_boxes_for(Lowering *l, const Op *op, Ref receivers)
+/* Loads or stores the boxes of a buffer's stage. `receivers` is a mask of the cluster's CTAs, or NULL for
+ * this one alone. */
+static void move_boxes(Lowering *l, const Op *op, Ref receivers)
 {
     Emitter *e = l->e;
     const Buffer *buffer = op->attr.buffer;
@@ -202,19 +225,25 @@ static void load_boxes_for(Lowering *l, const Op *op, Ref receivers)
     Ref stage = lower_scalar(l, op->operands[0]), full = barrier_of(l, buffer->channel, stage, false);
     for (int column = 0; column < inner; column += map->box[0])
         for (int row = 0; row < rows; row += MOST_BOX_ROWS) {
-            int corner[MAP_MAX_RANK] = {column, row};
             for (int d = 0; d < map->rank; d++)
-                coordinates[d] = emit_with(e, LLVMAdd, lower_scalar(l, op->operands[1 + d]), corner[d]);
-            Ref to = emit_with(e, LLVMAdd, base,
-                               (column / map->box[0] * rows + row) * map->box[0] * map->element_bytes);
+                coordinates[d] = emit_with(e, LLVMAdd, lower_scalar(l, op->operands[1 + d]),
+                                           !d                ? column
+                                           : map->box[d] > 1 ? row
+                                                             : 0);
+            Ref shared = emit_with(e, LLVMAdd, base,
+                                   (column / map->box[0] * rows + row) * map->box[0] * map->element_bytes);
             Ref descriptor = map_address(l->entry, (int)op->attr.integer);
             Branch turn = receivers ? if_own_turn(e, stage, box++) : (Branch){0};
             Ptx ptx = ptx_begin(e, NULL, 0);
-            ptx_append(&ptx,
-                       "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %a, ",
-                       map->rank, receivers ? ".multicast::cluster" : "", to);
+            if (op->code == OP_TMA_STORE)
+                ptx_append(&ptx, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group ", map->rank);
+            else
+                ptx_append(
+                    &ptx,
+                    "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %a, ",
+                    map->rank, receivers ? ".multicast::cluster" : "", shared);
             ptx_append(&ptx, map->rank == 1 ? "[%v, {%l}], %a" : "[%v, %l], %a", descriptor, coordinates,
-                       map->rank, full);
+                       map->rank, op->code == OP_TMA_STORE ? shared : full);
             ptx_append(&ptx, receivers ? ", %v;" : ";", receivers);
             ptx_end(&ptx, NULL);
             if (receivers)
@@ -222,18 +251,24 @@ static void load_boxes_for(Lowering *l, const Op *op, Ref receivers)
         }
 }
 
+static void store_boxes(Lowering *l, const Op *op)
+{
+    move_boxes(l, op, NULL);
+    ptx_do(l->e, "cp.async.bulk.commit_group;\ncp.async.bulk.wait_group.read 0;");
+}
+
 static void load_boxes(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
-    if (op->operand_count == 1 + l->spec->variant->maps[op->attr.integer].rank) {
-        load_boxes_for(l, op, NULL);
+    if (!(op->attr.flags & FLAG_MULTICAST)) {
+        move_boxes(l, op, NULL);
         return;
     }
     Branch shared = emit_if(e, lower_scalar(l, op->operands[op->operand_count - 1]), IN_BRANCH);
     Ref all = emit_with(e, LLVMSub, emit_binary(e, LLVMShl, emit_i32(e, 1), cluster_size(e)), 1);
-    load_boxes_for(l, op, emit_cast(e, LLVMTrunc, all, e->i16));
+    move_boxes(l, op, emit_cast(e, LLVMTrunc, all, e->i16));
     emit_else(e, &shared, NULL, 0);
-    load_boxes_for(l, op, NULL);
+    move_boxes(l, op, NULL);
     emit_end_if(e, &shared, NULL, 0);
 }
 
@@ -257,14 +292,15 @@ static void by_one_thread(Lowering *l, const Op *op, void (*act)(Lowering *, con
     emit_end_if(e, &outer, NULL, 0);
 }
 
-/* A warp that waits for a stage must also hold it back, or the others could lap it and it would miss a phase.
- */
-static void keep_in_step(Lowering *l, const Op *op)
+/* Each warp arrives, even with nothing written, or the others could lap it and it would miss a phase. For
+ * TMA, the first has arrived already. */
+static void arrive_by_warps(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
     ptx_do(e, "bar.warp.sync -1;");
-    Ref arrives = emit_binary(e, LLVMAnd, lower_is_first(l, WARP - 1),
-                              emit_compare(e, LLVMIntNE, l->warp, emit_i32(e, 0)));
+    Ref arrives = lower_is_first(l, WARP - 1);
+    if (op->attr.channel->by_tma)
+        arrives = emit_binary(e, LLVMAnd, arrives, emit_compare(e, LLVMIntNE, l->warp, emit_i32(e, 0)));
     ptx_do(e, "%pmbarrier.arrive.shared::cta.b64 _, %a;", arrives,
            barrier_of(l, op->attr.channel, lower_scalar(l, op->operands[0]), false));
 }
@@ -274,9 +310,9 @@ static void publish(Lowering *l, const Op *op)
     const Channel *channel = op->attr.channel;
     if (channel->by_tma)
         by_one_thread(l, op, announce_bytes);
-    if (!channel->by_threads && l->spec->producer_warps > 1)
-        keep_in_step(l, op);
-    if (!channel->by_threads)
+    if (!channel->by_copies && (!channel->by_tma || l->partition->warps > 1))
+        arrive_by_warps(l, op);
+    if (!channel->by_copies)
         return;
     /* The arrival that cp.async makes does not release ordinary stores. */
     Ref full = barrier_of(l, channel, lower_scalar(l, op->operands[0]), false);
@@ -295,7 +331,8 @@ static void wait_for_copies(Lowering *l, const Op *op)
     bool async_read = false;
     for (int i = 0; i < l->buffers.count; i++) {
         const Buffer *buffer = l->buffers.items[i].buffer;
-        async_read |= buffer->address >= 0 && buffer->stages > 1 && buffer->async_read;
+        const Residence *residence = shared_residence(l->shared, buffer);
+        async_read |= residence->address >= 0 && buffer->stages > 1 && residence->async_read;
     }
     if (async_read)
         ptx_do(l->e, "fence.proxy.async.shared::cta;");
@@ -313,6 +350,12 @@ void lower_pipeline_op(Lowering *l, const Op *op)
         break;
     case OP_TMA_LOAD:
         by_one_thread(l, op, load_boxes);
+        break;
+    case OP_TMA_STORE:
+        by_one_thread(l, op, store_boxes);
+        break;
+    case OP_TMA_WAIT:
+        ptx_do(l->e, "cp.async.bulk.wait_group 0;\nbar.warp.sync -1;");
         break;
     case OP_CHANNEL_COMMIT:
         publish(l, op);

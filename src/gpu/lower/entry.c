@@ -5,13 +5,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <string.h>
 
-enum {
-    MAP_BYTES = 128,
-    MAP_ALIGN = 64,
-    REGISTER_UNIT = 8,
-    MOST_REGISTERS = 255,
-    MOST_CONSUMER_REGISTERS = 240
-};
+enum { MAP_BYTES = 128, MAP_ALIGN = 64 };
 
 void entry_prepare_module(Unit *unit, bool has_counters)
 {
@@ -52,7 +46,7 @@ static LLVMTypeRef parameter_type(LLVMContextRef llvm, Scalar scalar)
 
 static Ref declare(Unit *unit, const char *name, const Specialisation *spec, int *first_map)
 {
-    const Function *kernel = spec->consumer;
+    const Function *kernel = spec->partitions.items[0].function;
     const LaunchPlan *plan = spec->variant ? &spec->variant->plan : &(LaunchPlan){0};
     *first_map = kernel->parameters.count + plan->extra_count;
     int count = *first_map + plan->map_count;
@@ -107,36 +101,47 @@ static Ref assumptions_hold(Entry *entry, const Specialisation *spec)
     return all;
 }
 
-typedef void (*SpecialisationPart)(Entry *, const Specialisation *, Space *);
+typedef void (*SpecialisationPart)(Entry *, const Specialisation *, Shared *);
 
 /* Emits one part of each specialisation, under the test that picks the specialisation. */
-static void for_chosen_spec(Entry *entry, Specialisation *const *specs, Space *spaces, int count,
+static void for_chosen_spec(Entry *entry, Specialisation *const *specs, Shared *shared, int count,
                             SpecialisationPart part)
 {
     if (count == 1) {
-        part(entry, specs[0], spaces);
+        part(entry, specs[0], shared);
         return;
     }
     Branch branch = emit_if(&entry->emitter, assumptions_hold(entry, specs[0]), IN_BRANCH);
-    part(entry, specs[0], spaces);
+    part(entry, specs[0], shared);
     emit_else(&entry->emitter, &branch, NULL, 0);
-    for_chosen_spec(entry, specs + 1, spaces + 1, count - 1, part);
+    for_chosen_spec(entry, specs + 1, shared + 1, count - 1, part);
     emit_end_if(&entry->emitter, &branch, NULL, 0);
 }
 
-static void produce(Entry *entry, const Specialisation *spec, Space *space)
+static void run_helpers_from(Entry *entry, const Specialisation *spec, Shared *shared, int index,
+                             int first_warp)
 {
     Emitter *e = &entry->emitter;
-    Branch busy =
-        emit_if(e, emit_compare(e, LLVMIntULT, entry->warp, emit_i32(e, spec->producer_warps)), IN_BRANCH);
-    lower_function(entry, spec, spec->producer, spec->producer_warps, 0, space);
-    emit_end_if(e, &busy, NULL, 0);
-    space_seal(space);
+    const Partition *partition = &spec->partitions.items[index];
+    int end = first_warp + partition->warps;
+    Branch own = emit_if(e, emit_compare(e, LLVMIntULT, entry->warp, emit_i32(e, end)), IN_BRANCH);
+    lower_partition(entry, spec, partition, shared);
+    space_seal(&shared->space);
+    if (index + 1 < spec->partitions.count) {
+        emit_else(e, &own, NULL, 0);
+        run_helpers_from(entry, spec, shared, index + 1, end);
+    }
+    emit_end_if(e, &own, NULL, 0);
 }
 
-static void consume(Entry *entry, const Specialisation *spec, Space *space)
+static void run_helpers(Entry *entry, const Specialisation *spec, Shared *shared)
 {
-    lower_function(entry, spec, spec->consumer, spec->warps, spec->producer ? GROUP_THREADS : 0, space);
+    run_helpers_from(entry, spec, shared, 1, spec->schedule.warps);
+}
+
+static void compute(Entry *entry, const Specialisation *spec, Shared *shared)
+{
+    lower_partition(entry, spec, spec->partitions.items, shared);
 }
 
 void entry_name_program(Emitter *e, Ref x, Ref y, Ref z)
@@ -151,18 +156,19 @@ Ref entry_uniform_warp(Entry *entry)
                      emit_with(e, LLVMLShr, entry->thread, LANE_BITS));
 }
 
-static void consume_bundled(Entry *entry, const Specialisation *spec, Space *space)
+static void compute_packed(Entry *entry, const Specialisation *spec, Shared *shared)
 {
     Emitter *e = &entry->emitter;
-    Ref block = emit_special(e, "ctaid", 0);
-    Ref id = entry->bundled[0] =
-        emit_binary(e, LLVMAdd, emit_with(e, LLVMMul, block, BUNDLE_WARPS), entry_uniform_warp(entry));
-    entry->bundled[1] = emit_cast(
-        e, LLVMTrunc, entry->parameters[spec->consumer->parameters.count + spec->width_extra], e->i32);
+    Ref cta = emit_special(e, "ctaid", 0);
+    Ref id = entry->packed[0] =
+        emit_binary(e, LLVMAdd, emit_with(e, LLVMMul, cta, spec->schedule.packed), entry_uniform_warp(entry));
+    entry->packed[1] = emit_cast(
+        e, LLVMTrunc,
+        entry->parameters[spec->partitions.items[0].function->parameters.count + spec->width_extra], e->i32);
     entry->thread = emit_with(e, LLVMAnd, entry->thread, WARP - 1);
-    Branch exists = emit_if(e, emit_compare(e, LLVMIntULT, id, entry->bundled[1]), IN_BRANCH);
+    Branch exists = emit_if(e, emit_compare(e, LLVMIntULT, id, entry->packed[1]), IN_BRANCH);
     entry_name_program(e, id, emit_special(e, "ctaid", 1), emit_special(e, "ctaid", 2));
-    consume(entry, spec, space);
+    compute(entry, spec, shared);
     emit_end_if(e, &exists, NULL, 0);
 }
 
@@ -172,75 +178,70 @@ static void wait_for_earlier_kernel(Entry *entry, const Specialisation *spec)
         ptx_do(&entry->emitter, "griddepcontrol.launch_dependents;\ngriddepcontrol.wait;");
 }
 
-/* Threads that copy hold an address for each vector; they get more where the consumers can spare them. */
-static int producer_registers(const Specialisation *spec)
-{
-    if (spec->producer_warps == 1)
-        return 40;
-    if (spec->accumulator_registers > 128 || spec->ctas_per_sm > 1)
-        return 56;
-    return spec->accumulator_registers == spec->largest_accumulator &&
-                   spec->accumulator_registers + spec->held_registers <= 128
-               ? 88
-               : 72;
-}
-
-/* The producer gives up registers and the consumers take them. ptxas honours that only for a known count at
- * entry and a plain two-way branch. */
-static void run_partitions(Entry *entry, Specialisation *const *specs, Space *spaces, int count)
+/* The helpers may give up registers, which the computing warps take. ptxas honours that only for a known
+ * count at entry and a plain two-way branch. */
+static void run_partitions(Entry *entry, Specialisation *const *specs, Shared *shared, int count)
 {
     Emitter *e = &entry->emitter;
-    int groups = spec_threads(specs[0]) / GROUP_THREADS, producer = 0;
-    int at_entry =
-        SM_REGISTERS / specs[0]->ctas_per_sm / spec_threads(specs[0]) / REGISTER_UNIT * REGISTER_UNIT;
-    for (int i = 0; i < count; i++)
-        producer = max_int(producer, producer_registers(specs[i]));
-    int consumer = (at_entry * groups - producer) / (groups - 1) / REGISTER_UNIT * REGISTER_UNIT;
-    bool shares_out = at_entry < MOST_CONSUMER_REGISTERS;
-    set_directive(e->unit, e->function, "maxnreg", "maxnreg", min_int(at_entry, MOST_REGISTERS));
+    const Schedule *schedule = &specs[0]->schedule;
+    int kept = 0, raised = MOST_REGISTERS;
+    for (int i = 0; i < count; i++) {
+        kept = max_int(kept, specs[i]->schedule.helper_registers);
+        raised = min_int(raised, specs[i]->schedule.registers);
+    }
+    set_directive(e->unit, e->function, "maxnreg", "maxnreg",
+                  target_registers(schedule->ctas * spec_threads(specs[0]) / WARP));
 
-    for_chosen_spec(entry, specs, spaces, count, lower_set_up_channels);
-    lower_publish_channels(entry, specs[0]);
+    for_chosen_spec(entry, specs, shared, count, lower_set_up_channels);
+    lower_publish_channels(entry, specs[0], shared);
     wait_for_earlier_kernel(entry, specs[0]);
     entry->warp = entry_uniform_warp(entry);
-    Branch partitions =
-        emit_if(e, emit_compare(e, LLVMIntULT, entry->warp, emit_i32(e, GROUP_WARPS)), IN_BRANCH);
-    if (shares_out)
-        ptx_do(e, "setmaxnreg.dec.sync.aligned.u32 %d;", producer);
-    for_chosen_spec(entry, specs, spaces, count, produce);
-    emit_else(e, &partitions, NULL, 0);
-    if (shares_out)
-        ptx_do(e, "setmaxnreg.inc.sync.aligned.u32 %d;", min_int(consumer, MOST_CONSUMER_REGISTERS));
-    for_chosen_spec(entry, specs, spaces, count, consume);
-    emit_end_if(e, &partitions, NULL, 0);
+    Branch helps =
+        emit_if(e, emit_compare(e, LLVMIntUGE, entry->warp, emit_i32(e, schedule->warps)), IN_BRANCH);
+    if (kept)
+        ptx_do(e, "setmaxnreg.dec.sync.aligned.u32 %d;", kept);
+    for_chosen_spec(entry, specs, shared, count, run_helpers);
+    emit_else(e, &helps, NULL, 0);
+    if (kept)
+        ptx_do(e, "setmaxnreg.inc.sync.aligned.u32 %d;", raised);
+    for_chosen_spec(entry, specs, shared, count, compute);
+    emit_end_if(e, &helps, NULL, 0);
+}
+
+static void run_alone(Entry *entry, Specialisation *const *specs, Shared *shared, int count)
+{
+    Emitter *e = &entry->emitter;
+    const Schedule *schedule = &specs[0]->schedule;
+    wait_for_earlier_kernel(entry, specs[0]);
+    for_chosen_spec(entry, specs, shared, count, schedule->packed > 1 ? compute_packed : compute);
+    if (schedule->registers < target_registers(schedule->ctas * spec_threads(specs[0]) / WARP))
+        set_directive(e->unit, e->function, "maxnreg", "maxnreg", schedule->registers);
+    else if (schedule->ctas > 1)
+        set_directive(e->unit, e->function, "minctasm", "minctasm", schedule->ctas);
 }
 
 int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const *specs, int count)
 {
     const Specialisation *first = specs[0];
+    const Function *kernel = first->partitions.items[0].function;
     Entry entry = {.name = name, .lines = lines};
     Emitter *e = &entry.emitter;
     emitter_init(e, unit, declare(unit, name, first, &entry.first_map));
-    lines_begin_function(lines, e->function, first->consumer->location);
-    read_parameters(&entry, first->consumer);
+    lines_begin_function(lines, e->function, kernel->location);
+    read_parameters(&entry, kernel);
     entry.thread = emit_special(e, "tid", 0);
     entry.shared_base = ptx_pure(e, e->i32, "mov.u32 $0, " SHARED_SYMBOL ";");
 
-    Space *spaces = NEW_ARRAY(&unit->context->arena, Space, count);
-    for (int i = 0; i < count; i++)
-        spaces[i].arena = &unit->context->arena;
-    if (first->producer) {
-        run_partitions(&entry, specs, spaces, count);
-    } else {
-        wait_for_earlier_kernel(&entry, first);
-        for_chosen_spec(&entry, specs, spaces, count, first->bundled ? consume_bundled : consume);
-        if (first->ctas_per_sm > 1)
-            set_directive(unit, e->function, "minctasm", "minctasm", first->ctas_per_sm);
+    Shared *shared = NEW_ARRAY(&unit->context->arena, Shared, count);
+    for (int i = 0; i < count; i++) {
+        shared[i].space.arena = &unit->context->arena;
+        shared_survey(&shared[i], specs[i]);
     }
+    (first->schedule.specialised ? run_partitions : run_alone)(&entry, specs, shared, count);
     LLVMBuildRetVoid(unit->builder);
     set_directive(unit, e->function, "reqntid", "reqntidx", spec_threads(first));
     int bytes = 0;
     for (int i = 0; i < count; i++)
-        bytes = max_int(bytes, spaces[i].peak);
+        bytes = max_int(bytes, shared[i].space.peak);
     return bytes;
 }

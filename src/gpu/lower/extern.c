@@ -151,7 +151,9 @@ void lower_asm(Lowering *l, const Op *op)
         }
     }
     for (int i = 0; i < op->result_count; i++)
-        lower_define(l, op->results[i], made[i]);
+        lower_define(l, op->results[i],
+                     op->attr.flags & FLAG_AGREED ? lower_agree(l, op->results[i], layout, made[i])
+                                                  : made[i]);
 }
 
 /* ---- Printing and assertions. Since `pad`, a print's first operand says which elements to report ---- */

@@ -29,21 +29,9 @@ static bool same_owners(const Touch *a, const Touch *b)
     return layout_equal(&a->layout, &b->layout) && !a->repeated && !b->repeated;
 }
 
-static bool may_be_same_block(const Touch *a, const Touch *b)
+static bool conflict_in_array(const Touch *early, const Touch *late, bool next_iteration)
 {
-    bool are_body_and_edge = (a->peeled | b->peeled) == (FLAG_BODY | FLAG_EDGE);
-    return same_size(a, b) || (a->whole_bits == b->whole_bits && !are_body_and_edge);
-}
-
-static bool conflict_in_global(const Touch *early, const Touch *late, bool next_iteration)
-{
-    const Type *a = early->pointer->type, *b = late->pointer->type;
-    if ((early->atomic && late->atomic) || (early->whole && early->whole == late->whole && !next_iteration))
-        return false;
-    /* Two parameters may overlap only element for element, in blocks that the source gave one size. */
-    if (!alias_overlap(early->roots, late->roots))
-        return may_be_same_block(early, late) && scalar_bits(a->pointee) == scalar_bits(b->pointee) &&
-               !same_owners(early, late);
+    const Type *a = early->pointer->type;
     if (!same_size(early, late) || !same_owners(early, late))
         return true;
     if (!early->writes) /* a thread may overwrite what it has read */
@@ -53,29 +41,40 @@ static bool conflict_in_global(const Touch *early, const Touch *late, bool next_
     return shape_count(&a->shape) > 1 && (!late->writes || early->atomic || late->atomic);
 }
 
-static bool conflict(const Touch *early, const Touch *late, bool next_iteration)
+typedef enum Conflict { NO_CONFLICT, IF_PARAMETERS_OVERLAP, CONFLICT } Conflict;
+
+static Conflict conflict(const Touch *early, const Touch *late, bool next_iteration)
 {
-    if ((!early->writes && !late->writes) || !early->pointer != !late->pointer)
-        return false;
+    if ((!early->writes && !late->writes) || !early->pointer != !late->pointer ||
+        (early->atomic && late->atomic) || (early->whole && early->whole == late->whole && !next_iteration))
+        return NO_CONFLICT;
+    if (early->pointer && !alias_overlap(early->roots, late->roots))
+        return early->tested ? NO_CONFLICT : IF_PARAMETERS_OVERLAP;
     if (early->pointer)
-        return conflict_in_global(early, late, next_iteration);
+        return conflict_in_array(early, late, next_iteration) ? CONFLICT : NO_CONFLICT;
     if (early->by_warp && late->by_warp && early->begin == late->begin && early->end == late->end)
-        return false;
-    return early->begin < late->end && late->begin < early->end;
+        return NO_CONFLICT;
+    return early->begin < late->end && late->begin < early->end ? CONFLICT : NO_CONFLICT;
 }
 
-static bool conflicts_with_pending(const Hazards *h, const Touch *touch, bool next_iteration)
+static void resolve_conflicts(Hazards *h, const Touch *touch, bool next_iteration)
 {
-    for (int i = 0; i < h->pending.touches.count; i++)
-        if (conflict(&h->pending.touches.items[i], touch, next_iteration))
-            return true;
-    return false;
+    Touches *pending = &h->pending.touches;
+    Conflict worst = pending->count > MOST_PENDING ? CONFLICT : NO_CONFLICT;
+    for (int i = 0; i < pending->count; i++)
+        worst = max_int(worst, conflict(&pending->items[i], touch, next_iteration));
+    if (worst == CONFLICT || (worst && !h->overlaps)) {
+        hazards_barrier(h);
+    } else if (worst) {
+        ptx_do(h->emitter, "%pbar.sync %d, %d;", h->overlaps, h->barrier_id, h->threads);
+        for (int i = 0; i < pending->count; i++)
+            pending->items[i].tested = true;
+    }
 }
 
 static void wait_for_conflicts(Hazards *h, const Touch *touch)
 {
-    if (h->pending.touches.count > MOST_PENDING || conflicts_with_pending(h, touch, false))
-        hazards_barrier(h);
+    resolve_conflicts(h, touch, false);
     for (int loop = h->pending.fenced_loops; loop < h->exposed.count; loop++)
         VEC_PUSH(arena_of(h), &h->exposed.items[loop], *touch);
 }
@@ -88,6 +87,22 @@ bool hazards_touch(Hazards *h, Touch touch)
         reused |= h->pending.touches.items[i].by_warp && h->pending.touches.items[i].begin == touch.begin;
     VEC_PUSH(arena_of(h), &h->pending.touches, touch);
     return reused;
+}
+
+void hazards_follow(Hazards *h, Touch touch)
+{
+    wait_for_conflicts(h, &touch);
+}
+
+/* The test speaks of no access outside its own stretch of code. */
+void hazards_assume_independent(Hazards *h, Ref holds)
+{
+    bool starts = !emit_is_constant(holds, 0);
+    if (starts)
+        hazards_release(h);
+    for (int i = 0; i < h->pending.touches.count; i++)
+        h->pending.touches.items[i].tested = false;
+    h->overlaps = starts ? emit_not(h->emitter, holds) : NULL;
 }
 
 void hazards_claim(Hazards *h, int begin, int end)
@@ -116,7 +131,7 @@ static bool same_touch(const Touch *a, const Touch *b)
 {
     return a->writes == b->writes && a->begin == b->begin && a->end == b->end && a->by_warp == b->by_warp &&
            a->pointer == b->pointer && a->atomic == b->atomic && a->whole == b->whole &&
-           layout_equal(&a->layout, &b->layout);
+           a->tested == b->tested && layout_equal(&a->layout, &b->layout);
 }
 
 void hazards_merge(Hazards *h, const Pending *other)
@@ -143,9 +158,8 @@ void hazards_leave_loop(Hazards *h, bool separate_programs)
 {
     const Touches *exposed = &h->exposed.items[h->exposed.count - 1];
     for (int i = 0; i < exposed->count; i++)
-        if (!(separate_programs && exposed->items[i].pointer) &&
-            conflicts_with_pending(h, &exposed->items[i], true))
-            hazards_barrier(h);
+        if (!(separate_programs && exposed->items[i].pointer))
+            resolve_conflicts(h, &exposed->items[i], true);
     h->exposed.count--;
     h->pending.fenced_loops = min_int(h->pending.fenced_loops, h->exposed.count);
 }

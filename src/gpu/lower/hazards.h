@@ -15,10 +15,9 @@ typedef struct Touch {
     const Value *pointer;
     Roots roots;
     Layout layout;
-    int whole_bits;  /* of the index of the source's access, of which this may be a piece */
-    unsigned peeled; /* FLAG_BODY, FLAG_EDGE or neither */
-    bool repeated;   /* several threads read each element */
+    bool repeated; /* several threads read each element */
     bool atomic;
+    bool tested;       /* a barrier has followed it, if the test of independence failed */
     const void *whole; /* the store that it is a part of, if any */
 } Touch;
 
@@ -34,6 +33,7 @@ typedef struct Pending {
 typedef struct Hazards {
     Emitter *emitter;
     int barrier_id, threads;
+    Ref overlaps; /* while a test of independence is in force, whether it failed; else NULL */
     Pending pending;
     VEC(Touches) exposed; /* for each open loop, the accesses that can come before its first barrier */
 } Hazards;
@@ -42,6 +42,10 @@ void hazards_barrier(Hazards *h);
 /* Call before emitting the access. Returns whether the same warp may have an access to the same shared memory
  * that nothing orders before this one. */
 bool hazards_touch(Hazards *h, Touch touch);
+/* The same for an access that is complete only after a later barrier. */
+void hazards_follow(Hazards *h, Touch touch);
+/* From here on, accesses through different parameters need barriers only if `holds` does not. */
+void hazards_assume_independent(Hazards *h, Ref holds);
 /* Waits for earlier users of some shared memory, whose next users keep their own order. */
 void hazards_claim(Hazards *h, int begin, int end);
 /* A barrier, if any thread may have a global access that is not yet ordered before this point. */

@@ -92,15 +92,15 @@ static Ref stored_element(Lowering *l, const Value *value, const Layout *layout,
         return stored[0][0];
     const Placement *placement = &l->layouts.values[value->id];
     int found = -1;
-    for (int i = placement->layouts.count - 1; i >= 0; i--) {
-        const Layout *have = &placement->layouts.items[i];
+    for (int i = placement->count - 1; i >= 0; i--) {
+        const Layout *have = &placement->items[i];
         if (layout_equal(have, layout))
             return stored[i][bits_extract(index, layout_registers(have, value))];
         found = layout_serves(have, layout) ? i : found;
     }
     assert(found >= 0);
-    return select_stored(l, stored[found], layout_registers(&placement->layouts.items[found], value), layout,
-                         0, index);
+    return select_stored(l, stored[found], layout_registers(&placement->items[found], value), layout, 0,
+                         index);
 }
 
 Layout lower_through(Lowering *l, const Op *op, const Layout *layout, uint32_t *index)
@@ -117,7 +117,7 @@ Layout lower_through(Lowering *l, const Op *op, const Layout *layout, uint32_t *
 
 Ref lower_element(Lowering *l, Value *value, const Layout *layout, uint32_t index)
 {
-    if (!l->layouts.values[value->id].rematerialised)
+    if (!is_rematerialised(l, value))
         return stored_element(l, value, layout, index);
     const Op *op = value->op;
     if (op->code == OP_SPLAT)
@@ -159,12 +159,12 @@ Ref *lower_block(Lowering *l, Value *value, const Layout *layout)
 
 const Layout *lower_home(const Lowering *l, const Value *value)
 {
-    return &l->layouts.values[value->id].layouts.items[0];
+    return &l->layouts.values[value->id].items[0];
 }
 
 static Ref **new_storage(Lowering *l, const Value *value)
 {
-    int count = l->layouts.values[value->id].layouts.count;
+    int count = l->layouts.values[value->id].count;
     return l->stored[value->id] = NEW_ARRAY(arena_of(l), Ref *, max_int(1, count));
 }
 
@@ -173,11 +173,11 @@ void lower_define(Lowering *l, const Value *value, Ref *elements)
     const Placement *placement = &l->layouts.values[value->id];
     Ref **stored = new_storage(l, value);
     stored[0] = elements;
-    for (int i = 1; i < placement->layouts.count; i++) {
+    for (int i = 1; i < placement->count; i++) {
         explain_at(l->context, (value->op ? value->op : value->region->owner)->location, "layout-change",
                    "a %s block changes layout through shared memory", type_name(l->context, value->type));
-        stored[i] = lower_exchange(l, value->type->scalar, index_mask(value), &placement->layouts.items[0],
-                                   elements, &placement->layouts.items[i]);
+        stored[i] = lower_exchange(l, value->type->scalar, index_mask(value), &placement->items[0], elements,
+                                   &placement->items[i]);
     }
 }
 
@@ -190,45 +190,62 @@ static void define_scalar(Lowering *l, const Value *value, Ref element)
 
 typedef VEC(Ref) Refs;
 
-static int packed_together(const Lowering *l, const Value *value)
+static int packed_together(const Value *value, const Layout *layout)
 {
     Scalar scalar = value->type->scalar;
-    int registers = 1 << count_ones(layout_registers(lower_home(l, value), value)),
-        each = 4 / scalar_bytes(scalar);
+    int registers = 1 << count_ones(layout_registers(layout, value)), each = 4 / scalar_bytes(scalar);
     return scalar != SCALAR_BOOL && each > 1 && registers >= each ? each : 1;
+}
+
+/* A reloaded block crosses in each of its layouts, and any other in its home. */
+static int crossing_layouts(const Lowering *l, const Value *value)
+{
+    return l->layouts.holding[value->id].reloaded ? l->layouts.values[value->id].count : 1;
 }
 
 /* The registers of `sources`, in the layouts of the operation's results. */
 static Refs hand_over(Lowering *l, const Op *op, Value *const *sources)
 {
     Refs refs = {0};
-    for (int i = 0; i < op->result_count; i++) {
-        const Value *result = op->results[i];
-        const Ref *elements = lower_block(l, sources[i], lower_home(l, result));
-        int count = 1 << count_ones(layout_registers(lower_home(l, result), result)),
-            each = packed_together(l, result);
-        for (int r = 0; r < count; r += each)
-            VEC_PUSH(arena_of(l), &refs,
-                     each == 1 ? elements[r]
-                               : words_pack(l->e, result->type->scalar, elements + r, each).word[0]);
-    }
+    for (int i = 0; i < op->result_count; i++)
+        for (int n = 0; n < crossing_layouts(l, op->results[i]); n++) {
+            const Value *result = op->results[i];
+            const Layout *layout = &l->layouts.values[result->id].items[n];
+            const Ref *elements = lower_block(l, sources[i], layout);
+            for (int r = 0, each = packed_together(result, layout);
+                 r < 1 << count_ones(layout_registers(layout, result)); r += each)
+                VEC_PUSH(arena_of(l), &refs,
+                         each == 1 ? elements[r]
+                                   : words_pack(l->e, result->type->scalar, elements + r, each).word[0]);
+        }
     return refs;
+}
+
+static Ref *take_block(Lowering *l, const Value *target, const Layout *layout, const Ref **refs)
+{
+    uint32_t registers = layout_registers(layout, target);
+    Ref *elements = lower_new_block(l, registers);
+    for (int r = 0, each = packed_together(target, layout); r < 1 << count_ones(registers);
+         r += each, ++*refs) {
+        elements[r] = **refs;
+        if (each > 1)
+            words_unpack(l->e, &(Words){.count = 1, .word = {**refs}}, target->type->scalar, elements + r,
+                         each);
+    }
+    return elements;
 }
 
 static void take_over(Lowering *l, Value *const *targets, int target_count, const Ref *refs)
 {
     for (int i = 0; i < target_count; i++) {
         const Value *target = targets[i];
-        uint32_t registers = layout_registers(lower_home(l, target), target);
-        Ref *elements = lower_new_block(l, registers);
-        for (int r = 0, each = packed_together(l, target); r < 1 << count_ones(registers);
-             r += each, refs++) {
-            elements[r] = *refs;
-            if (each > 1)
-                words_unpack(l->e, &(Words){.count = 1, .word = {*refs}}, target->type->scalar, elements + r,
-                             each);
+        if (!l->layouts.holding[target->id].reloaded) {
+            lower_define(l, target, take_block(l, target, lower_home(l, target), &refs));
+            continue;
         }
-        lower_define(l, target, elements);
+        Ref **stored = new_storage(l, target);
+        for (int n = 0; n < crossing_layouts(l, target); n++)
+            stored[n] = take_block(l, target, &l->layouts.values[target->id].items[n], &refs);
     }
 }
 
@@ -236,13 +253,23 @@ static void take_over(Lowering *l, Value *const *targets, int target_count, cons
 static bool fills_stage(const Region *region)
 {
     const Op *last = region->ops.count ? region->ops.items[region->ops.count - 1] : NULL;
-    return last && last->code == OP_ASYNC_COPY && last->attr.buffer->channel;
+    return last && last->code == OP_ASYNC_COPY && last->attr.buffer->channel &&
+           !(last->attr.flags & FLAG_RARE);
+}
+
+/* An arm is rare if it stands in for a better way. */
+static ScopeKind kind_of_arm(const Region *region)
+{
+    EACH_OP(op, region)
+        if (op->attr.flags & FLAG_RARE || (op->code == OP_BUFFER_READ && op->attr.buffer->is_local) ||
+            (op->code == OP_FOR && kind_of_arm(op->regions[0]) == IN_RARE_PATH && region->ops.count < 4))
+            return IN_RARE_PATH;
+    return IN_BRANCH;
 }
 
 static void lower_if(Lowering *l, const Op *op)
 {
-    const Op *copy = region_find(op->regions[1], OP_ASYNC_COPY);
-    Branch branch = emit_if(l->e, lower_scalar(l, op->operands[0]), IN_BRANCH);
+    Branch branch = emit_if(l->e, lower_scalar(l, op->operands[0]), kind_of_arm(op->regions[0]));
     Pending before = hazards_save(&l->hazards);
     bool fills = fills_stage(op->regions[0]);
     Ref stored_before = l->stored_in_stage;
@@ -255,9 +282,7 @@ static void lower_if(Lowering *l, const Op *op)
     Pending after_then = l->hazards.pending;
     l->hazards.pending = before;
     if (refs.count || op->regions[1]->ops.count) {
-        /* A copy that is the whole of this side stands in for a better one. */
-        branch.kind = copy && copy->parent == op->regions[1] && op->regions[1]->ops.count == 1 ? IN_RARE_PATH
-                                                                                               : IN_BRANCH;
+        branch.kind = kind_of_arm(op->regions[1]);
         emit_else(l->e, &branch, refs.items, refs.count);
         lower_ops(l, op->regions[1]);
         refs = hand_over(l, op, op->regions[1]->yields.items);
@@ -276,7 +301,8 @@ static void settle_buffers_before(Lowering *l, const Op *loop)
 {
     for (int i = 0; i < l->buffers.count; i++) {
         const BufferLife *life = &l->buffers.items[i];
-        if (life->buffer->address >= 0 && !life->expired && life->buffer->stages == 1 && life->first != loop)
+        if (shared_residence(l->shared, life->buffer)->address >= 0 && !life->expired &&
+            life->buffer->stages == 1 && life->first != loop)
             lower_touch_buffer(l, life->buffer, false);
     }
 }
@@ -294,8 +320,9 @@ static void lower_loop(Lowering *l, const Op *op)
     const Region *body = op->regions[0];
     int first = loop_first_carried(op);
     Refs refs = hand_over(l, op, op->operands + first);
+    bool has_wgmma = refs.count > WARP && region_find(l->function->body, OP_MMA_WAIT);
     /* ptxas would set a constant once for the loop and once more for the way round it. */
-    for (int i = 0; i < refs.count && l->spec->has_wgmma && refs.count > WARP; i++)
+    for (int i = 0; i < refs.count && has_wgmma; i++)
         if (LLVMIsConstant(refs.items[i]) && LLVMTypeOf(refs.items[i]) == e->f32)
             refs.items[i] = ptx_value(e, e->f32, "mov.b32 $0, %v;", refs.items[i]);
     Ref trip_count = first ? lower_scalar(l, op->operands[0]) : NULL, enter = emit_bool(e, true), again;
@@ -345,15 +372,16 @@ static void lower_read(Lowering *l, const Op *op)
 {
     const Value *result = op->results[0];
     const Placement *placement = &l->layouts.values[result->id];
-    Ref *(*read)(Lowering *, const Op *, const Layout *) =
-        op->code == OP_LOAD ? lower_load : lower_buffer_read;
-    if (!placement->reloaded) {
+    Ref *(*read)(Lowering *, const Op *, const Layout *) = op->code == OP_LOAD         ? lower_load
+                                                           : op->attr.buffer->is_local ? lower_local_read
+                                                                                       : lower_buffer_read;
+    if (!l->layouts.holding[result->id].reloaded || !index_mask(result)) {
         lower_define(l, result, read(l, op, lower_home(l, result)));
         return;
     }
     Ref **stored = new_storage(l, result);
-    for (int i = 0; i < placement->layouts.count; i++)
-        stored[i] = read(l, op, &placement->layouts.items[i]);
+    for (int i = 0; i < placement->count; i++)
+        stored[i] = read(l, op, &placement->items[i]);
 }
 
 /* A thread's code grows with the elements that it holds. Returns `total` plus those of a region's results. */
@@ -364,9 +392,9 @@ static int check_size(Lowering *l, const Region *region, int total)
             total = check_size(l, op->regions[i], total);
         const Value *value = op->result_count ? op->results[0] : NULL;
         const Placement *placement = value ? &l->layouts.values[value->id] : NULL;
-        if (!placement || placement->rematerialised || placement->reloaded)
+        if (!placement || is_rematerialised(l, value) || l->layouts.holding[value->id].reloaded)
             continue;
-        const Layout *layout = placement->layouts.count ? lower_home(l, value) : &l->layouts.ops[op->id];
+        const Layout *layout = placement->count ? lower_home(l, value) : &l->layouts.ops[op->id];
         int bits = count_ones(layout_registers(layout, value));
         if (bits > MOST_REGISTER_BITS)
             error_at(l->context, op->location,
@@ -393,6 +421,7 @@ static void lower_op(Lowering *l, const Op *op)
         [OP_STORE] = lower_store,
         [OP_ATOMIC] = lower_atomic,
         [OP_BUFFER_WRITE] = lower_buffer_write,
+        [OP_BUFFER_STORE] = lower_buffer_store,
         [OP_ASYNC_COPY] = lower_copy,
         [OP_REDUCE] = lower_reduce,
         [OP_SCAN] = lower_scan,
@@ -406,7 +435,7 @@ static void lower_op(Lowering *l, const Op *op)
         [OP_ASSERT] = lower_assert,
         [OP_PREFETCH] = lower_prefetch,
     };
-    if (op->result_count && l->layouts.values[op->results[0]->id].rematerialised)
+    if (op->result_count && is_rematerialised(l, op->results[0]))
         return;
     lines_set(l->entry->lines, op->location);
     lower_open_buffers(l, op);
@@ -414,6 +443,8 @@ static void lower_op(Lowering *l, const Op *op)
         by_code[op->code](l, op);
     else if (op->code == OP_BARRIER)
         hazards_barrier(&l->hazards);
+    else if (op->code == OP_INDEPENDENT)
+        hazards_assume_independent(&l->hazards, lower_scalar(l, op->operands[0]));
     else if (op_kind(op->code) <= KIND_ELEMENTWISE)
         lower_elementwise(l, op);
     else
@@ -444,28 +475,40 @@ static void hurry_if_long(Unit *unit, const Function *function)
         unit_hurry(unit);
 }
 
-void lower_function(Entry *entry, const Specialisation *spec, const Function *function, int warps,
-                    int first_thread, Space *space)
+void lower_partition(Entry *entry, const Specialisation *spec, const Partition *partition, Shared *shared)
 {
     Context *context = spec->context;
     Emitter *e = &entry->emitter;
-    Lowering l = {context, e, entry, spec, function, .space = space, .thread_bits = log2_ceil(WARP * warps)};
+    const Function *function = partition->function;
+    int threads = WARP * partition->warps, first_warp = 0;
+    for (const Partition *earlier = spec->partitions.items; earlier != partition; earlier++)
+        first_warp += earlier->warps;
+    Lowering l = {context,
+                  e,
+                  entry,
+                  spec,
+                  partition,
+                  function,
+                  .shared = shared,
+                  .space = &shared->space,
+                  .thread_bits = log2_ceil(threads)};
     l.layouts = gpu_assign_layouts(context, function, l.thread_bits);
     check_size(&l, function->body, 0);
     hurry_if_long(e->unit, function);
     l.aliases = alias_analyse(context, function);
     l.uses = function_use_counts(context, function);
-    l.hazards = (Hazards){
-        .emitter = e, .barrier_id = spec->producer ? 1 + !first_thread : 0, .threads = WARP * warps};
+    bool is_alone = spec->partitions.count == 1;
+    l.hazards =
+        (Hazards){.emitter = e, .barrier_id = is_alone ? 0 : 1 + (int)partition->role, .threads = threads};
     l.stored = NEW_ARRAY(&context->arena, Ref **, function->value_count);
     l.views = NEW_ARRAY(&context->arena, const BitMap *, function->op_count);
     l.counter = emit_i32(e, 0);
-    l.thread = first_thread ? ptx_pure(e, e->i32, "sub.s32 $0, %v, %d;", entry->thread, first_thread)
-                            : entry->thread;
-    if (!spec->producer || first_thread)
-        emit_assume_bits(e, l.thread, WARP * warps - 1);
-    if (spec->producer)
-        l.warp = emit_with(e, LLVMSub, entry->warp, first_thread / WARP);
+    /* A value of its own, so that what is known of its bits holds in this partition only. */
+    l.thread = is_alone ? entry->thread
+                        : ptx_pure(e, e->i32, "sub.s32 $0, %v, %d;", entry->thread, WARP * first_warp);
+    emit_assume_bits(e, l.thread, (uint64_t)threads - 1);
+    if (!is_alone)
+        l.warp = emit_with(e, LLVMSub, entry->warp, first_warp);
     else if (region_find(function->body, OP_MMA_WAIT))
         l.warp = entry_uniform_warp(entry);
     for (int i = 0; i < function->parameters.count; i++)
@@ -473,6 +516,6 @@ void lower_function(Entry *entry, const Specialisation *spec, const Function *fu
     lower_find_buffer_lives(&l);
     lower_start_channels(&l);
     lower_ops(&l, function->body);
-    if (function == spec->producer)
+    if (partition->role == ROLE_LOAD)
         lower_finish_channels(&l);
 }

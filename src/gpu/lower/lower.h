@@ -1,10 +1,11 @@
-/* Lowering from block IR to LLVM IR for one thread: what the lower_*.c files share.
+/* Lowering from block IR to LLVM IR for one thread: what the files of this folder share.
  *
  * An element is named by a value, a layout, and an index whose thread bits are zero. */
 #pragma once
 
 #include "gpu/emit/ptx.h"
 #include "gpu/layout/assign.h"
+#include "gpu/layout/buffer.h"
 #include "gpu/lower/hazards.h"
 #include "gpu/lower/space.h"
 #include "gpu/target/specialisation.h"
@@ -26,12 +27,33 @@ typedef struct Entry {
     Ref *parameters; /* the kernel's, then the extras */
     int first_map;   /* the position of the first tensor map among the entry's parameters */
     Ref thread, shared_base;
-    Ref bundled[2]; /* in a bundle: the program id and the number of programs, along axis 0 */
-    Ref warp;       /* where there are partitions */
+    Ref packed[2]; /* where programs are packed: the program id and the number of programs, along axis 0 */
+    Ref warp;      /* where there are partitions */
 } Entry;
 
+/* What lowering knows of a buffer or a channel. */
+typedef struct Residence {
+    int address;        /* of the buffer, or of the channel's barriers; -1 while it has none */
+    bool async_read;    /* by wgmma or TMA, so ordinary writes need a proxy fence */
+    bool read_by_lanes; /* and not by those alone */
+    bool clustered;     /* other CTAs may fill it, so a stage is empty once the whole cluster has left it */
+} Residence;
+
+/* The shared memory of one specialisation. */
+typedef struct Shared {
+    Space space;
+    Map residences;
+} Shared;
+
+/* A thread's part of a local buffer, for one layout in which it is read. */
+typedef struct LocalCopy {
+    const Buffer *buffer;
+    Layout layout;
+    Ref variable;
+} LocalCopy;
+
 typedef struct BufferLife {
-    Buffer *buffer;
+    const Buffer *buffer;
     const Op *first, *last; /* in the innermost region that holds all its uses */
     bool expired;           /* past its last use */
     bool being_read;        /* by a wgmma that has not been waited for */
@@ -46,10 +68,12 @@ typedef struct Lowering {
     Emitter *e;
     Entry *entry;
     const Specialisation *spec;
+    const Partition *partition;
     const Function *function;
     Layouts layouts;
     Aliases aliases;
     const int *uses; /* by value id */
+    Shared *shared;
     Space *space;
     Hazards hazards;
 
@@ -61,6 +85,7 @@ typedef struct Lowering {
     const BitMap **views; /* by op id */
 
     VEC(BufferLife) buffers;
+    VEC(LocalCopy) locals;
     ChannelPosition *positions; /* of the specialisation's channels */
     Ref stored_in_stage;        /* the thread has made ordinary stores to the stage that it is filling */
     VEC(Ref) in_flight;         /* registers that a running wgmma reads */
@@ -71,10 +96,13 @@ static inline const Contiguity *facts_of(const Lowering *l, const Value *value)
     return &l->layouts.facts[value->id];
 }
 
+static inline bool is_rematerialised(const Lowering *l, const Value *value)
+{
+    return l->layouts.holding[value->id].rematerialised;
+}
+
 /* ---- lower.c: regions, values and elements ---- */
-/* Emits one partition of a specialisation. `first_thread` is that of the partition within the block. */
-void lower_function(Entry *entry, const Specialisation *spec, const Function *function, int warps,
-                    int first_thread, Space *space);
+void lower_partition(Entry *entry, const Specialisation *spec, const Partition *partition, Shared *shared);
 void lower_ops(Lowering *l, const Region *region);
 Ref lower_element(Lowering *l, Value *value, const Layout *layout, uint32_t index);
 Ref lower_scalar(Lowering *l, Value *value);
@@ -94,24 +122,26 @@ Ref lower_thread_bit(Lowering *l, int bit);
 /* True in one of the threads that differ only in these bits of their number. */
 Ref lower_is_first(Lowering *l, uint32_t thread_bits);
 
-/* ---- lower_math.c ---- */
+/* ---- math.c ---- */
 /* One element of a source or an element-wise operation. */
 Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t index);
 
-/* ---- lower_divide.c ---- */
+/* ---- divide.c ---- */
 /* Whether this is a `//` or `%` of enough of a thread's elements by one value to be worth `lower_divide`. */
 bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout, const Ref *operands);
 Ref lower_divide(Lowering *l, const Op *op, Ref x, Ref y);
 
-/* ---- lower_access.c, lower_atomic.c ---- */
+/* ---- access.c, copy.c, atomic.c ---- */
 Ref *lower_load(Lowering *l, const Op *op, const Layout *layout);
 void lower_store(Lowering *l, const Op *op);
 void lower_prefetch(Lowering *l, const Op *op);
 void lower_copy(Lowering *l, const Op *op);
+void lower_buffer_store(Lowering *l, const Op *op);
+Ref *lower_local_read(Lowering *l, const Op *op, const Layout *layout);
 void lower_atomic(Lowering *l, const Op *op);
 void lower_touch_global(Lowering *l, const Op *access, const Layout *layout);
 
-/* ---- lower_shared.c ---- */
+/* ---- shared.c ---- */
 /* A region of shared memory as one thread addresses it. */
 typedef struct SharedView {
     Ref base;
@@ -136,13 +166,21 @@ Ref *lower_exchange(Lowering *l, Scalar scalar, uint32_t bits, const Layout *fro
 /* Each lane gets the value of the lane whose number, under `mode` "bfly", differs by `lane`; under "idx", is
  * it. */
 Ref lower_shuffle(Lowering *l, Ref value, const char *mode, Ref lane);
+/* Gives the threads that hold copies of an element the first one's. */
+Ref *lower_agree(Lowering *l, const Value *value, const Layout *layout, Ref *elements);
 Ref *lower_buffer_read(Lowering *l, const Op *op, const Layout *layout);
 void lower_buffer_write(Lowering *l, const Op *op);
+
+/* ---- residence.c ---- */
+/* `thing` is a Buffer or a Channel. */
+Residence *shared_residence(Shared *shared, const void *thing);
+/* Notes how the specialisation's partitions use its buffers and channels. */
+void shared_survey(Shared *shared, const Specialisation *spec);
 void lower_find_buffer_lives(Lowering *l);
 void lower_open_buffers(Lowering *l, const Op *op);
 void lower_close_buffers(Lowering *l, const Op *op);
 
-/* ---- lower_block.c, lower_dot.c, lower_ring.c, lower_extern.c: one operation each ---- */
+/* ---- combine.c, mma.c, channel.c, extern.c: one operation each ---- */
 void lower_reduce(Lowering *l, const Op *op);
 void lower_scan(Lowering *l, const Op *op);
 void lower_static_shuffle(Lowering *l, const Op *op);
@@ -156,11 +194,11 @@ void lower_print(Lowering *l, const Op *op);
 void lower_assert(Lowering *l, const Op *op);
 
 /* Allocates a specialisation's channels, and has one thread initialise their barriers. */
-void lower_set_up_channels(Entry *entry, const Specialisation *spec, Space *space);
+void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *shared);
 /* Lets every thread that may use those barriers see them. */
-void lower_publish_channels(Entry *entry, const Specialisation *spec);
+void lower_publish_channels(Entry *entry, const Specialisation *spec, Shared *shared);
 void lower_start_channels(Lowering *l);
-/* Keeps a producer alive until nothing more can reach its block. */
+/* Keeps the loading warps alive until nothing more can reach their CTA. */
 void lower_finish_channels(Lowering *l);
 
 /* ---- lines.c ---- */
@@ -177,7 +215,7 @@ const char *lines_file_name(const Source *source);
 int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const *specs, int count);
 /* Declares what every entry refers to. */
 void entry_prepare_module(Unit *unit, bool has_counters);
-/* The warp's number in its block. It passes through a shuffle, so that ptxas knows it to be uniform. */
+/* The warp's number in its CTA. It passes through a shuffle, so that ptxas knows it to be uniform. */
 Ref entry_uniform_warp(Entry *entry);
-/* A comment, which tells the simulator whom to blame where a block runs several programs. */
+/* A comment, which tells the simulator whom to blame where a CTA runs several programs. */
 void entry_name_program(Emitter *e, Ref x, Ref y, Ref z);

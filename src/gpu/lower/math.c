@@ -32,17 +32,22 @@ static Ref source(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
     case OP_ARANGE:
         return lower_position(l, layout, index, all);
     case OP_REALIGNED: {
-        Ref moved =
-            emit_binary(e, LLVMSub, lower_position(l, layout, index, all), lower_scalar(l, op->operands[0]));
-        return index >= op->attr.integer ? moved : emit_with(e, LLVMAnd, moved, (1 << op->attr.axis) - 1);
+        uint32_t row = axis_mask(&op->results[0]->type->shape, op->attr.row_axis);
+        Value *shift = op->operands[0];
+        Ref moved = emit_binary(e, LLVMSub, lower_position(l, layout, index, row),
+                                shift->type->shape.rank ? lower_element(l, shift, layout, index)
+                                                        : lower_scalar(l, shift));
+        return bits_extract(index, row) >= op->attr.integer
+                   ? moved
+                   : emit_with(e, LLVMAnd, moved, (1 << op->attr.axis) - 1);
     }
     case OP_SM_COUNT:
         return emit_intrinsic(e, "llvm.nvvm.read.ptx.sreg.nsmid", NULL, 0);
     case OP_EXTRA:
         return l->entry->parameters[l->function->parameters.count + op->attr.integer];
     default:
-        if (l->spec->bundled && !op->attr.axis)
-            return l->entry->bundled[op->code == OP_NUM_PROGRAMS];
+        if (l->spec->schedule.packed > 1 && !op->attr.axis)
+            return l->entry->packed[op->code == OP_NUM_PROGRAMS];
         return emit_special(e, op->code == OP_NUM_PROGRAMS ? "nctaid" : "ctaid", op->attr.axis);
     }
 }
@@ -71,7 +76,7 @@ static Ref advance(Emitter *e, Ref pointer, Ref count, int size)
 static Ref pointer_plus(Lowering *l, Value *pointer, const Layout *layout, uint32_t index, Ref bytes)
 {
     const Op *op = pointer->op;
-    bool open = l->layouts.values[pointer->id].rematerialised && pointer->type->shape.rank;
+    bool open = is_rematerialised(l, pointer) && pointer->type->shape.rank;
     if (open && (op_kind(op->code) == KIND_VIEW || op->code == OP_HINT)) {
         Layout inner = lower_through(l, op, layout, &index);
         return pointer_plus(l, op->operands[0], &inner, index, bytes);
@@ -160,7 +165,8 @@ static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
     if (scalar_bits(operand->type->scalar) < 32)
         x = cast_integer(l, operand, x, e->i32);
     bool is_signed = scalar_is_signed(operand->type->scalar);
-    if (to == SCALAR_BF16 && l->spec->target->sm < 90) /* only fp32 converts to it there */
+    if (to == SCALAR_BF16 &&
+        !target_has(l->spec->target, HAS_BF16_CONVERSIONS)) /* only fp32 converts to it there */
         return emit_cast(e, LLVMFPTrunc, round_to_odd(e, x, is_signed), type);
     return emit_cast(e, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type);
 }
@@ -375,7 +381,7 @@ static Ref compute(Lowering *l, const Op *op, const Layout *layout, uint32_t ind
     Value *result = op->results[0];
     if (op_kind(op->code) == KIND_SOURCE)
         return source(l, op, layout, index);
-    if (op->code == OP_ADDPTR && result->type->shape.rank && l->layouts.values[result->id].rematerialised)
+    if (op->code == OP_ADDPTR && result->type->shape.rank && is_rematerialised(l, result))
         return pointer_plus(l, result, layout, index, emit_constant(e->i64, 0));
     Scalar scalar = op->operands[0]->type->scalar;
     if (op->code == OP_CAST && (scalar_is_fp8(scalar) || scalar_is_fp8(result->type->scalar)))

@@ -246,7 +246,8 @@ static void append_descriptor(Ptx *ptx, const Dot *dot, int side, const Descript
 
 /* ptxas may give the registers of an A that its loop does not change to other values. Padding, or a select
  * that folds, can make such words in a block that belongs to the loop, so they take on a zero that ptxas
- * cannot move. Only rotate_loop.c reads an A from a buffer ahead of a loop, and it knows where that is safe.
+ * cannot move. Only loops/overlap.c reads an A from a buffer ahead of a loop, and it knows where that is
+ * safe.
  */
 static Words register_operand(Lowering *l, const Op *op, Dot *dot)
 {

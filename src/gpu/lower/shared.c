@@ -1,8 +1,5 @@
-/* Shared memory: moving elements in and out of it, changing a block's layout through it, and buffers' lives.
- */
+/* Shared memory: moving elements in and out of it, and changing a block's layout through it. */
 #include "gpu/lower/lower.h"
-
-#include "gpu/dots/dot.h"
 
 enum { EXCHANGE_BYTES = 32 * 1024, WARP_EXCHANGE_BYTES = 2048, MATRIX_ROW_BYTES = 16 };
 
@@ -16,7 +13,9 @@ Ref lower_shared_address(Lowering *l, int offset)
 SharedView lower_view_of(Lowering *l, const Buffer *buffer, Value *stage)
 {
     Ref within = emit_with(l->e, LLVMMul, lower_scalar(l, stage), buffer->stage_bytes);
-    return (SharedView){emit_binary(l->e, LLVMAdd, lower_shared_address(l, buffer->address), within),
+    return (SharedView){emit_binary(l->e, LLVMAdd,
+                                    lower_shared_address(l, shared_residence(l->shared, buffer)->address),
+                                    within),
                         buffer->offsets, buffer->type->scalar, false};
 }
 
@@ -68,7 +67,7 @@ void lower_view_read(Lowering *l, const SharedView *view, const Layout *layout, 
 
 static bool has_stmatrix(const Lowering *l, const Layout *layout)
 {
-    return l->spec->target->sm >= 90 && !layout_copies(layout, l->thread_bits);
+    return target_has(l->spec->target, HAS_STMATRIX) && !layout_copies(layout, l->thread_bits);
 }
 
 void lower_view_write(Lowering *l, const SharedView *view, const Layout *layout, const Bits *order,
@@ -167,14 +166,25 @@ Ref *lower_exchange(Lowering *l, Scalar scalar, uint32_t bits, const Layout *fro
     return result;
 }
 
+Ref *lower_agree(Lowering *l, const Value *value, const Layout *layout, Ref *elements)
+{
+    uint32_t copies = layout_copies(layout, l->thread_bits);
+    if (copies >> LANE_BITS)
+        return lower_exchange(l, value->type->scalar, index_mask(value), layout, elements, layout);
+    for (int r = 0; copies && r < 1 << count_ones(layout_registers(layout, value)); r++)
+        elements[r] =
+            lower_shuffle(l, elements[r], "idx", emit_with(l->e, LLVMAnd, l->thread, (WARP - 1) & ~copies));
+    return elements;
+}
+
 /* ---- Buffers ---- */
 
 void lower_touch_buffer(Lowering *l, const Buffer *buffer, bool writes)
 {
+    int address = shared_residence(l->shared, buffer)->address;
     if (!buffer->channel)
-        hazards_touch(&l->hazards, (Touch){.writes = writes,
-                                           .begin = buffer->address,
-                                           .end = buffer->address + buffer->stages * buffer->stage_bytes});
+        hazards_touch(&l->hazards,
+                      (Touch){writes, address, .end = address + buffer->stages * buffer->stage_bytes});
 }
 
 Ref *lower_buffer_read(Lowering *l, const Op *op, const Layout *layout)
@@ -188,9 +198,9 @@ Ref *lower_buffer_read(Lowering *l, const Op *op, const Layout *layout)
     return elements;
 }
 
-static bool writes_for_wgmma(const Op *op)
+static bool needs_fence(const Lowering *l, const Op *op)
 {
-    return op && op->code == OP_BUFFER_WRITE && op->attr.buffer->async_read;
+    return op && op->code == OP_BUFFER_WRITE && shared_residence(l->shared, op->attr.buffer)->async_read;
 }
 
 /* The operation before or after this one, but for constants. */
@@ -220,78 +230,10 @@ void lower_buffer_write(Lowering *l, const Op *op)
     lower_view_write(l, &view, layout, &order, 0, registers, elements);
     if (pipelined)
         return;
-    if (buffer->channel) /* another lane may be the one that publishes it */
-        hazards_barrier(&l->hazards);
-    if (!writes_for_wgmma(op) || writes_for_wgmma(neighbour(op, 1)))
+    if (!needs_fence(l, op) || needs_fence(l, neighbour(op, 1)))
         return;
     ptx_do(l->e, "fence.proxy.async.shared::cta;");
     /* An earlier buffer may have had its barrier already, ahead of this fence. */
-    if (writes_for_wgmma(neighbour(op, -1)))
+    if (needs_fence(l, neighbour(op, -1)))
         hazards_barrier(&l->hazards);
-}
-
-static const Op *ancestor_in(const Region *region, const Op *op)
-{
-    while (op->parent != region)
-        op = op->parent->owner;
-    return op;
-}
-
-static void note_use(Lowering *l, const Op *op, Buffer *buffer)
-{
-    if (!buffer || buffer->channel)
-        return;
-    for (int i = 0; i < l->buffers.count; i++) {
-        BufferLife *life = &l->buffers.items[i];
-        if (life->buffer != buffer)
-            continue;
-        const Region *region = life->first->parent;
-        while (!region_contains(region, op->parent))
-            region = region->parent;
-        *life = (BufferLife){buffer, ancestor_in(region, life->first), ancestor_in(region, op), false, false};
-        return;
-    }
-    buffer->address = -1;
-    VEC_PUSH(&l->context->arena, &l->buffers, ((BufferLife){buffer, op, op, false, false}));
-}
-
-static void note_uses(Op *op, void *state)
-{
-    if (op->code == OP_BUFFER_READ || op->code == OP_BUFFER_WRITE || op->code == OP_ASYNC_COPY)
-        note_use(state, op, op->attr.buffer);
-    for (int side = DOT_A; side <= DOT_B && op->code == OP_MMA; side++)
-        note_use(state, op, op->attr.plan->operands[side].buffer);
-}
-
-void lower_find_buffer_lives(Lowering *l)
-{
-    region_walk(l->function->body, note_uses, l);
-}
-
-void lower_open_buffers(Lowering *l, const Op *op)
-{
-    for (int i = 0; i < l->buffers.count; i++) {
-        Buffer *buffer = l->buffers.items[i].buffer;
-        if (l->buffers.items[i].first != op)
-            continue;
-        buffer->address = space_take(l->space, buffer->stages * buffer->stage_bytes,
-                                     min_int(BUFFER_ALIGN, buffer->stage_bytes));
-        /* A pipeline's own waits order its copies; only its first ones can meet an earlier user of the space.
-         */
-        if (op->code != OP_BUFFER_WRITE)
-            hazards_claim(&l->hazards, buffer->address,
-                          buffer->address + buffer->stages * buffer->stage_bytes);
-    }
-}
-
-void lower_close_buffers(Lowering *l, const Op *op)
-{
-    for (int i = 0; i < l->buffers.count; i++) {
-        BufferLife *life = &l->buffers.items[i];
-        life->expired |= life->last == op;
-        if (life->expired && life->buffer->address >= 0 && !life->being_read) {
-            space_give_back(l->space, life->buffer->address);
-            life->buffer->address = -1;
-        }
-    }
 }

@@ -1,32 +1,41 @@
-/* The tensor cores are idle while a tile's results are stored. Where a block works through several tiles, the
+/* The tensor cores are idle while a tile's results are stored. Where a CTA works through several tiles, the
  * results wait in registers instead, and are stored a part at a time during the next tile's first iterations.
  */
-#include "gpu/loops/ahead.h"
-#include "gpu/passes.h"
+#include "gpu/layout/pressure.h"
+#include "gpu/layout/queries.h"
+#include "gpu/partitions/plan.h"
 #include "gpu/target/steps.h"
+#include "ir/footprint.h"
 #include "ir/passes.h"
+#include "ir/remat.h"
 
 #include <stddef.h>
 
-/* For the blocks that live through the dots' loop; a consumer has 224 or more in all. */
-enum { MOST_REGISTERS = 192 };
-enum { REGISTERS_OF_A_PART = 8, MOST_PART_BITS = 3, SCATTERED_ROWS = 16 };
+enum {
+    REGISTERS_OF_A_PART = 8,
+    MOST_PART_BITS = 3,
+    REGISTERS_OF_INDICES = 16,
+    MOST_INPUTS = 6,
+    MOST_INDICES = 256
+};
 
-/* What passes from one tile to the next: its results, its key, and whether there has been a tile yet. */
-enum { RESULTS, KEY, IS_HELD, HELD_COUNT };
+/* What passes from one tile to the next: whether there is a tile to store, its results, and what their
+ * address and mask are computed from. */
+enum { IS_HELD, RESULTS, INPUTS, MOST_HELD = INPUTS + MOST_INPUTS };
 
 typedef struct Delayer {
     Specialisation *spec;
-    const Function *function;
-    Aliases aliases;
+    Dependences dependences;
+    Pressure pressure;
     const Op *outer;         /* the loop over tiles */
     const Op *begin;         /* its PROGRAM_BEGIN, if the tiles are programs */
-    const Value *key;        /* the scalar that tells its tiles apart */
     const Op *inner, *store; /* the loop of dots and the store; only branches lie between them and `outer` */
-    int registers;           /* of the results */
-    int kept_registers;      /* of what else lives through the inner loop */
-    bool writes_more;        /* perhaps in place, over what the store's address or mask was loaded from */
+    Slice address;
+    int registers;         /* of the results */
+    Reordering reordering; /* the store, and the next tile's accesses that it passes */
+    Values urgent;         /* conditions under which a later handoff needs it done */
     bool needs_barrier, refused;
+    Value *may_wait; /* in the new function */
 } Delayer;
 
 /* ---- Which store ---- */
@@ -55,64 +64,78 @@ static void find_store(Delayer *d, const Region *region)
     }
 }
 
-/* Parameters may overlap element for element, so any access of the same size counts. */
-static bool keeps_order_with_store(const Delayer *d, const Op *op)
-{
-    if (op->code != OP_LOAD && op->code != OP_STORE)
-        return op->code == OP_ATOMIC || op->code == OP_BARRIER || op->attr.flags & FLAG_VOLATILE;
-    const Value *theirs = op->operands[ACCESS_POINTER], *ours = d->store->operands[ACCESS_POINTER];
-    return op != d->store && (alias_overlap(d->aliases.roots[theirs->id], d->aliases.roots[ours->id]) ||
-                              shape_count(&theirs->type->shape) == shape_count(&ours->type->shape));
-}
-
-/* Operations are numbered in order, an owner after its regions. */
+/* Operations are numbered in order, an owner after its regions. Programs promise each other no order, so a
+ * store may pass the start of the next. */
 static void check_op(Op *op, void *state)
 {
     Delayer *d = state;
-    bool is_between = op->id > d->inner->id && op->id < d->store->id;
-    d->writes_more |= op != d->store && (op->code == OP_STORE || op->code == OP_ATOMIC);
-    if (keeps_order_with_store(d, op)) {
-        /* Programs promise each other no order, so there the store may pass the start of the next. */
-        d->refused |= op->id > d->store->id || (!is_between && !d->begin);
-        d->needs_barrier = true;
+    Context *context = d->spec->context;
+    bool signals = op->code == OP_CHANNEL_ACQUIRE, synchronises = op_synchronises(&d->dependences, op);
+    if (op == d->store || (!op_is_access(op) && !signals && !synchronises))
+        return;
+    d->needs_barrier |= !signals;
+    const Op *branch = op->parent->owner;
+    if (signals && branch->code == OP_IF && op->parent == branch->regions[0] &&
+        value_precedes(branch->operands[0], d->outer))
+        VEC_PUSH(&context->arena, &d->urgent, branch->operands[0]);
+    else if (op->id > d->store->id || (op->id < d->inner->id && !d->begin && (signals || synchronises)))
+        d->refused = true;
+    else if (op->id < d->inner->id && !d->begin)
+        VEC_PUSH(&context->arena, &d->reordering.passed, op);
+}
+
+/* Returns the registers that the inputs of the address take, or -1 if they cannot be held. */
+static int find_inputs(Delayer *d)
+{
+    Context *context = d->spec->context;
+    const Region *body = d->outer->regions[0];
+    bool fits = slice_add(context, &d->address, body, d->store->operands[ACCESS_POINTER]) &&
+                slice_add(context, &d->address, body, d->store->operands[ACCESS_MASK]);
+    for (int i = 0; d->begin && i < d->begin->operand_count; i++)
+        fits = fits && slice_add(context, &d->address, body, d->begin->operands[i]);
+    int registers = 0;
+    for (int i = 0; i < d->address.inputs.count; i++) {
+        int64_t count = shape_count(&d->address.inputs.items[i]->type->shape);
+        fits &= count <= MOST_INDICES;
+        registers += count > 1 ? REGISTERS_OF_INDICES : 0;
     }
-    for (int i = 0; i < op->operand_count && is_between && op_kind(op->code) <= KIND_BLOCK; i++) {
-        const Value *early = op->operands[i];
-        if (!early->op || early->op->id >= d->inner->id || !scalar_is_float(early->type->scalar) ||
-            !region_contains(early->region, d->inner->parent) || !gpu_depends_on(early, OP_LOAD))
-            continue;
-        /* A thread holds up to a quarter of a row. */
-        int longest = early->type->shape.rank ? early->type->shape.dims[early->type->shape.rank - 1] : 0;
-        d->kept_registers +=
-            max_int(spec_registers(d->spec, early->type), longest * scalar_bytes(early->type->scalar) / 16);
-    }
+    return fits && d->address.inputs.count <= MOST_INPUTS ? registers : -1;
 }
 
 static bool choose_store(Delayer *d)
 {
     const Region *body = d->outer->regions[0];
     find_store(d, body);
-    d->begin = region_find(body, OP_PROGRAM_BEGIN);
-    if (!d->store || (!d->begin && !body->arguments.count))
+    if (!d->store)
         return false;
-    d->key = d->begin ? d->begin->operands[3] : body->arguments.items[0];
-    d->registers = spec_registers(d->spec, d->store->operands[ACCESS_VALUE]->type);
+    d->begin = region_find(body, OP_PROGRAM_BEGIN);
+    d->registers = pressure_of(d->store->operands[ACCESS_VALUE]->type, d->spec->schedule.warps);
+    d->reordering = (Reordering){MOTION_ANY, {&d->store, 1, 1}, .at = d->outer};
     region_walk(body, check_op, d);
-    /* With no vectors, a thread has many rows, and must hold the address of each that is loaded. */
-    if (gpu_depends_on(d->store->operands[ACCESS_POINTER], OP_LOAD) &&
-        contiguity_is_narrow(contiguity_analyse(d->spec->context, d->function), d->store))
-        d->kept_registers += SCATTERED_ROWS;
+    int inputs = find_inputs(d);
     const char *why = NULL;
-    if (d->refused)
+    if (d->refused || dependence_judge(&d->dependences, &d->reordering) == DEPENDENT)
         why = "it must keep its order with another access";
-    else if (d->spec->accumulator_registers + d->registers + d->kept_registers > MOST_REGISTERS)
-        why = "registers are short";
-    else if (!ahead_knows_address(&d->aliases, d->outer, d->key, d->store, !d->writes_more))
+    else if (inputs < 0)
         why = "its address or mask cannot be worked out again";
+    else if (pressure_peak(&d->pressure, d->inner->regions[0]) + d->registers + inputs >
+             pressure_room(d->spec))
+        why = "registers are short";
     if (why)
         explain_at(d->spec->context, d->store->location, "no-epilogue-overlap",
                    "not stored during the next tile's dots, since %s", why);
-    return !why && d->registers && !d->key->type->shape.rank;
+    return !why;
+}
+
+static int held_count(const Delayer *d)
+{
+    return INPUTS + d->address.inputs.count;
+}
+
+/* The old value that is held in a place other than IS_HELD. */
+static const Value *held_source(const Delayer *d, int place)
+{
+    return place == RESULTS ? d->store->operands[ACCESS_VALUE] : d->address.inputs.items[place - INPUTS];
 }
 
 /* ---- The store ---- */
@@ -122,17 +145,15 @@ static int part_bits(const Delayer *d)
     return min_int(MOST_PART_BITS, log2_ceil(max_int(1, d->registers / REGISTERS_OF_A_PART)));
 }
 
-/* Tells the simulator whose work follows: that of the tile which `again` describes, or else the present one.
- */
-static void name_program(Rewriter *r, Value **again)
+/* Tells the simulator whose work follows: that of the held tile, or else the present one. */
+static void name_program(Rewriter *r, Remat *held)
 {
     const Delayer *d = r->state;
     if (!d->begin)
         return;
     Value *operands[4];
     for (int i = 0; i < COUNT_OF(operands); i++)
-        operands[i] = again ? ahead_build(r, d->outer, again, d->begin->operands[i])
-                            : rewritten(r, d->begin->operands[i]);
+        operands[i] = held ? remat_value(held, d->begin->operands[i]) : rewritten(r, d->begin->operands[i]);
     build_op(&r->builder, OP_PROGRAM_BEGIN, d->begin->attr, COUNT_OF(operands), operands, 0, NULL);
 }
 
@@ -142,11 +163,12 @@ static void store_parts(Rewriter *r, Value *const *held, Value *iteration, Value
 {
     const Delayer *d = r->state;
     Builder *b = &r->builder;
-    Value **again = NEW_ARRAY(&b->context->arena, Value *, r->from->value_count);
-    again[d->key->id] = held[KEY];
-    name_program(r, again);
-    Value *operands[] = {ahead_build(r, d->outer, again, d->store->operands[ACCESS_POINTER]),
-                         ahead_build(r, d->outer, again, d->store->operands[ACCESS_MASK]), held[RESULTS]};
+    Remat again = remat_start(r, d->outer->regions[0]);
+    for (int i = INPUTS; i < held_count(d); i++)
+        again.built[held_source(d, i)->id] = held[i];
+    name_program(r, &again);
+    Value *operands[] = {remat_value(&again, d->store->operands[ACCESS_POINTER]),
+                         remat_value(&again, d->store->operands[ACCESS_MASK]), held[RESULTS]};
     Attributes attr = d->store->attr;
     attr.flags |= FLAG_PART;
     attr.axis = part_bits(d);
@@ -191,20 +213,41 @@ static void rewrite_inner(Rewriter *r, Value *const *held)
     rewrite_results(r, d->inner, build_for(b, trip_count, initial.items, body, d->inner->attr));
 }
 
+static void store_all_if(Rewriter *r, Value *const *held, Value *condition)
+{
+    if (value_equals(condition, 0))
+        return;
+    Region *then = region_open(&r->builder);
+    store_parts(r, held, NULL, NULL);
+    region_close(&r->builder);
+    build_when(&r->builder, condition, then);
+}
+
+static void hold(Rewriter *r, Value **held)
+{
+    const Delayer *d = r->state;
+    if (d->needs_barrier)
+        build_op(&r->builder, OP_BARRIER, (Attributes){0}, 0, NULL, 0, NULL);
+    for (int i = 0; i < held_count(d); i++)
+        held[i] = i == IS_HELD ? d->may_wait : rewritten(r, held_source(d, i));
+    store_all_if(r, held, build_not(&r->builder, d->may_wait));
+}
+
 static void rewrite_holding(Rewriter *r, const Region *old, Value **held);
 
 static void rewrite_branch(Rewriter *r, const Op *branch, Value **held)
 {
     Builder *b = &r->builder;
     Region *arms[2];
+    int count = held_count(r->state);
     for (int i = 0; i < 2; i++) {
         arms[i] = region_open(b);
-        rewrite_holding(r, branch->regions[i], (Value *[]){held[RESULTS], held[KEY], held[IS_HELD]});
+        rewrite_holding(r, branch->regions[i], arena_copy(&b->context->arena, held, sizeof(Value *) * count));
         region_close(b);
     }
     const Op *made = build_if(b, rewritten(r, branch->operands[0]), arms[0], arms[1]);
     rewrite_results(r, branch, made);
-    for (int i = 0; i < HELD_COUNT; i++)
+    for (int i = 0; i < count; i++)
         held[i] = made->results[branch->result_count + i];
 }
 
@@ -218,11 +261,7 @@ static void rewrite_holding(Rewriter *r, const Region *old, Value **held)
         if (op == d->inner) {
             rewrite_inner(r, held);
         } else if (op == d->store) {
-            if (d->needs_barrier)
-                build_op(b, OP_BARRIER, (Attributes){0}, 0, NULL, 0, NULL);
-            held[RESULTS] = rewritten(r, op->operands[ACCESS_VALUE]);
-            held[KEY] = rewritten(r, d->key);
-            held[IS_HELD] = build_bool(b, true);
+            hold(r, held);
         } else if (op->code == OP_IF && (region_contains(op->regions[0], d->store->parent) ||
                                          region_contains(op->regions[1], d->store->parent))) {
             rewrite_branch(r, op, held);
@@ -231,27 +270,29 @@ static void rewrite_holding(Rewriter *r, const Region *old, Value **held)
         }
     }
     int count = old->owner->result_count;
-    for (int i = 0; i < old->yields.count + HELD_COUNT; i++)
+    for (int i = 0; i < old->yields.count + held_count(d); i++)
         region_add_yield(b, b->region,
-                         i >= count && i < count + HELD_COUNT
+                         i >= count && i < count + held_count(d)
                              ? held[i - count]
-                             : rewritten(r, old->yields.items[i < count ? i : i - HELD_COUNT]));
+                             : rewritten(r, old->yields.items[i < count ? i : i - held_count(d)]));
 }
 
 static void rewrite_outer(Rewriter *r)
 {
-    const Delayer *d = r->state;
+    Delayer *d = r->state;
     Builder *b = &r->builder;
     const Op *outer = d->outer;
-    const Type *types[HELD_COUNT] = {d->store->operands[ACCESS_VALUE]->type, d->key->type,
-                                     type_scalar(b->context, SCALAR_BOOL)};
+    d->may_wait = dependence_test(&d->dependences, &d->reordering, b, r->map);
+    for (int i = 0; i < d->urgent.count; i++)
+        d->may_wait = build_binary(b, OP_AND, d->may_wait, build_not(b, rewritten(r, d->urgent.items[i])));
     Values initial = rewritten_initial(r, outer);
-    for (int i = 0; i < HELD_COUNT; i++)
-        VEC_PUSH(&b->context->arena, &initial, build_zero(b, types[i]));
+    for (int i = 0; i < held_count(d); i++)
+        VEC_PUSH(&b->context->arena, &initial,
+                 build_zero(b, i == IS_HELD ? d->may_wait->type : held_source(d, i)->type));
     Region *body = rewrite_open(r, outer->regions[0]);
-    Value *held[HELD_COUNT];
-    for (int i = 0; i < HELD_COUNT; i++)
-        held[i] = region_add_argument(b, body, types[i]);
+    Value *held[MOST_HELD] = {0};
+    for (int i = 0; i < held_count(d); i++)
+        held[i] = region_add_argument(b, body, initial.items[outer->result_count + i]->type);
     rewrite_holding(r, outer->regions[0], held);
     region_close(b);
     b->location = outer->location;
@@ -261,23 +302,19 @@ static void rewrite_outer(Rewriter *r)
     rewrite_results(r, outer, made);
 
     Value *const *last = made->results + outer->result_count;
-    Region *then = region_open(b);
-    store_parts(r, last, NULL, NULL);
-    region_close(b);
-    build_when(b, last[IS_HELD], then);
+    store_all_if(r, last, last[IS_HELD]);
 }
 
 static bool delay(Rewriter *r, const Op *op)
 {
     const Delayer *whole = r->state;
     Specialisation *spec = whole->spec;
-    Delayer d = {.spec = spec, .function = r->from, .aliases = whole->aliases, .outer = op};
+    Delayer d = {spec, whole->dependences, whole->pressure, .outer = op};
     if (!op_is_loop(op) || whole->outer || !choose_store(&d))
         return false;
     explain_at(spec->context, d.store->location, "epilogue-overlap", "stored during the next tile's dots");
     step_require(spec, step_make(spec, STEP_LT, step_leaf(spec, STEP_CONSTANT, 0),
                                  step_of_scalar(spec, d.inner->operands[0])));
-    spec->held_registers = max_int(spec->held_registers, d.registers);
     r->state = &d;
     rewrite_outer(r);
     r->state = (void *)whole;
@@ -287,11 +324,11 @@ static bool delay(Rewriter *r, const Op *op)
 Function *gpu_overlap_epilogues(Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
-    /* Two blocks on an SM hide each other's stores. */
-    if (!spec->variant || spec->ctas_per_sm > 1)
+    /* Two CTAs on an SM hide each other's stores. */
+    if (!spec->variant || spec->schedule.ctas > 1 || !region_find(function->body, OP_MMA_WAIT))
         return (Function *)function;
-    Delayer whole = {.spec = spec, .aliases = alias_analyse(context, function)};
-    Function *delayed = rewrite_function(context, function, delay, &whole);
-    return spec->held_registers ? ir_pass_done(context, "late-stores", ir_remove_dead(context, delayed))
-                                : (Function *)function;
+    Delayer whole = {spec, dependences_analyse(context, function),
+                     .pressure = pressure_analyse(context, function, spec->schedule.warps)};
+    return ir_pass_done(context, "overlap-epilogues",
+                        ir_remove_dead(context, rewrite_function(context, function, delay, &whole)));
 }

@@ -3,13 +3,14 @@
  *
  * Nothing has to be proved about the order of programs: at its start, each works out the scalars that decide
  * a load for its neighbours too, and compares. The launcher picks the cluster's size, which may be 1. */
-#include "gpu/passes.h"
+#include "gpu/partitions/plan.h"
 #include "gpu/target/steps.h"
+#include "ir/remat.h"
 
 #include <stddef.h>
 
 /* What a value is a function of, besides the iteration numbers of the loops around it. */
-typedef enum Dependence { ON_ARGUMENTS, ON_PROGRAM, ON_UNKNOWNS } Dependence;
+typedef enum Variation { BY_ARGUMENTS, BY_PROGRAM, BY_UNKNOWNS } Variation;
 
 typedef struct SharedLoad {
     const Op *op;
@@ -19,8 +20,9 @@ typedef struct SharedLoad {
 
 typedef struct Sharer {
     Specialisation *spec;
-    Dependence *dependences; /* by value id */
-    bool in_step;            /* all programs fill the same stages in the same order */
+    const Function *function;
+    Variation *variations; /* by value id */
+    bool in_step;          /* all programs fill the same stages in the same order */
     VEC(SharedLoad) loads;
     StepId straddles;
 } Sharer;
@@ -30,19 +32,22 @@ typedef struct Sharer {
 static void classify(Op *op, void *state)
 {
     Sharer *s = state;
-    Dependence most = op->code == OP_PROGRAM_ID ? ON_PROGRAM : ON_ARGUMENTS;
+    Variation most = op->code == OP_PROGRAM_ID ? BY_PROGRAM : BY_ARGUMENTS;
     if ((op_kind(op->code) > KIND_VIEW && op->code != OP_LOAD) || op->code == OP_ASM || op_has_effects(op))
-        most = ON_UNKNOWNS;
+        most = BY_UNKNOWNS;
     for (int i = 0; i < op->operand_count; i++)
-        most = max_int(most, s->dependences[op->operands[i]->id]);
+        most = max_int(most, s->variations[op->operands[i]->id]);
+    most = op->code == OP_LOAD && most ? BY_UNKNOWNS : most;
+    /* A neighbour's load would not wait for this program's writes. */
+    s->in_step &= op->code != OP_CHANNEL_WAIT;
     for (int i = 0; i < op->result_count; i++)
-        s->dependences[op->results[i]->id] = most;
+        s->variations[op->results[i]->id] = most;
     for (int r = 0; r < 2 && op->regions[r]; r++) {
         const Region *region = op->regions[r];
         for (int i = op->code == OP_FOR; i < region->arguments.count; i++)
-            s->dependences[region->arguments.items[i]->id] = ON_UNKNOWNS;
-        if (region_find(region, OP_CHANNEL_ACQUIRE))
-            s->in_step &= op->code != OP_LOOP && s->dependences[op->operands[0]->id] == ON_ARGUMENTS;
+            s->variations[region->arguments.items[i]->id] = BY_UNKNOWNS;
+        if (region_find(region, OP_CHANNEL_ACQUIRE) && region_find(region, OP_TMA_LOAD))
+            s->in_step &= op->code != OP_LOOP && s->variations[op->operands[0]->id] == BY_ARGUMENTS;
     }
 }
 
@@ -58,8 +63,8 @@ static bool surely_differs(const Value *key)
 
 static bool add_keys(const Sharer *s, SharedLoad *load, Value *value, bool *seen)
 {
-    if (s->dependences[value->id] != ON_PROGRAM || seen[value->id])
-        return s->dependences[value->id] != ON_UNKNOWNS;
+    if (s->variations[value->id] != BY_PROGRAM || seen[value->id])
+        return s->variations[value->id] != BY_UNKNOWNS;
     seen[value->id] = true;
     if (!value->region->parent || value->op->code == OP_PROGRAM_ID) {
         VEC_PUSH(&s->spec->context->arena, &load->keys, value);
@@ -78,7 +83,7 @@ static void consider_load(Op *op, void *state)
     const TensorMapPlan *map = op->code == OP_TMA_LOAD ? &spec->variant->maps[op->attr.integer] : NULL;
     if (!map || !map->swizzle_bytes)
         return;
-    bool *seen = NEW_ARRAY(&spec->context->arena, bool, spec->producer->value_count), in_loop = false;
+    bool *seen = NEW_ARRAY(&spec->context->arena, bool, s->function->value_count), in_loop = false;
     SharedLoad load = {.op = op};
     for (const Op *owner = op->parent->owner; owner; owner = owner->parent->owner) {
         in_loop |= op_is_loop(owner);
@@ -88,11 +93,10 @@ static void consider_load(Op *op, void *state)
     for (int i = 1; i < op->operand_count; i++)
         if (!add_keys(s, &load, op->operands[i], seen))
             return;
-    StepId astray = step_with(spec, STEP_AND, map->strides[1], map->swizzle_bytes - 1);
+    StepId astray = step_with(spec, STEP_AND, map->strides[map->box[1] == 1 ? 2 : 1], map->swizzle_bytes - 1);
     if (!in_loop || astray == step_leaf(spec, STEP_CONSTANT, 0))
         return;
     s->straddles = step_make(spec, STEP_OR, s->straddles, astray);
-    op->attr.buffer->channel->clustered = true;
     VEC_PUSH(&spec->context->arena, &s->loads, load);
     explain_at(spec->context, op->location, "multicast",
                "multicast to neighbouring programs that load the same tile, if rows straddle cache lines");
@@ -100,19 +104,13 @@ static void consider_load(Op *op, void *state)
 
 /* ---- The comparison ---- */
 
-/* A key of the program whose number differs from this one's in the bits of `distance`; NULL for its own. */
-static Value *build_key(Rewriter *r, Value **built, const Value *key, Value *distance)
+/* For the program whose number differs from this one's in the bits of the state. */
+static Value *as_in_peer(Remat *remat, Value *old)
 {
-    const Op *op = key->op;
-    if (!op || built[key->id])
-        return op ? built[key->id] : rewritten(r, key);
-    Value *operands[3] = {distance};
-    if (op->code == OP_PROGRAM_ID && distance)
-        return build_value(&r->builder, OP_PEER_ID, op->attr, key->type, 1, operands);
-    for (int i = 0; i < op->operand_count; i++)
-        operands[i] = build_key(r, built, op->operands[i], distance);
-    return built[key->id] =
-               build_value(&r->builder, op->code, op->attr, key->type, op->operand_count, operands);
+    const Op *id = defined_by(old, OP_PROGRAM_ID);
+    return id ? build_value(&remat->rewriter->builder, OP_PEER_ID, id->attr, old->type, 1,
+                            (Value *[]){remat->state})
+              : NULL;
 }
 
 static void compare_with_peers(Rewriter *r, Value *size)
@@ -120,19 +118,20 @@ static void compare_with_peers(Rewriter *r, Value *size)
     Sharer *s = r->state;
     Builder *b = &r->builder;
     Arena *arena = &b->context->arena;
-    Value **own = NEW_ARRAY(arena, Value *, r->from->value_count);
-    Value **theirs = NEW_ARRAY(arena, Value *, r->from->value_count);
+    Remat own = remat_start(r, r->from->body), theirs = remat_start(r, r->from->body);
     Value **initial = NEW_ARRAY(arena, Value *, s->loads.count);
     Value *has_peers = build_with_constant(b, OP_NE, size, 1);
     Region *body = region_open(b);
     Value *distance = build_with_constant(b, OP_ADD, region_add_argument(b, body, size->type), 1);
+    theirs.replace = as_in_peer;
+    theirs.state = distance;
     for (int n = 0; n < s->loads.count; n++) {
         const Values *keys = &s->loads.items[n].keys;
         Value *agreed = region_add_argument(b, body, has_peers->type);
         for (int i = 0; i < keys->count; i++)
             agreed = build_binary(b, OP_AND, agreed,
-                                  build_binary(b, OP_EQ, build_key(r, own, keys->items[i], NULL),
-                                               build_key(r, theirs, keys->items[i], distance)));
+                                  build_binary(b, OP_EQ, remat_value(&own, keys->items[i]),
+                                               remat_value(&theirs, keys->items[i])));
         region_add_yield(b, body, agreed);
         initial[n] = has_peers;
     }
@@ -152,7 +151,9 @@ static bool share(Rewriter *r, const Op *op)
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = rewritten(r, op->operands[i]);
         operands[op->operand_count] = s->loads.items[n].agreed;
-        build_op(&r->builder, op->code, op->attr, op->operand_count + 1, operands, 0, NULL);
+        Attributes attr = op->attr;
+        attr.flags |= FLAG_MULTICAST;
+        build_op(&r->builder, op->code, attr, op->operand_count + 1, operands, 0, NULL);
         return true;
     }
     return false;
@@ -183,19 +184,19 @@ static StepId cluster_size(Specialisation *spec, StepId straddles, StepId total,
 void gpu_multicast(Specialisation *spec, StepId total, StepId room)
 {
     Context *context = spec->context;
-    Sharer s = {spec, NEW_ARRAY(&context->arena, Dependence, spec->producer->value_count), true,
+    Function **loader = &spec->partitions.items[1].function;
+    Sharer s = {spec, *loader, NEW_ARRAY(&context->arena, Variation, (*loader)->value_count), true,
                 .straddles = step_leaf(spec, STEP_CONSTANT, 0)};
-    region_walk(spec->producer->body, classify, &s);
+    region_walk(s.function->body, classify, &s);
     if (s.in_step)
-        region_walk(spec->producer->body, consider_load, &s);
+        region_walk(s.function->body, consider_load, &s);
     if (!s.loads.count)
         return;
-    spec->clustered = true;
     spec->variant->plan.cluster = cluster_size(spec, s.straddles, total, room);
     Rewriter r;
-    rewriter_init(&r, context, spec->producer, share, &s);
+    rewriter_init(&r, context, *loader, share, &s);
     compare_with_peers(
         &r, build_cast(&r.builder, step_pass(spec, &r.builder, spec->variant->plan.cluster), SCALAR_I32, 0));
-    rewrite_ops(&r, spec->producer->body);
-    spec->producer = ir_pass_done(context, "multicast", r.builder.function);
+    rewrite_ops(&r, s.function->body);
+    *loader = ir_pass_done(context, "multicast", r.builder.function);
 }

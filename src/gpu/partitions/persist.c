@@ -1,26 +1,24 @@
-/* A persistent grid: each CTA runs many programs, so that the producer loads for the next one while the
- * consumers store this one's results.
+/* A persistent grid: each CTA runs many programs, so that the loads of the next one overlap the stores of
+ * this.
  *
- * Programs of equal length are dealt out in turn. Others are taken from a counter by the producer, which
- * passes each number on through a channel; where the length grows with a program id, the longest go first. A
- * launch that has no counter, as in a graph, gets a block for each of them, and the GPU balances those. */
-#include "gpu/passes.h"
+ * Programs of equal length are dealt out in turn. Others are taken from a counter by the loading partition,
+ * which sends each number on to the rest; where the length grows with a program id, the longest go first. A
+ * launch that has no counter, as in a graph, gets a CTA for each of them, and the GPU balances those. */
+#include "gpu/partitions/plan.h"
 #include "gpu/target/steps.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
 
-enum { BAND = 8, MAILBOX_STAGES = 2, MOST_DEPTH = 32 };
+enum { MOST_DEPTH = 32 };
 
 /* How a scalar moves when one program id grows; a set of these. */
 enum { RISES = 1, FALLS = 2, VARIES = RISES | FALLS };
 
 typedef struct Persister {
     Specialisation *spec;
-    bool uneven;
-    int trends[3]; /* of the loops' lengths, along each axis */
-    int reversed;  /* the axis that runs from its end; or -1 */
-    Channel *mailbox;
+    int reversed;                       /* the axis that runs from its end; or -1 */
+    const Channel *numbers[ROLE_COUNT]; /* by reader, if the programs are uneven */
     StepId total;
     Value *number, *ids[3]; /* of the program being run, in the function being built */
 } Persister;
@@ -59,7 +57,7 @@ static int trend_of(const Value *value, int axis, int depth)
         if (value_integer(op->operands[1], &constant))
             return constant < 0 ? opposite(all) : all;
         return all ? VARIES : 0;
-    case OP_SELECT: /* a guess, as only the order of programs depends on it */
+    case OP_SELECT: /* an estimate, as only the order of programs depends on it */
         return all ? trend_of(op->operands[1], axis, depth + 1) | trend_of(op->operands[2], axis, depth + 1)
                    : 0;
     default:
@@ -67,18 +65,21 @@ static int trend_of(const Value *value, int axis, int depth)
     }
 }
 
-static void weigh(Op *op, void *state)
+void persist_weigh(PartitionPlan *plan)
 {
-    Persister *p = state;
-    if (op_kind(op->code) != KIND_CONTROL)
-        return;
-    bool fills = region_find(op->regions[0], OP_CHANNEL_ACQUIRE) ||
-                 (op->regions[1] && region_find(op->regions[1], OP_CHANNEL_ACQUIRE));
-    for (int axis = 0; axis < 3 && fills; axis++) {
-        int trend = op->code == OP_LOOP ? VARIES : trend_of(op->operands[0], axis, 0);
-        p->uneven |= trend != 0;
-        p->trends[axis] |= op->code == OP_FOR && trend != VARIES ? trend : 0;
+    int trends[3] = {0}; /* of the loops' lengths, along each axis */
+    for (int n = 0; n < plan->batches.count; n++) {
+        const Op *op = plan->batches.items[n]->accesses.items[0].access;
+        for (op = op->code == OP_LOAD ? op->parent->owner : NULL; op; op = op->parent->owner)
+            for (int axis = 0; axis < 3; axis++) {
+                int trend = op->code == OP_LOOP ? VARIES : trend_of(op->operands[0], axis, 0);
+                plan->is_uneven |= trend != 0;
+                trends[axis] |= op->code == OP_FOR && trend != VARIES ? trend : 0;
+            }
     }
+    plan->growing_axis = -1;
+    for (int axis = 2; axis >= 0; axis--)
+        plan->growing_axis = trends[axis] == RISES ? axis : plan->growing_axis;
 }
 
 /* ---- From a number to a program ---- */
@@ -99,19 +100,22 @@ static void locate(Persister *p, Builder *b, Value *number, Value **ids)
 {
     int first = max_int(p->reversed, 0), second = first == 0, third = first == 2 ? 1 : 2;
     Value *length = grid_size(p, b, first), *row;
-    if (p->reversed < 0) {
+    int rows_together = p->spec->schedule.band;
+    if (rows_together == 1) {
         ids[first] = build_binary(b, OP_REM, number, length);
         row = build_binary(b, OP_DIV, number, length);
     } else {
         Value *band = build_with_constant(
-            b, OP_MUL, build_with_constant(b, OP_DIV, build_binary(b, OP_DIV, number, length), BAND), BAND);
+            b, OP_MUL, build_with_constant(b, OP_DIV, build_binary(b, OP_DIV, number, length), rows_together),
+            rows_together);
         Value *rank = build_binary(b, OP_SUB, number, build_binary(b, OP_MUL, band, length));
         Value *rows = build_binary(b, OP_MUL, grid_size(p, b, second), grid_size(p, b, third));
-        Value *width = build_with_constant(b, OP_MIN, build_binary(b, OP_SUB, rows, band), BAND);
-        ids[first] = build_binary(b, OP_SUB, build_with_constant(b, OP_SUB, length, 1),
-                                  build_binary(b, OP_DIV, rank, width));
+        Value *width = build_with_constant(b, OP_MIN, build_binary(b, OP_SUB, rows, band), rows_together);
+        ids[first] = build_binary(b, OP_DIV, rank, width);
         row = build_binary(b, OP_ADD, band, build_binary(b, OP_REM, rank, width));
     }
+    if (p->reversed >= 0)
+        ids[first] = build_binary(b, OP_SUB, build_with_constant(b, OP_SUB, length, 1), ids[first]);
     ids[second] = build_binary(b, OP_REM, row, grid_size(p, b, second));
     ids[third] = build_binary(b, OP_DIV, row, grid_size(p, b, second));
     /* The mask shows the bounds that a program id has. */
@@ -155,7 +159,7 @@ static void run_program(Rewriter *r, Value *number)
     r->builder.location = r->from->location;
 }
 
-static Value *block_query(Builder *b, Opcode code)
+static Value *cta_query(Builder *b, Opcode code)
 {
     return build_cast(b, build_grid_query(b, code, 0), SCALAR_U32, 0);
 }
@@ -166,11 +170,11 @@ static void deal_in_turn(Rewriter *r)
 {
     Persister *p = r->state;
     Builder *b = &r->builder;
-    Value *first = block_query(b, OP_PROGRAM_ID);
+    Value *first = cta_query(b, OP_PROGRAM_ID);
     Region *body = region_open(b);
     Value *number = region_add_argument(b, body, first->type);
     run_program(r, number);
-    Value *next = build_binary(b, OP_ADD, number, block_query(b, OP_NUM_PROGRAMS));
+    Value *next = build_binary(b, OP_ADD, number, cta_query(b, OP_NUM_PROGRAMS));
     region_add_yield(b, body, next);
     region_add_yield(b, body, build_binary(b, OP_LT, next, passed(p, b, p->total)));
     region_close(b);
@@ -190,96 +194,78 @@ static Value *take_next(Rewriter *r, Value *number)
     Value *last = build_binary(b, OP_EQ, build_binary(b, OP_ADD, taken, one), passed(p, b, p->total));
     build_value(b, OP_ATOMIC, (Attributes){.atomic = ATOMIC_AND}, number->type, 3,
                 (Value *[]){counter, build_binary(b, OP_AND, exists, last), build_zero(b, number->type)});
-    return build_binary(b, OP_ADD, build_select(b, exists, taken, number), block_query(b, OP_NUM_PROGRAMS));
+    return build_binary(b, OP_ADD, build_select(b, exists, taken, number), cta_query(b, OP_NUM_PROGRAMS));
 }
 
-static void pass_through_mailbox(Rewriter *r, bool is_producer)
+static void take_from_counter(Rewriter *r, Role role)
 {
     Persister *p = r->state;
     Builder *b = &r->builder;
-    Attributes channel = {.channel = p->mailbox}, buffer = {.buffer = p->mailbox->buffers.items[0]};
-    Value *first = block_query(b, OP_PROGRAM_ID);
+    bool leads = role == ROLE_LOAD;
+    Value *first = cta_query(b, OP_PROGRAM_ID);
     Region *body = region_open(b);
-    Value *stage = build_value(b, is_producer ? OP_CHANNEL_ACQUIRE : OP_CHANNEL_WAIT, channel,
-                               type_scalar(b->context, SCALAR_I32), 0, NULL);
-    Value *number = is_producer ? region_add_argument(b, body, first->type)
-                                : build_value(b, OP_BUFFER_READ, buffer, first->type, 1, &stage);
-    if (is_producer) {
-        build_op(b, OP_BUFFER_WRITE, buffer, 2, (Value *[]){stage, number}, 0, NULL);
-        build_op(b, OP_CHANNEL_COMMIT, channel, 2, (Value *[]){stage, build_i32(b, 0)}, 0, NULL);
-    }
+    Value *number = leads ? region_add_argument(b, body, first->type) : channel_receive(b, p->numbers[role]);
+    for (Role reader = 0; reader < ROLE_COUNT && leads; reader++)
+        if (p->numbers[reader])
+            channel_send(b, p->numbers[reader], number);
     Value *exists = build_binary(b, OP_LT, number, passed(p, b, p->total));
     Region *then = region_open(b);
     run_program(r, number);
-    if (is_producer)
+    if (leads)
         region_add_yield(b, then, take_next(r, number));
     region_close(b);
     Region *otherwise = region_open(b);
-    if (is_producer)
+    if (leads)
         region_add_yield(b, otherwise, number);
     region_close(b);
     const Op *branch = build_if(b, exists, then, otherwise);
-    if (is_producer)
+    if (leads)
         region_add_yield(b, body, branch->results[0]);
     region_add_yield(b, body, exists);
     region_close(b);
     build_loop(b, &first, body);
 }
 
-static Function *persistent(Persister *p, const Function *function)
-{
-    Rewriter r;
-    rewriter_init(&r, p->spec->context, function, substitute, p);
-    if (p->uneven)
-        pass_through_mailbox(&r, function == p->spec->producer);
-    else
-        deal_in_turn(&r);
-    return ir_pass_done(p->spec->context, "persist", ir_remove_dead(p->spec->context, r.builder.function));
-}
-
-static Channel *add_mailbox(Specialisation *spec)
-{
-    Arena *arena = &spec->context->arena;
-    Channel *channel = NEW(arena, Channel);
-    *channel = (Channel){.stages = MAILBOX_STAGES, .by_tma = true, .is_mailbox = true};
-    Buffer *buffer = buffer_new(spec->context, type_scalar(spec->context, SCALAR_U32), 0, 0, MAILBOX_STAGES);
-    buffer->channel = channel;
-    VEC_PUSH(arena, &channel->buffers, buffer);
-    VEC_PUSH(arena, &spec->channels, channel);
-    spec->uses_counter = true;
-    return channel;
-}
-
-static StepId blocks_for_uneven(Specialisation *spec, StepId total, StepId room)
+static StepId ctas_for_uneven(Specialisation *spec, StepId total, StepId room)
 {
     StepId has_no_counter = step_with(spec, STEP_EQ, step_leaf(spec, STEP_COUNTER, 0), 0);
     return step_make(spec, STEP_MAX, step_make(spec, STEP_MIN, total, room),
                      step_make(spec, STEP_MUL, total, has_no_counter));
 }
 
-void gpu_persist(Specialisation *spec)
+void gpu_persist(Specialisation *spec, const PartitionPlan *partitioned)
 {
-    Persister p = {spec, .reversed = -1};
-    region_walk(spec->producer->body, weigh, &p);
-    for (int axis = 2; axis >= 0; axis--)
-        p.reversed = p.trends[axis] == RISES ? axis : p.reversed;
+    Context *context = spec->context;
+    bool uneven = spec->uses_counter = partitioned->is_uneven;
+    Persister p = {spec, .reversed = partitioned->growing_axis};
     LaunchPlan *plan = &spec->variant->plan;
     p.total =
         step_make(spec, STEP_MUL, step_make(spec, STEP_MUL, plan->grid[0], plan->grid[1]), plan->grid[2]);
     step_require(spec, step_with(spec, STEP_LT, p.total, INT32_MAX));
-    StepId room = step_with(spec, STEP_MUL, step_leaf(spec, STEP_SM_COUNT, 0), spec->ctas_per_sm);
-    if (!p.uneven)
+    StepId room = step_with(spec, STEP_MUL, step_leaf(spec, STEP_SM_COUNT, 0), spec->schedule.ctas);
+    if (!uneven)
         gpu_multicast(spec, p.total, room);
     /* Equal programs go to the fewest clusters that finish them in as many turns. */
     StepId each = step_make(spec, STEP_MUL, step_divide_up(spec, p.total, room), plan->cluster);
-    plan->grid[0] = p.uneven ? blocks_for_uneven(spec, p.total, room)
-                             : step_make(spec, STEP_MUL, step_divide_up(spec, p.total, each), plan->cluster);
+    plan->grid[0] = uneven ? ctas_for_uneven(spec, p.total, room)
+                           : step_make(spec, STEP_MUL, step_divide_up(spec, p.total, each), plan->cluster);
     plan->grid[1] = plan->grid[2] = step_leaf(spec, STEP_CONSTANT, 1);
-    p.mailbox = p.uneven ? add_mailbox(spec) : NULL;
-    explain_at(spec->context, spec->consumer->location, "persistent", "a persistent grid, %s%s",
-               p.uneven ? "whose CTAs take uneven programs from a counter"
-                        : "whose CTAs take programs in turn",
+    explain_at(context, partitioned->function->location, "persistent", "a persistent grid, %s%s",
+               uneven ? "whose CTAs take uneven programs from a counter" : "whose CTAs take programs in turn",
                p.reversed >= 0 ? ", the longest first" : "");
-    spec->consumer = persistent(&p, spec->consumer);
-    spec->producer = persistent(&p, spec->producer);
+    Partition *partitions = spec->partitions.items;
+    for (int i = 0; i < spec->partitions.count && uneven; i++)
+        if (partitions[i].role != ROLE_LOAD)
+            p.numbers[partitions[i].role] =
+                channel_of_scalars(spec, ROLE_LOAD, partitions[i].role, type_scalar(context, SCALAR_U32));
+    for (int i = 0; i < spec->partitions.count; i++) {
+        Rewriter r;
+        rewriter_init(&r, context, partitions[i].function, substitute, &p);
+        if (uneven)
+            take_from_counter(&r, partitions[i].role);
+        else
+            deal_in_turn(&r);
+        partitions[i].function =
+            ir_pass_done(context, "persist", ir_remove_dead(context, r.builder.function));
+    }
 }

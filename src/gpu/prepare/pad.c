@@ -1,6 +1,8 @@
 /* Pads each block to lengths that are powers of two. The padding holds anything: masks keep it from memory,
  * and it is replaced where it could reach a real element. */
-#include "gpu/passes.h"
+#include "gpu/layout/contiguity.h"
+#include "gpu/layout/queries.h"
+#include "gpu/prepare/prepare.h"
 #include "ir/rewrite.h"
 
 #include <string.h>

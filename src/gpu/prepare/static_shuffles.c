@@ -1,6 +1,7 @@
 /* Splits, slices, flips and the exchanges of a sorting network all arrive as gathers. Where the indices are
  * constants that only relabel and flip bits, the elements can move in registers and by shuffles. */
-#include "gpu/passes.h"
+#include "gpu/layout/contiguity.h"
+#include "gpu/prepare/prepare.h"
 #include "ir/fold.h"
 #include "ir/rewrite.h"
 

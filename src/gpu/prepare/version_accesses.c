@@ -1,10 +1,11 @@
-/* The alignment of a tile may hang on pointers, strides or offsets that are read from memory, where no guess
- * about the parameters reaches. Those are scalars, so one test tells for the whole tile, and its copy or
- * store gets a second version with whole vectors. */
+/* The alignment of a tile may hang on pointers, strides or offsets that are read from memory, where no
+ * assumption about the parameters reaches. Those are scalars, so one test tells for the whole tile, and its
+ * copy or store gets a second version with whole vectors. */
 #include "gpu/layout/contiguity.h"
-#include "gpu/passes.h"
+#include "gpu/prepare/prepare.h"
+#include "ir/rewrite.h"
 
-enum { VECTOR_BITS = 4, VECTOR_BYTES = 1 << VECTOR_BITS, LEAST_TILE_BYTES = 2048, MOST_STEPS = 200 };
+enum { VECTOR_BITS = 4, LEAST_TILE_BYTES = 2048, MOST_STEPS = 200 };
 
 typedef struct Tester {
     Context *context;
@@ -44,7 +45,7 @@ static const Contiguity *hoped_facts(Tester *t)
 static void consider(Op *op, void *state)
 {
     Tester *t = state;
-    if (op->code != OP_STORE && (op->code != OP_ASYNC_COPY || op->attr.integer))
+    if (op->code != OP_STORE && (op->code != OP_ASYNC_COPY || op->attr.flags & FLAG_RARE))
         return;
     const Value *pointer = op->operands[ACCESS_POINTER];
     if (shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee) < LEAST_TILE_BYTES)
@@ -160,5 +161,5 @@ Function *gpu_version_accesses(const Specialisation *spec, const Function *funct
     region_walk(function->body, consider, &t);
     if (!t.wanted_count)
         return (Function *)function;
-    return ir_pass_done(context, "aligned-tiles", rewrite_function(context, function, build_versions, &t));
+    return ir_pass_done(context, "version-accesses", rewrite_function(context, function, build_versions, &t));
 }

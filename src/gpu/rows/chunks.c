@@ -9,17 +9,9 @@ typedef struct Version {
     Values next;
 } Version;
 
-const Type *chunk_type(Context *context, const Type *row, int length)
-{
-    Shape shape = row->shape;
-    shape.dims[axis_of_bit(&shape, 0)] = length;
-    return type_with_shape(context, row, &shape);
-}
-
-void chunk_store(Builder *b, const Op *store, Value *const *operands, unsigned more_flags)
+void chunk_store(Builder *b, const Op *store, Value *const *operands)
 {
     Attributes attr = store->attr;
-    attr.flags |= more_flags;
     attr.whole = attr.whole ? attr.whole : store;
     build_op(b, OP_STORE, attr, store->operand_count, operands, 0, NULL);
 }
@@ -35,13 +27,14 @@ static Value *first_index(const Chunk *c)
 
 /* ---- Values ---- */
 
-static Value *build_indices(const Chunk *c, const Op *op, const Type *type)
+static Value *build_indices(const Chunk *c, const Op *op, const Type *type, Value **operands)
 {
     Builder *b = &c->rewriter->builder;
     int64_t start;
     if (op->code == OP_ARANGE || c->coverage != ASTRIDE || (value_integer(c->start, &start) && start > 0))
-        return build_binary(b, OP_ADD, build_arange(b, c->length), first_index(c));
-    Value *shift = build_binary(b, OP_SUB, rewritten(c->rewriter, op->operands[0]), c->start);
+        return build_binary(b, OP_ADD, build_arange(b, c->length),
+                            op->code == OP_ARANGE ? c->start : first_index(c));
+    Value *shift = build_binary(b, OP_SUB, operands[0], c->start);
     return build_value(b, OP_REALIGNED, op->attr, type, 1, &shift);
 }
 
@@ -56,9 +49,9 @@ static bool is_bound_of(const FusedLoop *fused, const Op *op)
 static Value *build_part(const Chunk *c, const Op *op, Value **operands)
 {
     Builder *b = &c->rewriter->builder;
-    const Type *type = chunk_type(b->context, op->results[0]->type, c->length);
+    const Type *type = row_type(b->context, op->results[0]->type, c->row_length, c->length);
     if (op->code == OP_ARANGE || op->code == OP_REALIGNED)
-        return build_indices(c, op, type);
+        return build_indices(c, op, type, operands);
     if (c->coverage != ASTRIDE && is_bound_of(c->fused, op))
         return build_integer(b, type, c->coverage == INSIDE);
     if (op->code == OP_HINT && op->attr.hint != HINT_ALIGNED_VECTORS) /* it spoke of the whole row */
@@ -72,14 +65,14 @@ static Value *build_part(const Chunk *c, const Op *op, Value **operands)
 
 /* ---- Reductions ---- */
 
-Values chunk_partials(Builder *b, const FusedLoop *fused, int length)
+Values chunk_partials(Builder *b, const FusedLoop *fused, int row_length, int length)
 {
     Values zeros = {0};
     for (int s = 0; s < fused->sinks.count; s++) {
         const Op *sink = fused->sinks.items[s];
         for (int i = 0; i < sink->operand_count && sink->code == OP_REDUCE; i++)
             VEC_PUSH(&b->context->arena, &zeros,
-                     build_zero(b, chunk_type(b->context, sink->operands[i]->type, length)));
+                     build_zero(b, row_type(b->context, sink->operands[i]->type, row_length, length)));
     }
     return zeros;
 }
@@ -109,8 +102,11 @@ static void shorten(const Chunk *c, const Op *reduce, Value **parts, const Shape
 {
     Rewriter *r = c->rewriter;
     Builder *b = &r->builder;
-    int count = reduce->operand_count, length = (int)shape_count(shape), uniform = 0;
-    Shape stacked = {3, {c->length / length / c->neighbours, length, c->neighbours}};
+    int count = reduce->operand_count, length = shape->dims[reduce->attr.axis], uniform = 0;
+    int inner = 1 << trailing_zeros(axis_mask(shape, reduce->attr.axis));
+    Shape stacked = {5,
+                     {(int)shape_count(shape) / length / inner, c->length / length / c->neighbours, length,
+                      c->neighbours, inner}};
     if (c->length == length)
         return;
     for (int i = 0; i < count; i++)
@@ -123,7 +119,7 @@ static void shorten(const Chunk *c, const Op *reduce, Value **parts, const Shape
         return;
     }
     Value **folded = parts;
-    for (int axis = 2; axis >= 0; axis -= 2)
+    for (int axis = 3; axis > 0; axis -= 2)
         if (stacked.dims[axis] > 1)
             folded = build_combine(b, OP_REDUCE, folded, rewrite_region(r, reduce->regions[0]),
                                    (Attributes){.axis = axis})
@@ -171,7 +167,7 @@ static void build_op_part(Op *op, void *state)
     else if (op->code != OP_STORE)
         rewrite_as(r, op->results[0], build_part(&v->chunk, op, operands));
     else if (!value_equals(operands[ACCESS_MASK], 0))
-        chunk_store(&r->builder, op, operands, 0);
+        chunk_store(&r->builder, op, operands);
 }
 
 static Values build_version(Chunk chunk)
@@ -221,7 +217,9 @@ static Values build_versions(Chunk chunk)
 
 Value **chunk_build(Chunk chunk)
 {
-    if (!chunk.fused->bounds.count)
+    /* Rows with shifts of their own do not reach a bound together. */
+    const Op *realigned = chunk.fused->realigned;
+    if (!chunk.fused->bounds.count || (realigned && realigned->operands[0]->type->shape.rank))
         chunk.coverage = ASTRIDE;
     return build_versions(chunk).items;
 }

@@ -4,9 +4,8 @@
 
 #include "base/bits.h"
 #include "gpu/rows/fusion.h"
-#include "ir/rewrite.h"
 
-/* The lengths from which a row leaves the registers. A ragged one takes more of them. */
+/* The sizes from which rows leave the registers. A ragged one takes more of them. */
 enum { LONG_ROW = 32768, LONG_RAGGED_ROW = 16384 };
 
 typedef enum Coverage { INSIDE, OUTSIDE, ASTRIDE } Coverage;
@@ -16,7 +15,7 @@ typedef struct Chunk Chunk;
 struct Chunk {
     Rewriter *rewriter;
     const FusedLoop *fused;
-    int length;
+    int row_length, length;
     Value *start; /* its position in the block: an i32 scalar */
     Coverage coverage;
     /* Its part of a load that is not wholly masked, from these new operands; NULL to load it as usual. */
@@ -35,15 +34,17 @@ static inline int chunk_neighbours(const Fusion *plan)
     return min_int(max_int(plan->vector, 1), 4);
 }
 
-/* The type of a row, with another length. */
-const Type *chunk_type(Context *context, const Type *row, int length);
 /* Builds a part of a store, which needs no order against its other parts. */
-void chunk_store(Builder *b, const Op *store, Value *const *operands, unsigned more_flags);
+void chunk_store(Builder *b, const Op *store, Value *const *operands);
 /* Zeros, for the `partial` of the first chunk. Each chunk must be a multiple of `length` times its
  * `neighbours`. */
-Values chunk_partials(Builder *b, const FusedLoop *fused, int length);
+Values chunk_partials(Builder *b, const FusedLoop *fused, int row_length, int length);
 /* Builds a version for its coverage and each later one, under tests that pick one. Returns the next
  * `partial`. */
 Value **chunk_build(Chunk chunk);
 /* Finishes the fused loop's reductions. */
 void chunk_finish(Rewriter *r, const FusedLoop *fused, Value *const *partial);
+
+/* prefetch.c: asks the cache for the first bytes that a load of one row will read in the program that takes
+ * this one's place, where each SM holds `resident`. */
+void gpu_prefetch_row(Rewriter *r, const Op *load, int resident, int bytes);

@@ -1,21 +1,46 @@
 #include "gpu/rows/fusion.h"
 
-#include "gpu/passes.h"
-#include "ir/alias.h"
+#include "gpu/layout/contiguity.h"
 
 #include <stddef.h>
+
+enum { MOST_ROWS = 16 };
 
 typedef struct Planner {
     Context *context;
     const Function *function;
-    Aliases aliases;
+    Dependences dependences;
     Fusion plan;
-    VEC(const Op *) accesses;
+    VEC(Accesses) writes; /* since each of the loads */
+    Accesses accesses;
 } Planner;
+
+int row_axis(const Type *block, int length)
+{
+    int axis = block->shape.rank - 1;
+    while (axis >= 0 && block->shape.dims[axis] != length)
+        axis--;
+    return axis;
+}
+
+const Type *row_type(Context *context, const Type *block, int length, int new_length)
+{
+    Shape shape = block->shape;
+    shape.dims[row_axis(block, length)] = new_length;
+    return type_with_shape(context, block, &shape);
+}
+
+Value *row_positions(Builder *b, const Type *block, int length, int new_length)
+{
+    Shape line = block->shape;
+    for (int axis = 0; axis < line.rank; axis++)
+        line.dims[axis] = axis == row_axis(block, length) ? new_length : 1;
+    return build_reshape(b, build_arange(b, new_length), &line);
+}
 
 static bool is_long(const Fusion *plan, const Value *value)
 {
-    return shape_count(&value->type->shape) == plan->length;
+    return row_axis(value->type, plan->length) >= 0;
 }
 
 bool fusion_is_long(const Fusion *fusion, const Op *op)
@@ -26,17 +51,18 @@ bool fusion_is_long(const Fusion *fusion, const Op *op)
 
 /* ---- What can be done in chunks ---- */
 
-static void find_longest(Op *op, void *state)
+static void find_largest(Op *op, void *state)
 {
-    int *length = state;
-    for (int i = 0; i < op->result_count; i++)
-        *length = max_int(*length, (int)shape_count(&op->results[i]->type->shape));
-}
-
-static bool is_one_row(const Fusion *plan, const Value *value)
-{
-    const Shape *shape = &value->type->shape;
-    return !is_long(plan, value) || shape->dims[axis_of_bit(shape, 0)] == plan->length;
+    Fusion *plan = state;
+    for (int i = 0; i < op->result_count; i++) {
+        const Shape *shape = &op->results[i]->type->shape;
+        if (shape_count(shape) <= plan->length * plan->rows)
+            continue;
+        plan->length = 1;
+        for (int axis = 0; axis < shape->rank; axis++)
+            plan->length = max_int(plan->length, shape->dims[axis]);
+        plan->rows = (int)shape_count(shape) / plan->length;
+    }
 }
 
 static bool combines_elementwise(const Op *reduce)
@@ -44,54 +70,35 @@ static bool combines_elementwise(const Op *reduce)
     EACH_OP(op, reduce->regions[0])
         if (op->code != OP_CONST && (op_kind(op->code) != KIND_ELEMENTWISE || op->code == OP_ASM))
             return false;
-    return reduce->operands[0]->type->shape.dims[reduce->attr.axis] > 1;
+    return true;
 }
 
-static bool goes_in_chunks(const Op *op)
+static bool goes_in_chunks(const Fusion *plan, const Op *op)
 {
     if (op->code == OP_REDUCE)
-        return combines_elementwise(op);
-    if (op->code == OP_BROADCAST)
-        return shape_count(&op->operands[0]->type->shape) == 1;
-    return (op_kind(op->code) <= KIND_VIEW && op->code != OP_ASM && op->code != OP_PERMUTE) ||
-           op->code == OP_LOAD || op->code == OP_STORE;
-}
-
-static Roots roots_of(const Planner *p, const Op *access)
-{
-    return p->aliases.roots[access->operands[ACCESS_POINTER]->id];
-}
-
-static const Value *unhinted_pointer(const Op *access)
-{
-    const Value *pointer = access->operands[ACCESS_POINTER];
-    while (defined_by(pointer, OP_HINT) || (defined_by(pointer, OP_SELECT) && gpu_alignment_test(pointer)))
-        pointer = pointer->op->operands[pointer->op->operand_count - 1];
-    return pointer;
-}
-
-/* Chunks change the order of two accesses, except for the same element of each. */
-static bool may_cross(const Planner *p, const Op *a, const Op *b)
-{
-    return (a->code == OP_STORE || b->code == OP_STORE) && alias_overlap(roots_of(p, a), roots_of(p, b)) &&
-           unhinted_pointer(a) != unhinted_pointer(b);
+        return op->attr.axis == row_axis(op->operands[0]->type, plan->length) && combines_elementwise(op);
+    if (op->code == OP_RESHAPE) {
+        const Shape *from = &op->operands[0]->type->shape, *to = &op->results[0]->type->shape;
+        return is_long(plan, op->operands[0]) && is_long(plan, op->results[0]) &&
+               axis_mask(from, row_axis(op->operands[0]->type, plan->length)) ==
+                   axis_mask(to, row_axis(op->results[0]->type, plan->length));
+    }
+    return (op_kind(op->code) <= KIND_VIEW && op->code != OP_ASM) || op->code == OP_LOAD ||
+           op->code == OP_STORE;
 }
 
 static void check(Op *op, void *state)
 {
     Planner *p = state;
-    bool touches = false, fits = true;
+    bool touches = false, fits = !(op->attr.flags & (FLAG_AGREED | FLAG_DIVERGENT));
     for (int i = 0; i < op->operand_count + op->result_count; i++) {
         const Value *value = i < op->operand_count ? op->operands[i] : op->results[i - op->operand_count];
-        touches |= is_long(&p->plan, value);
-        fits &= is_one_row(&p->plan, value);
+        touches |= shape_count(&value->type->shape) >= p->plan.length;
+        fits &= is_long(&p->plan, value) || shape_count(&value->type->shape) < p->plan.length;
     }
-    if (touches && (op->code == OP_LOAD || op->code == OP_STORE)) {
-        for (int i = 0; i < p->accesses.count; i++)
-            fits &= !may_cross(p, p->accesses.items[i], op);
+    if (touches && op_is_access(op))
         VEC_PUSH(&p->context->arena, &p->accesses, op);
-    }
-    if (touches && !(fits && goes_in_chunks(op)) && !p->plan.obstacle)
+    if (touches && !(fits && goes_in_chunks(&p->plan, op)) && !p->plan.obstacle)
         p->plan.obstacle = op;
 }
 
@@ -132,20 +139,14 @@ static FusedLoop *new_fused_loop(Context *context, const Function *function, con
 FusedLoop *fusion_for_load(Context *context, const Function *function, const Fusion *fusion, const Op *load)
 {
     FusedLoop *fused = new_fused_loop(context, function, load->parent);
-
     add_needs(context, fusion, fused, load);
     return fused;
 }
 
-/* A row may be stored over a row of another parameter, element for element. */
-static void note_write(Op *op, void *state)
+static void note_writes(Planner *p, const Op *op)
 {
-    Planner *p = state;
-    for (int i = 0; i < p->plan.loads.count && (op->code == OP_STORE || op->code == OP_ATOMIC); i++) {
-        RowLoad *row = &p->plan.loads.items[i];
-        row->overwritten |=
-            fusion_is_long(&p->plan, op) || alias_overlap(roots_of(p, op), roots_of(p, row->load));
-    }
+    for (int i = 0; i < p->writes.count; i++)
+        accesses_add(p->context, &p->writes.items[i], op, true);
 }
 
 static void close_fused_loop(Planner *p, FusedLoop **open, const Op *before)
@@ -156,21 +157,23 @@ static void close_fused_loop(Planner *p, FusedLoop **open, const Op *before)
     fused->before = before;
     for (int i = 0; i < p->plan.loads.count; i++) {
         RowLoad *row = &p->plan.loads.items[i];
-        row->loops += fused->needs[row->load->id];
-        row->irreplaceable |= fused->needs[row->load->id] && row->overwritten;
+        if (!fused->needs[row->load->id])
+            continue;
+        *row = (RowLoad){row->load, row->loops + 1, .passed = p->writes.items[i]};
+        for (int s = 0; s < fused->sinks.count; s++)
+            accesses_add(p->context, &row->interleaved, fused->sinks.items[s], true);
     }
-    for (int i = 0; i < fused->sinks.count; i++)
-        note_write((Op *)fused->sinks.items[i], p);
+    for (int s = 0; s < fused->sinks.count; s++)
+        note_writes(p, fused->sinks.items[s]);
     VEC_PUSH(&p->context->arena, &p->plan.list, fused);
     *open = NULL;
 }
 
 static bool must_follow(const Planner *p, const FusedLoop *fused, const Op *op)
 {
-    bool reads_row = fusion_is_long(&p->plan, op) && op->code == OP_LOAD;
     for (int s = 0; s < fused->sinks.count; s++) {
         const Op *sink = fused->sinks.items[s];
-        if (reads_row && sink->code == OP_STORE)
+        if (op_is_access(op) && sink->code == OP_STORE)
             return true;
         for (int i = 0; i < op->operand_count; i++)
             if (op->operands[i]->op == sink)
@@ -186,12 +189,14 @@ static void plan_region(Planner *p, const Region *region)
         if (open && must_follow(p, open, op))
             close_fused_loop(p, &open, op);
         if (op_is_loop(op))
-            region_walk(op->regions[0], note_write, p);
+            note_writes(p, op);
         for (int i = 0; i < 2 && op_kind(op->code) == KIND_CONTROL && op->regions[i]; i++)
             plan_region(p, op->regions[i]);
         if (!fusion_is_long(&p->plan, op)) {
-            note_write(op, p);
+            if (op_writes_memory(op))
+                note_writes(p, op);
         } else if (op->code == OP_LOAD) {
+            VEC_PUSH(&p->context->arena, &p->writes, (Accesses){0});
             VEC_PUSH(&p->context->arena, &p->plan.loads, ((RowLoad){.load = op}));
         } else if (op->code == OP_STORE || op->code == OP_REDUCE) {
             open = open ? open : new_fused_loop(p->context, p->function, region);
@@ -205,11 +210,11 @@ static void plan_region(Planner *p, const Region *region)
 Fusion fusion_plan(Context *context, const Function *function, int least)
 {
     Planner p = {.context = context, .function = function};
-    region_walk(function->body, find_longest, &p.plan.length);
-    if (p.plan.length < least)
+    region_walk(function->body, find_largest, &p.plan);
+    if (p.plan.length * p.plan.rows < least || p.plan.rows > MOST_ROWS || p.plan.rows >= p.plan.length)
         return (Fusion){0};
-    p.aliases = alias_analyse(context, function);
-    p.plan.obstacle = gpu_find_synchronisation(context, function, function->body);
+    p.dependences = dependences_analyse(context, function);
+    p.plan.obstacle = region_synchronisation(&p.dependences, function->body);
     region_walk(function->body, check, &p);
     if (p.plan.obstacle)
         return p.plan;

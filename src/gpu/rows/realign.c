@@ -1,26 +1,34 @@
 /* Rows that start at any address still get aligned vectors.
  *
- * Where nothing depends on an element's place in its block, `arange(n)` may be any permutation of itself. It
- * is realigned by as much as the row's start lies past a boundary, so that each vector of a thread starts on
- * one. */
-#include "gpu/passes.h"
-#include "ir/affine.h"
+ * Where nothing depends on an element's place in its row, `arange(n)` may be any permutation of itself. It is
+ * rotated by as much as the row's start lies past a boundary, so that each vector of a thread starts on one.
+ * In a block of several rows each has its own rotation, so whatever is computed from that index gets the
+ * whole block's shape. */
+#include "gpu/layout/contiguity.h"
+#include "gpu/rows/fusion.h"
+#include "gpu/rows/rows.h"
 #include "ir/passes.h"
+#include "ir/remat.h"
 
 #include <stddef.h>
 
-enum { VECTOR_BYTES = 16, LINE_BYTES = 128, LEAST_ROW_BYTES = 512, MOST_DEPTH = 24 };
+enum { LEAST_ROW_BYTES = 512 };
 
 typedef struct Realigner {
     Context *context;
+    const Function *function;
     AffineAnalysis *affine;
     const Contiguity *facts;
-    const Op *anchor; /* the access whose row sets the realignment */
-    int length;
-    bool depends_on_place;
-    Polynomial offset; /* the part of the anchor's offset that may be misaligned */
-    Value *base;       /* and its base, if that may be */
-    Value *shift;      /* in the new function */
+    const Op *anchor; /* the access whose rows set the realignment */
+    const Shape *shape;
+    int length, axis;
+    bool has_rows; /* that start at different distances from a boundary */
+    const Op *obstacle;
+    /* The parts of the anchor's address that may be misaligned: of its offset, then of the stride along each
+     * axis. */
+    Polynomial parts[1 + MAX_RANK];
+    Value *base;  /* if that may be */
+    Value *shift; /* in the new function */
     int period;
 } Realigner;
 
@@ -49,19 +57,14 @@ static Polynomial misaligned_part(const Realigner *w, Polynomial p, int elements
 }
 
 /* It can be worked out at the start of the program. */
-static bool is_early(const Value *value, int depth)
+static bool is_early(const Realigner *w, Value *value)
 {
-    const Op *op = value->op;
-    if (!op)
-        return !value->region->parent;
-    bool early = depth < MOST_DEPTH && op_kind(op->code) <= KIND_ELEMENTWISE && op->code != OP_ASM;
-    for (int i = 0; i < op->operand_count && early; i++)
-        early = is_early(op->operands[i], depth + 2);
-    return early;
+    Slice slice = {0};
+    return slice_add(w->context, &slice, w->function->body, value) && !slice.inputs.count;
 }
 
-/* The address of an access whose block is one row of consecutive elements; or NULL. */
-static const Affine *row_of(const Realigner *w, const Op *op)
+/* The address of an access whose block is rows of consecutive elements, along `axis`; or NULL. */
+static const Affine *rows_of(const Realigner *w, const Op *op, int *axis)
 {
     if (op->code != OP_LOAD && op->code != OP_STORE)
         return NULL;
@@ -70,13 +73,23 @@ static const Affine *row_of(const Realigner *w, const Op *op)
     for (int i = 0; i < address->ranges.count; i++)
         if (range_folds_back(&address->ranges.items[i]))
             return NULL;
-    for (int axis = 0; axis < pointer->type->shape.rank && address->base && !address->opaque; axis++) {
+    for (*axis = pointer->type->shape.rank - 1; *axis >= 0 && address->base && !address->opaque; --*axis) {
         int64_t step;
-        if (pointer->type->shape.dims[axis] == shape_count(&pointer->type->shape) &&
-            polynomial_is_constant(address->stride[axis], &step) && step == 1)
+        if (pointer->type->shape.dims[*axis] > 1 && polynomial_is_constant(address->stride[*axis], &step) &&
+            step == 1)
             return address;
     }
     return NULL;
+}
+
+/* Part 0 of an address is its offset, and the others are its strides across the rows. */
+static Polynomial part_of(const Affine *address, const Shape *shape, int row_axis, int part)
+{
+    if (!part)
+        return address->offset;
+    return part > shape->rank || part - 1 == row_axis || shape->dims[part - 1] == 1
+               ? (Polynomial){0}
+               : address->stride[part - 1];
 }
 
 static Value *misaligned_base(const Realigner *w, const Affine *address)
@@ -84,33 +97,42 @@ static Value *misaligned_base(const Realigner *w, const Affine *address)
     return w->facts[address->base->id].align < log2_ceil(VECTOR_BYTES) ? address->base : NULL;
 }
 
-/* The longest row sets the realignment; among equals, a store's, since narrow stores cost more than narrow
+/* The largest block sets the realignment; among equals, a store's, since narrow stores cost more than narrow
  * loads. */
 static void consider_anchor(Op *op, void *state)
 {
-    Realigner *w = state;
-    const Affine *address = row_of(w, op);
+    Realigner *w = state, found = *w;
+    const Affine *address = rows_of(w, op, &found.axis);
     if (!address)
         return;
     const Value *pointer = op->operands[ACCESS_POINTER];
-    int length = (int)shape_count(&pointer->type->shape), size = element_bytes(op);
-    Polynomial offset = misaligned_part(w, address->offset, VECTOR_BYTES / size);
-    Value *base = misaligned_base(w, address);
-    bool better =
-        length > w->length || (length == w->length && op->code == OP_STORE && w->anchor->code == OP_LOAD);
-    if (!better || length * size < LEAST_ROW_BYTES || (base ? !is_early(base, 0) : !offset.count) ||
+    int size = element_bytes(op);
+    found.anchor = op;
+    found.shape = &pointer->type->shape;
+    found.length = found.shape->dims[found.axis];
+    found.base = misaligned_base(w, address);
+    found.period = LINE_BYTES / size;
+    found.has_rows = false;
+    int64_t gain = shape_count(found.shape) - (w->anchor ? shape_count(w->shape) : 0);
+    if (gain < 0 || (!gain && (op->code != OP_STORE || w->anchor->code != OP_LOAD)) ||
+        found.length * size < LEAST_ROW_BYTES || (found.base && !is_early(w, found.base)) ||
         contiguity_vector(w->facts, op, index_mask(pointer)).count >= log2_ceil(VECTOR_BYTES / size))
         return;
-    offset = misaligned_part(w, address->offset, LINE_BYTES / size);
-    for (int i = 0; i < offset.count; i++)
-        for (int f = 0; f < offset.terms[i].count; f++)
-            if (!is_early(offset.terms[i].factors[f], 0))
-                return;
-    w->anchor = op;
-    w->length = length;
-    w->offset = offset;
-    w->base = base;
-    w->period = LINE_BYTES / size;
+    bool is_misaligned = found.base;
+    for (int n = 0; n < COUNT_OF(found.parts); n++) {
+        Polynomial whole = part_of(address, found.shape, found.axis, n);
+        bool is_odd = misaligned_part(w, whole, VECTOR_BYTES / size).count;
+        Polynomial part = found.parts[n] =
+            n && !is_odd ? (Polynomial){0} : misaligned_part(w, whole, found.period);
+        is_misaligned |= is_odd;
+        found.has_rows |= n && is_odd;
+        for (int i = 0; i < part.count; i++)
+            for (int f = 0; f < part.terms[i].count; f++)
+                if (!is_early(w, part.terms[i].factors[f]))
+                    return;
+    }
+    if (is_misaligned)
+        *w = found;
 }
 
 static int axes_of_length(const Value *value, int length)
@@ -131,31 +153,37 @@ static bool only_moves_unit_axes(const Op *reshape)
     return true;
 }
 
+/* Whether a block of rows can be stretched to the anchor's shape. */
+static bool fits_anchor(const Realigner *w, const Shape *shape, bool exactly)
+{
+    if (exactly || shape_count(shape) == w->length)
+        return !exactly || shape_equal(shape, w->shape);
+    for (int axis = 0; axis < shape->rank && shape->rank == w->shape->rank; axis++)
+        if (shape->dims[axis] != w->shape->dims[axis] && (shape->dims[axis] != 1 || axis == w->axis))
+            return false;
+    return shape->rank == w->shape->rank;
+}
+
 static void check_order(Op *op, void *state)
 {
     Realigner *w = state;
-    int touches = 0;
-    for (int i = 0; i < op->operand_count; i++)
-        touches += axes_of_length(op->operands[i], w->length);
-    for (int i = 0; i < op->result_count; i++)
-        touches += axes_of_length(op->results[i], w->length);
+    bool stretches = op_kind(op->code) <= KIND_VIEW || op->code == OP_LOAD, touches = false;
+    bool mixes_rows = op->code == OP_PERMUTE || (op->code == OP_REDUCE && op->attr.axis != w->axis);
+    for (int i = 0; i < op->operand_count + op->result_count; i++) {
+        const Value *value = i < op->operand_count ? op->operands[i] : op->results[i - op->operand_count];
+        int axes = axes_of_length(value, w->length);
+        touches |= axes > 0;
+        mixes_rows |= axes > 1 || (axes && !fits_anchor(w, &value->type->shape, !stretches));
+    }
     bool by_place = op->code == OP_SCAN || op->code == OP_GATHER || op->code == OP_STATIC_SHUFFLE ||
                     op->code == OP_HISTOGRAM || op->code == OP_ASM || op->code == OP_PRINT ||
                     (op->code == OP_RESHAPE && !only_moves_unit_axes(op)) ||
                     (op->code == OP_REDUCE && op->operand_count == 1 && !combiner_op(op->regions[0]));
-    w->depends_on_place |= touches && by_place;
+    if (touches && (by_place || (w->has_rows && mixes_rows)) && !w->obstacle)
+        w->obstacle = op;
 }
 
 /* ---- Realigning ---- */
-
-static void build_early(Rewriter *r, const Value *value)
-{
-    if (r->map[value->id])
-        return;
-    for (int i = 0; i < value->op->operand_count; i++)
-        build_early(r, value->op->operands[i]);
-    rewrite_copy(r, value->op, rewritten_operands(r, value->op));
-}
 
 /* The low bits of a pointer's address, in elements; 0 for none. */
 static Value *build_base(Rewriter *r, const Value *base)
@@ -168,56 +196,98 @@ static Value *build_base(Rewriter *r, const Value *base)
                                log2_ceil(scalar_bytes(base->type->pointee)));
 }
 
-/* The access with a promise that its vectors are aligned, if `gap` is a multiple of one. Another row may be
- * misaligned by as much as the anchor's, and usually is. */
-static void build_aligned(Rewriter *r, const Op *access, Polynomial gap, const Value *base)
+/* How far the rows of an access may lie from the anchor's, modulo a vector. NULL if they are aligned as they
+ * were, and so are not now. */
+static Value *build_gap(Rewriter *r, const Op *access, const Affine *address, int axis)
 {
     const Realigner *w = r->state;
     Builder *b = &r->builder;
-    Value **operands = rewritten_operands(r, access), *pointer = operands[ACCESS_POINTER];
-    Value *hinted =
-        build_hint(b, pointer, HINT_ALIGNED_VECTORS, axis_of_bit(&pointer->type->shape, 0), VECTOR_BYTES);
-    Value *apart = polynomial_build(r, gap, SCALAR_I32);
-    if (base != w->base)
-        apart = build_binary(b, OP_ADD, apart,
-                             build_binary(b, OP_SUB, build_base(r, base), build_base(r, w->base)));
-    apart = build_with_constant(b, OP_AND, apart, VECTOR_BYTES / element_bytes(access) - 1);
-    operands[ACCESS_POINTER] = build_select(b, build_with_constant(b, OP_EQ, apart, 0), hinted, pointer);
-    rewrite_copy(r, access, operands);
+    const Shape *shape = &access->operands[ACCESS_POINTER]->type->shape;
+    int vector = VECTOR_BYTES / element_bytes(access);
+    Value *base = misaligned_base(w, address), *gaps = build_i32(b, 0);
+    bool was_aligned = true, differs = false;
+    for (int n = 0; n < COUNT_OF(w->parts); n++) {
+        Polynomial own = part_of(address, shape, axis, n);
+        Polynomial gap = misaligned_part(w, polynomial_add(w->context, own, w->parts[n], -1), vector);
+        was_aligned &= !misaligned_part(w, own, vector).count;
+        differs |= gap.count > 0;
+        Value *apart = polynomial_build(r, gap, SCALAR_I32);
+        if (!n && base != w->base)
+            apart = build_binary(b, OP_ADD, apart,
+                                 build_binary(b, OP_SUB, build_base(r, base), build_base(r, w->base)));
+        gaps = build_binary(b, OP_OR, gaps, apart);
+    }
+    return was_aligned && differs ? NULL : build_with_constant(b, OP_AND, gaps, vector - 1);
 }
 
 static bool realign(Rewriter *r, const Op *op)
 {
     Realigner *w = r->state;
-    if (op->code == OP_ARANGE && op->results[0]->type->shape.dims[0] == w->length) {
-        rewrite_as(r, op->results[0],
-                   build_value(&r->builder, OP_REALIGNED,
-                               (Attributes){.integer = w->period, .axis = log2_ceil(w->length)},
-                               op->results[0]->type, 1, &w->shift));
-        return true;
-    }
-    if (op->code == OP_HINT && axes_of_length(op->results[0], w->length)) { /* it spoke of the old order */
-        rewrite_as(r, op->results[0], rewritten(r, op->operands[0]));
-        return true;
-    }
-    const Affine *address = row_of(w, op);
-    if (!address || shape_count(&op->operands[ACCESS_POINTER]->type->shape) != w->length)
+    Builder *b = &r->builder;
+    const Value *block = op->result_count ? op->results[0] : op->operand_count ? op->operands[0] : NULL;
+    if (!block || op->regions[0] || op->code == OP_ATOMIC || !axes_of_length(block, w->length))
         return false;
-    int vector = VECTOR_BYTES / element_bytes(op);
-    Polynomial gap = misaligned_part(w, polynomial_add(w->context, address->offset, w->offset, -1), vector);
-    Op marked = *op;
-    marked.attr.flags |= op->code == OP_LOAD ? FLAG_ONE_ROW : 0;
-    if (gap.count && !misaligned_part(w, address->offset, vector).count)
-        rewrite_copy(r, &marked, rewritten_operands(r, op));
+    const Shape *shape = w->has_rows ? w->shape : &block->type->shape;
+    const Type *type = type_with_shape(b->context, block->type, shape);
+    Value **operands = rewritten_operands(r, op);
+    Attributes attr = op->attr;
+    int axis;
+    const Affine *address = rows_of(w, op, &axis);
+    if (address && block->type->shape.dims[axis] == w->length) {
+        /* Another row may be misaligned by as much as the anchor's, and usually is. */
+        Value *gap = build_gap(r, op, address, axis), *pointer = operands[ACCESS_POINTER];
+        attr.flags |= op->code == OP_LOAD ? FLAG_ONE_ROW : 0;
+        if (gap)
+            operands[ACCESS_POINTER] = build_select(
+                b, build_with_constant(b, OP_EQ, gap, 0),
+                build_hint(b, pointer, HINT_ALIGNED_VECTORS, w->has_rows ? w->axis : axis, VECTOR_BYTES),
+                pointer);
+    }
+    if (!op->result_count)
+        build_op(b, op->code, attr, op->operand_count, operands, 0, NULL);
+    else if (op->code == OP_ARANGE)
+        rewrite_as(r, block,
+                   build_value(b, OP_REALIGNED,
+                               (Attributes){.integer = w->period,
+                                            .axis = log2_ceil(w->length),
+                                            .row_axis = w->has_rows ? w->axis : 0},
+                               type, 1, &w->shift));
+    else if (op->code == OP_HINT || (w->has_rows && (op->code == OP_SPLAT || op_kind(op->code) == KIND_VIEW)))
+        rewrite_as(r, block, build_broadcast(b, operands[0], shape)); /* a hint spoke of the old order */
     else
-        build_aligned(r, &marked, gap, misaligned_base(w, address));
+        rewrite_as(r, block, build_value(b, op->code, attr, type, op->operand_count, operands));
     return true;
+}
+
+/* A scalar; or if the rows differ, a block of the anchor's shape. */
+static Value *build_shift(Rewriter *r)
+{
+    const Realigner *w = r->state;
+    Builder *b = &r->builder;
+    Remat early = remat_start(r, r->from->body);
+    early.built = r->map;
+    if (w->base)
+        remat_value(&early, w->base);
+    Value *start = build_base(r, w->base);
+    Shape column = *w->shape;
+    column.dims[w->axis] = 1;
+    for (int n = 0; n < COUNT_OF(w->parts); n++) {
+        Polynomial part = w->parts[n];
+        for (int i = 0; i < part.count; i++)
+            for (int f = 0; f < part.terms[i].count; f++)
+                remat_value(&early, part.terms[i].factors[f]);
+        Value *term = polynomial_build(r, part, SCALAR_I32);
+        start = build_binary(b, OP_ADD, start,
+                             n && part.count ? build_binary(b, OP_MUL, build_index(b, &column, n - 1), term)
+                                             : term);
+    }
+    start = build_with_constant(b, OP_AND, start, w->period - 1);
+    return w->has_rows ? build_broadcast(b, start, w->shape) : start;
 }
 
 static Realigner survey(Context *context, const Function *function)
 {
-    Realigner w = {.context = context,
-                   .affine = affine_analyse(context, function),
+    Realigner w = {context, function, affine_analyse(context, function),
                    .facts = contiguity_analyse(context, function)};
     region_walk(function->body, consider_anchor, &w);
     if (w.anchor)
@@ -228,31 +298,24 @@ static Realigner survey(Context *context, const Function *function)
 bool gpu_can_realign_rows(Context *context, const Function *function)
 {
     Realigner w = survey(context, function);
-    return w.anchor && !w.depends_on_place;
+    return w.anchor && !w.obstacle;
 }
 
 Function *gpu_realign_rows(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
     Realigner w = survey(context, function);
-    if (w.anchor && w.depends_on_place)
+    if (w.obstacle)
         explain_at(context, w.anchor->location, "no-realignment",
-                   "not realigned, since the kernel depends on the elements' order");
-    if (!w.anchor || w.depends_on_place)
+                   "not realigned, since a %s depends on the elements' order", op_name(w.obstacle->code));
+    if (!w.anchor || w.obstacle)
         return (Function *)function;
     explain_at(context, w.anchor->location, "realigned", "the block is realigned to this row's address");
     Rewriter r;
     rewriter_init(&r, context, function, realign, &w);
-    for (int i = 0; i < w.offset.count; i++)
-        for (int f = 0; f < w.offset.terms[i].count; f++)
-            build_early(&r, w.offset.terms[i].factors[f]);
-    if (w.base)
-        build_early(&r, w.base);
-    Value *start =
-        build_binary(&r.builder, OP_ADD, build_base(&r, w.base), polynomial_build(&r, w.offset, SCALAR_I32));
-    w.shift = build_with_constant(&r.builder, OP_AND, start, w.period - 1);
+    w.shift = build_shift(&r);
     rewrite_ops(&r, function->body);
-    return ir_pass_done(context, "rotate-rows", ir_remove_dead(context, r.builder.function));
+    return ir_pass_done(context, "realign", ir_remove_dead(context, r.builder.function));
 }
 
 /* ---- Rows that may or may not be aligned with the anchor ---- */

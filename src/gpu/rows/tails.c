@@ -1,14 +1,15 @@
 /* A block's length is a power of two, so up to half of it may lie past the row's end. The work on its upper
  * half is cut into chunks, each of which is skipped where the row does not reach it. The row stays in
  * registers. */
-#include "gpu/passes.h"
+#include "gpu/layout/layout.h"
+#include "gpu/layout/queries.h"
 #include "gpu/rows/chunks.h"
-
+#include "gpu/rows/rows.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
 
-enum { VECTOR_BYTES = 16, MOST_PARTS = 8, LEAST_PARTS = 4 };
+enum { MOST_PARTS = 8, LEAST_PARTS = 4 };
 
 typedef struct Trimmer {
     Fusion *plan;
@@ -35,13 +36,13 @@ static void build_fused_loop(Rewriter *r, const FusedLoop *fused)
     const Trimmer *t = r->state;
     Builder *b = &r->builder;
     int length = t->plan->length, neighbours = chunk_neighbours(t->plan);
-    Value **partial = chunk_partials(b, fused, t->shortest / neighbours).items;
+    Value **partial = chunk_partials(b, fused, length, t->shortest / neighbours).items;
     /* A half; then the shortest twice, and twice that. */
     for (int start = 0, size; start < length; start += size) {
         size = start ? max_int(t->shortest, start - length / 2) : length / 2;
         partial =
-            chunk_build((Chunk){r, fused, size, build_i32(b, start), start ? OUTSIDE : ASTRIDE, slice_of_load,
-                                partial, neighbours, .is_first = build_bool(b, start == 0)});
+            chunk_build((Chunk){r, fused, length, size, build_i32(b, start), start ? OUTSIDE : ASTRIDE,
+                                slice_of_load, partial, neighbours, .is_first = build_bool(b, start == 0)});
     }
     chunk_finish(r, fused, partial);
 }
@@ -64,10 +65,10 @@ static bool trim(Rewriter *r, const Op *op)
 Function *gpu_skip_row_tails(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
-    int threads = WARP * spec->warps;
+    int threads = WARP * spec->schedule.warps;
     Fusion plan = fusion_plan(context, function, LEAST_PARTS * threads);
     /* With one fused loop, the work is too light to matter beside the accesses. */
-    if (plan.obstacle || plan.list.count < 2 || !plan.list.items[0]->bounds.count)
+    if (plan.obstacle || plan.rows != 1 || plan.list.count < 2 || !plan.list.items[0]->bounds.count)
         return (Function *)function;
     Trimmer t = {&plan, plan.length / MOST_PARTS, NEW_ARRAY(&context->arena, Value *, function->op_count),
                  NEW_ARRAY(&context->arena, bool, function->op_count)};
@@ -78,7 +79,7 @@ Function *gpu_skip_row_tails(const Specialisation *spec, const Function *functio
         int vector = VECTOR_BYTES / scalar_bytes(pointer->type->pointee);
         t.shortest = max_int(t.shortest, vector * threads);
         /* What all programs read comes from the cache, and need not be asked for all at once. */
-        t.deferred[row->load->id] = row->loops == 1 && !row->irreplaceable &&
+        t.deferred[row->load->id] = row->loops == 1 && !row->passed.count && !row->interleaved.count &&
                                     !plan.list.items[0]->needs[row->load->id] &&
                                     !gpu_depends_on(pointer, OP_PROGRAM_ID);
     }
@@ -86,6 +87,6 @@ Function *gpu_skip_row_tails(const Specialisation *spec, const Function *functio
         return (Function *)function;
     explain_at(context, plan.list.items[0]->bounds.items[0]->location, "skipped-tail",
                "work past this bound is skipped, in steps of %d elements", t.shortest);
-    return ir_pass_done(context, "row-tails",
+    return ir_pass_done(context, "skip-tails",
                         ir_remove_dead(context, rewrite_function(context, function, trim, &t)));
 }

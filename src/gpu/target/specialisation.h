@@ -1,8 +1,11 @@
-/* One compiled specialisation of a kernel, as the GPU passes build it up. */
+/* One compiled version of a kernel, as the GPU passes build it up. */
 #pragma once
 
-#include "gpu/gpu.h"
-#include "gpu/layout/buffer.h"
+#include "base/bits.h"
+#include "gpu/target/schedule.h"
+#include "gpu/target/target.h"
+#include "gpu/target/variant.h"
+#include "ir/ir.h"
 
 /* What a specialisation assumes of a parameter beyond its promise. */
 typedef struct Assumption {
@@ -20,6 +23,13 @@ static inline bool assumes_anything(const Assumptions *assumptions)
     return assumptions->list.count || assumptions->most_programs;
 }
 
+/* Some warps of a CTA, and the copy of the kernel that they run. */
+typedef struct Partition {
+    Role role;
+    int warps;
+    Function *function;
+} Partition;
+
 typedef struct Specialisation {
     Context *context;
     const GpuTarget *target;
@@ -29,45 +39,22 @@ typedef struct Specialisation {
     GpuVariant *variant;
     bool dependent_launch;
     bool shares_entry; /* with other specialisations, which must all have the same warps */
+    Schedule schedule;
 
-    int warps;         /* that run `consumer` */
-    int stages;        /* of each pipeline, at most */
-    int buffer_budget; /* bytes of shared memory that pipelines may take, */
-    int buffer_bytes;  /* and that they took */
-    bool uses_counter, has_wgmma, clustered, has_peeled_rows;
-    bool bundled;              /* each warp of a block runs a program of its own, */
-    int width_extra;           /* and this extra argument is the grid's true width */
-    int ctas_per_sm;           /* that its registers must leave room for */
-    Function *consumer;        /* the whole kernel, if there is no producer */
-    Function *producer;        /* fills the channels, from a warpgroup of its own; may be NULL */
-    int producer_warps;        /* of that group's four, those that have work */
-    int accumulator_registers; /* that the dots' results take in a consumer */
-    int largest_accumulator;   /* the registers of the largest among them */
-    int64_t largest_block;     /* the elements of the largest that is read, written or combined */
-    int held_registers;        /* of results that wait to be stored */
-    VEC(Channel *) channels;
+    /* What the passes have made. */
+    VEC(Partition) partitions; /* in the order of their warps; the one that computes is first */
+    VEC(const Channel *) channels;
+    int buffer_bytes; /* of shared memory that pipelines took */
+    int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
+    bool uses_counter, has_peeled_rows;
 } Specialisation;
-
-enum { WARP = 32, BUNDLE_WARPS = 4, GROUP_WARPS = 4, GROUP_THREADS = 128, SM_REGISTERS = 65536 };
 
 static inline int spec_thread_bits(const Specialisation *spec)
 {
-    return log2_ceil(WARP * spec->warps);
-}
-
-/* That each thread needs for a block of which none has a copy. */
-static inline int spec_registers(const Specialisation *spec, const Type *block)
-{
-    return (int)((shape_count(&block->shape) * scalar_bytes(block->scalar) / 4) >> spec_thread_bits(spec));
-}
-
-/* The shared memory that a block may have if two are to fit on an SM. Each has 1 KB set aside. */
-static inline int spec_half_of_shared(const Specialisation *spec)
-{
-    return (spec->target->shared_bytes - 1024) / 2;
+    return log2_ceil(WARP * spec->schedule.warps);
 }
 
 static inline int spec_threads(const Specialisation *spec)
 {
-    return WARP * (spec->bundled ? BUNDLE_WARPS : spec->warps) + (spec->producer ? GROUP_THREADS : 0);
+    return WARP * (spec->schedule.warps * spec->schedule.packed + spec->schedule.helper_warps);
 }

@@ -11,8 +11,8 @@ static StepId add_step(Specialisation *spec, Step step)
         if (memcmp(&variant->steps.items[i], &step, sizeof step) == 0)
             return (StepId)i;
     if (variant->steps.count == PLAN_MAX_STEPS)
-        error_at(spec->context, spec->consumer ? spec->consumer->location : NULL,
-                 "the launch of this kernel takes more than %d operations to work out", PLAN_MAX_STEPS);
+        error_at(spec->context, NULL, "the launch of this kernel takes more than %d operations to work out",
+                 PLAN_MAX_STEPS);
     VEC_PUSH(&spec->context->arena, &variant->steps, step);
     return (StepId)(variant->steps.count - 1);
 }
@@ -20,14 +20,17 @@ static StepId add_step(Specialisation *spec, Step step)
 StepId step_make(Specialisation *spec, StepCode code, StepId a, StepId b)
 {
     const Step *x = &spec->variant->steps.items[a], *y = &spec->variant->steps.items[b];
-    uint64_t p = (uint64_t)x->value, q = (uint64_t)y->value;
-    if (x->code == STEP_CONSTANT && y->code == STEP_CONSTANT &&
-        (code == STEP_ADD || code == STEP_MUL || code == STEP_AND))
-        return step_leaf(spec, STEP_CONSTANT,
-                         (int64_t)(code == STEP_ADD   ? p + q
-                                   : code == STEP_MUL ? p * q
-                                                      : p & q));
+    if (x->code == STEP_CONSTANT && y->code == STEP_CONSTANT)
+        return step_leaf(spec, STEP_CONSTANT, step_apply(code, x->value, y->value));
+    if (code == STEP_MUL && x->code == STEP_CONSTANT && (x->value == 0 || x->value == 1))
+        return x->value ? b : a;
     return add_step(spec, (Step){code, a, b, 0});
+}
+
+StepId step_select(Specialisation *spec, StepId condition, StepId a, StepId b)
+{
+    return step_make(spec, STEP_ADD, b,
+                     step_make(spec, STEP_MUL, condition, step_make(spec, STEP_SUB, a, b)));
 }
 
 StepId step_leaf(Specialisation *spec, StepCode code, int64_t value)
@@ -120,9 +123,8 @@ StepId step_of_scalar(Specialisation *spec, const Value *scalar)
         return step_leaf(spec, STEP_GRID, op->attr.axis);
     StepId step = step_of_scalar(spec, op->operands[0]);
     if (op->code == OP_SELECT) {
-        StepId chosen = step_of_scalar(spec, op->operands[1]), other = step_of_scalar(spec, op->operands[2]);
-        return step_make(spec, STEP_ADD, other,
-                         step_make(spec, STEP_MUL, step, step_make(spec, STEP_SUB, chosen, other)));
+        StepId chosen = step_of_scalar(spec, op->operands[1]);
+        return step_select(spec, step, chosen, step_of_scalar(spec, op->operands[2]));
     }
     if (op->operand_count == 2)
         step = step_make(spec, step_code_of(op->code), step, step_of_scalar(spec, op->operands[1]));
@@ -160,6 +162,8 @@ int step_extra(Specialisation *spec, StepId step)
 
 Value *step_pass(Specialisation *spec, Builder *b, StepId step)
 {
+    if (spec->variant->steps.items[step].code == STEP_CONSTANT)
+        return build_i64(b, spec->variant->steps.items[step].value);
     return build_value(b, OP_EXTRA, (Attributes){.integer = step_extra(spec, step)},
                        type_scalar(b->context, SCALAR_I64), 0, NULL);
 }

@@ -8,6 +8,8 @@ StepId step_make(Specialisation *spec, StepCode code, StepId a, StepId b);
 /* STEP_CONSTANT, STEP_PARAMETER, STEP_GRID and the others that take no step. */
 StepId step_leaf(Specialisation *spec, StepCode code, int64_t value);
 StepId step_with(Specialisation *spec, StepCode code, StepId a, int64_t constant);
+/* `condition` is 1 or 0. */
+StepId step_select(Specialisation *spec, StepId condition, StepId a, StepId b);
 StepId step_divide_up(Specialisation *spec, StepId a, StepId b);
 /* Adds to the variant's condition. */
 void step_require(Specialisation *spec, StepId condition);

@@ -1,0 +1,17 @@
+/* Passes on loops, in the order in which they run. */
+#pragma once
+
+#include "gpu/target/specialisation.h"
+
+/* Tests, ahead of each loop that writes, whether its parameters overlap. Where they do not, it skips the
+ * barriers that would keep their accesses in order. */
+Function *gpu_test_independence(const Specialisation *spec, const Function *function);
+/* Software pipelining: starts the loads of innermost loops some iterations early. */
+Function *gpu_pipeline_loads(Specialisation *spec, Role role, const Function *function);
+/* Keeps a total that a loop carries in parts, one for each thread, and combines those after the loop. */
+Function *gpu_sink_reductions(const Specialisation *spec, const Function *function);
+/* Software pipelining again: delays the wgmmas that only accumulate by one iteration, so that they run beside
+ * the work that feeds the next ones. */
+Function *gpu_overlap_dots(const Specialisation *spec, const Function *function);
+/* Places the waits for wgmmas, and the waits for and releases of the stages that loads fill. */
+Function *gpu_place_waits(const Specialisation *spec, const Function *function);

@@ -1,0 +1,27 @@
+/* Warp specialisation, and the passes that build on it. */
+#pragma once
+
+#include "gpu/target/specialisation.h"
+
+typedef struct PartitionPlan PartitionPlan;
+
+/* What the choice of a schedule needs to know of a plan. */
+typedef struct PartitionNeeds {
+    int inner_bytes,
+        outer_bytes; /* of one stage of each load channel: in the dots' loops, and outside them */
+    int store_bytes; /* of the stores that TMA can make */
+    bool has_tma, has_copies;
+    bool may_persist;
+    bool is_uneven; /* programs differ in length */
+    bool grows;     /* and are longer, the higher one of their ids is */
+} PartitionNeeds;
+
+/* Finds the accesses that other warps can make. NULL, with a remark, if there are none worth it. */
+PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, bool may_use_tma,
+                                   PartitionNeeds *needs);
+/* Makes the partitions and their channels. False, with a remark, if one would have to compute a block. */
+bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan);
+/* Makes every partition walk many programs, on a grid that just fills the GPU. */
+void gpu_persist(Specialisation *spec, const PartitionPlan *plan);
+/* Keeps a tile's results in registers, and stores them while the next tile's wgmmas run. */
+Function *gpu_overlap_epilogues(Specialisation *spec, const Function *function);

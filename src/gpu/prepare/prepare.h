@@ -1,0 +1,14 @@
+/* Passes that put a kernel, or single accesses, into the shape that the rest expects. */
+#pragma once
+
+#include "gpu/target/specialisation.h"
+
+/* Pads every length to a power of two. */
+Function *gpu_pad(Context *context, const Function *function);
+/* Turns the gathers whose indices only relabel and flip bits into OP_STATIC_SHUFFLE. */
+Function *gpu_find_static_shuffles(Context *context, const Function *function);
+/* Sets FLAG_AGREED and FLAG_DIVERGENT. */
+Function *gpu_keep_control_uniform(Context *context, const Function *function);
+/* Gives two versions to each copy or store whose alignment no assumption can show. It comes last, since a
+ * further copy of the function would fold what keeps the versions' layouts apart. */
+Function *gpu_version_accesses(const Specialisation *spec, const Function *function);

@@ -1,0 +1,238 @@
+/* The source's numbers of warps and stages are followed unless the registers or shared memory argue against
+ * them. A request is followed wherever the kernel allows it. */
+#include "gpu/schedule/choose.h"
+
+#include "gpu/dots/dot.h"
+#include "gpu/layout/pressure.h"
+#include "gpu/layout/queries.h"
+#include "gpu/loops/expand.h"
+#include "gpu/rows/rows.h"
+
+enum {
+    DEFAULT_WARPS = 4,
+    MOST_WARPS = 32,
+    MOST_MMA_WARPS = 8,     /* more would leave each thread under 255 registers */
+    MOST_ACCUMULATOR = 128, /* registers: that of the widest wgmma */
+    DEFAULT_STAGES = 3,
+    MANY_STAGES = 4,
+    MOST_CHANNEL_STAGES = 6,
+    MOST_OUTER_STAGES = 2,
+    MOST_COMPUTE_REGISTERS = 240,
+    BAND = 8,
+};
+
+typedef struct Survey {
+    Specialisation *spec;
+    const Function *function;
+    const Advice *advice;
+    int64_t largest;         /* the elements of the largest block that is read, written or combined */
+    int64_t own_bytes;       /* that a program moves and its neighbours do not */
+    const Type *accumulator; /* the largest */
+    int dots, wgmma_rows, wgmma_columns;
+    bool has_loop_or_call;
+    bool is_placed; /* it has assembly that can tell how it is run */
+} Survey;
+
+static void measure(Op *op, void *state)
+{
+    Survey *s = state;
+    if (op_kind(op->code) >= KIND_BLOCK && op_kind(op->code) <= KIND_EFFECT && op->operand_count)
+        s->largest = max64(s->largest, shape_count(&op->operands[0]->type->shape));
+    s->has_loop_or_call |= op_is_loop(op) || op->code == OP_PRINT || op->code == OP_ASSERT ||
+                           (op->code == OP_ASM && op_has_effects(op));
+    const Value *pointer = op_is_access(op) ? op->operands[ACCESS_POINTER] : NULL;
+    if (pointer && gpu_depends_on(pointer, OP_PROGRAM_ID))
+        s->own_bytes += shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee);
+    if (op->code != OP_DOT)
+        return;
+    const Type *type = op->results[0]->type;
+    s->dots += !defined_by(op->operands[DOT_ACCUMULATOR], OP_DOT);
+    if (!s->accumulator || pressure_of(type, 1) > pressure_of(s->accumulator, 1))
+        s->accumulator = type;
+    if (dot_kind(s->spec->target, op) != DOT_WGMMA)
+        return;
+    s->wgmma_rows = max_int(s->wgmma_rows, type->shape.dims[0]);
+    s->wgmma_columns = max_int(s->wgmma_columns, type->shape.dims[1]);
+}
+
+static int requested(int request, int otherwise)
+{
+    return request == UNSET ? otherwise : request;
+}
+
+/* ---- Warps ---- */
+
+static bool fits_in_registers(const Survey *s, int warps)
+{
+    return pressure_of(s->accumulator, warps) <= MOST_ACCUMULATOR &&
+           pressure_analyse(s->spec->context, s->function, warps).peak <= MOST_REGISTERS - RESERVED_REGISTERS;
+}
+
+static int choose_warps(const Survey *s)
+{
+    int advice = s->advice->num_warps, request = s->advice->request.warps;
+    int warps = requested(request, advice > 0 ? min_int(1 << log2_ceil(advice), MOST_WARPS) : DEFAULT_WARPS);
+    if (request != UNSET || s->is_placed)
+        return s->wgmma_rows ? max_int(warps, GROUP_WARPS) : warps;
+    if (s->wgmma_rows) {
+        /* Two warpgroups hide each other's waits; each takes 64 rows at a time, or half of a wide row if
+         * asked to. */
+        bool by_columns = warps > GROUP_WARPS && s->wgmma_columns >= 128;
+        return GROUP_WARPS * (s->wgmma_rows > 64 || by_columns || !fits_in_registers(s, GROUP_WARPS) ? 2 : 1);
+    }
+    int most_each = s->dots ? 256 : advice > 0 ? 64 : 32;
+    while (warps < (s->dots ? MOST_MMA_WARPS : MOST_WARPS) &&
+           (s->largest > (int64_t)most_each * WARP * warps || (s->dots && !fits_in_registers(s, warps))))
+        warps *= 2;
+    while (!s->dots && warps > 1 && s->largest < WARP * warps)
+        warps /= 2;
+    return warps;
+}
+
+/* A GPU starts fewer than two CTAs in a nanosecond, so programs that move under 2 KB cannot keep its memory
+ * busy unless they share one. */
+static void choose_packing(const Survey *s, Schedule *schedule)
+{
+    enum { MOST_BYTES = 2048, MOST_ELEMENTS = 256, FEW_WARPS = 2, PACKED = 4 };
+    if (!s->advice->may_pack || !s->spec->variant || s->dots || s->is_placed || s->has_loop_or_call)
+        return;
+    bool is_tiny = s->own_bytes && s->own_bytes <= MOST_BYTES && s->advice->request.warps == UNSET &&
+                   s->largest <= MOST_ELEMENTS << (schedule->warps <= FEW_WARPS);
+    schedule->packed = requested(s->advice->request.packed, is_tiny ? PACKED : 1);
+    schedule->warps = schedule->packed > 1 ? 1 : schedule->warps;
+}
+
+static void choose_chunks(const Survey *s, Schedule *schedule)
+{
+    enum { FEW_WARPS = 8, ELEMENTS_OF_MANY_WARPS = 65536, ELEMENTS_OF_A_THREAD = 16, RESIDENT_WARPS = 32 };
+    int elements = s->dots || s->is_placed ? 0 : gpu_long_row_elements(s->spec, s->function);
+    if (!elements)
+        return;
+    schedule->warps =
+        max_int(requested(s->advice->request.warps, FEW_WARPS << (elements >= ELEMENTS_OF_MANY_WARPS)),
+                DEFAULT_WARPS);
+    schedule->chunk = ELEMENTS_OF_A_THREAD * WARP * schedule->warps;
+    schedule->ctas = RESIDENT_WARPS / schedule->warps;
+    schedule->packed = 1;
+}
+
+/* ---- Warp specialisation ---- */
+
+/* Half as many warps need half the scratch. */
+static int buffer_bytes_for(const Survey *s, int warps, int ctas)
+{
+    const GpuTarget *target = s->spec->target;
+    return s->advice->buffer_bytes - (target->shared_bytes - target_shared_bytes(target, ctas)) +
+           (ctas > 1 && warps <= GROUP_WARPS ? 8 * 1024 : 0);
+}
+
+/* Threads that copy hold an address for each vector; they get more where the computing ones can spare them.
+ */
+static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
+{
+    if (!needs->has_copies)
+        return 40;
+    if (s->dots > 1 || schedule->ctas > 1)
+        return schedule->ctas > 1 || pressure_of(s->accumulator, schedule->warps) > 64 ? 56 : 72;
+    return pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR ? 88 : 72;
+}
+
+/* Helpers either are a whole warpgroup, which gives up registers to the others, or are only the warps that
+ * have work. In the first case ptxas wants every instruction to fit in the registers that a thread starts
+ * with. */
+static void share_registers(const Survey *s, Schedule *schedule, const PartitionNeeds *needs)
+{
+    int busy = (needs->has_copies ? GROUP_WARPS : 1) + (schedule->tma == TMA_LOADS_AND_STORES);
+    int even = target_registers(schedule->ctas * (schedule->warps + busy));
+    int groups = schedule->warps / GROUP_WARPS, kept = helper_registers(s, schedule, needs);
+    int at_entry = target_registers(schedule->ctas * (schedule->warps + GROUP_WARPS));
+    int raised = groups ? (at_entry * (groups + 1) - kept) / groups / REGISTER_UNIT * REGISTER_UNIT : 0;
+    raised = min_int(raised, MOST_COMPUTE_REGISTERS);
+    bool gives_up = target_has(s->spec->target, HAS_SETMAXNREG) && busy <= GROUP_WARPS && raised > even &&
+                    kept < at_entry &&
+                    pressure_of(s->accumulator, schedule->warps) + RESERVED_REGISTERS <= at_entry;
+    schedule->registers = gives_up ? raised : even;
+    schedule->helper_warps = gives_up ? GROUP_WARPS : busy;
+    schedule->helper_registers = gives_up ? kept : 0;
+}
+
+/* One warpgroup cannot keep the tensor cores busy, so two such CTAs share an SM if they fit, unless the
+ * source asks for more stages than that leaves. Returns whether there is room for one stage. */
+static bool choose_channels(const Survey *s, Schedule *schedule, const PartitionNeeds *needs)
+{
+    const Schedule *request = &s->advice->request;
+    int least = schedule->stages >= MANY_STAGES ? min_int(schedule->stages, MOST_CHANNEL_STAGES) : 2;
+    bool shares = schedule->warps <= GROUP_WARPS &&
+                  pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR &&
+                  needs->outer_bytes + least * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 2);
+    int most_ctas = s->spec->target->sm_warps / (schedule->warps + GROUP_WARPS);
+    schedule->ctas = max_int(1, min_int(requested(request->ctas, 1 + shares), most_ctas));
+    schedule->persistent = needs->may_persist && request->persistent != 0;
+    schedule->band = schedule->persistent ? requested(request->band, needs->grows ? BAND : 1) : 1;
+    int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
+    bool may_store = needs->store_bytes && !needs->has_copies &&
+                     budget - needs->store_bytes >= needs->outer_bytes + 2 * needs->inner_bytes;
+    schedule->tma = may_store && request->tma == TMA_LOADS_AND_STORES ? TMA_LOADS_AND_STORES
+                    : needs->has_tma                                  ? TMA_LOADS
+                                                                      : TMA_NONE;
+    budget -= schedule->tma == TMA_LOADS_AND_STORES ? needs->store_bytes : 0;
+    int stages = min_int(requested(request->stages, MOST_CHANNEL_STAGES),
+                         (budget - needs->outer_bytes) / needs->inner_bytes);
+    int beside_two = (budget - MOST_OUTER_STAGES * needs->outer_bytes) / needs->inner_bytes;
+    schedule->outer_stages = schedule->persistent && beside_two >= min_int(stages, 3) ? MOST_OUTER_STAGES : 1;
+    schedule->stages = schedule->outer_stages > 1 ? min_int(stages, beside_two) : stages;
+    share_registers(s, schedule, needs);
+    return schedule->stages >= 1;
+}
+
+static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
+{
+    Context *context = s->spec->context;
+    const Schedule *request = &s->advice->request;
+    if (!s->dots || !target_has(s->spec->target, HAS_TMA) || request->specialised == 0)
+        return NULL;
+    PartitionNeeds needs;
+    PartitionPlan *plan = gpu_plan_partitions(s->spec, s->function, request->tma != TMA_NONE, &needs);
+    if (!plan)
+        return NULL;
+    Schedule specialised = *schedule;
+    specialised.specialised = true;
+    const char *why = NULL;
+    if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
+        why = "the CTA has no room for it";
+    else if (!s->wgmma_rows && needs.has_copies && request->specialised == UNSET)
+        why = "without wgmma it pays only if TMA makes every load";
+    if (why)
+        explain_at(context, s->function->location, "no-warp-specialisation",
+                   "the warps are not specialised, since %s", why);
+    else
+        *schedule = specialised;
+    return why ? NULL : plan;
+}
+
+PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice)
+{
+    Survey s = {spec, function, advice, .is_placed = gpu_find_placed_assembly(function)};
+    region_walk(function->body, measure, &s);
+    const Schedule *request = &advice->request;
+    int stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
+    Schedule schedule = {.warps = choose_warps(&s),
+                         .packed = 1,
+                         .stages = requested(request->stages, stages),
+                         .ctas = 1,
+                         .band = 1,
+                         .buffer_bytes = advice->buffer_bytes};
+    choose_packing(&s, &schedule);
+    choose_chunks(&s, &schedule);
+    PartitionPlan *plan = choose_partitions(&s, &schedule);
+    if (!plan) {
+        int warps = schedule.warps * schedule.packed;
+        schedule.ctas = min_int(requested(request->ctas, schedule.ctas), spec->target->sm_warps / warps);
+        schedule.registers =
+            min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule.ctas * warps));
+        if (!schedule.chunk)
+            schedule.buffer_bytes = buffer_bytes_for(&s, warps, schedule.ctas);
+    }
+    spec->schedule = schedule;
+    return plan;
+}

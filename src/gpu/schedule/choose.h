@@ -1,0 +1,16 @@
+/* The one place that chooses a schedule. */
+#pragma once
+
+#include "gpu/partitions/partitions.h"
+
+/* What a schedule is chosen from, besides the kernel. */
+typedef struct Advice {
+    int num_warps, num_stages; /* the source's; 0 for none */
+    Schedule request;
+    int buffer_bytes; /* the most that pipelines may take of a whole SM's shared memory */
+    bool may_pack;
+} Advice;
+
+/* Sets the specialisation's schedule. Returns the plan of its partitions if it specialises the warps, or
+ * NULL. */
+PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice);

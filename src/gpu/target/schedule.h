@@ -1,0 +1,32 @@
+/* How a kernel's work is laid on the GPU. schedule/choose.c decides it, and the passes only read it. */
+#pragma once
+
+#include "base/context.h"
+
+typedef enum TmaUse { TMA_NONE, TMA_LOADS, TMA_LOADS_AND_STORES } TmaUse;
+
+/* In a request, a field that is left to the compiler. */
+enum { UNSET = -1 };
+
+typedef struct Schedule {
+    int warps;       /* that compute one program */
+    int packed;      /* programs in each CTA, one to a warp; or 1 */
+    int specialised; /* whether other warps load and store for those */
+    int tma;         /* a TmaUse */
+    int stages;      /* of each pipeline, at most */
+    int ctas;        /* for which an SM must have room */
+    int registers;   /* that a computing thread may have */
+    int persistent;  /* whether each CTA runs many programs */
+    int band;        /* the order of those: so many rows of the grid are walked together */
+
+    /* What follows from these. */
+    int outer_stages;     /* of the channels outside the dots' loops */
+    int helper_warps;     /* that specialisation adds to a CTA, idle ones included */
+    int helper_registers; /* that those keep when they give up the rest; 0 if they do not */
+    int buffer_bytes;     /* of shared memory that pipelines may take */
+    int chunk;            /* the elements of a long row that are in registers at a time; or 0 */
+} Schedule;
+
+/* Reads "warps=8,stages=3"; `text` may be NULL. Returns what is wrong with it, or NULL. */
+const char *schedule_parse(Context *context, const char *text, Schedule *request);
+const char *schedule_print(Context *context, const Schedule *schedule);
