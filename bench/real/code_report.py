@@ -62,7 +62,9 @@ def _inner_loop(sass: str) -> int:
             if (target := re.search(r"BRA.*`\((\.L\w+)\)", line)) and target[1] in labels:
                 loops.append(range(labels[target[1]], len(instructions)))
     # A wait for an mbarrier spins, and if ptxas has moved it out of line, jumps back to where it came from.
-    loops = [loop for loop in loops if not any("SYNCS.PHASECHK" in instructions[i] for i in loop[-4:])]
+    loops = [
+        loop for loop in loops if len(loop) > 1 and not any("SYNCS.PHASECHK" in instructions[i] for i in loop[-4:])
+    ]
     with_mma = [loop for loop in loops if any("MMA" in instructions[i] for i in loop)]
     candidates = with_mma or loops
     inner = [a for a in candidates if not any(a != b and b.start in a and b.stop <= a.stop for b in candidates)]

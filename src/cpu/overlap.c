@@ -10,7 +10,7 @@ enum { MOST_OPERATIONS = 20000 };
 
 static Reordering interleaving(Accesses moved, const Op *const *store)
 {
-    return (Reordering){MOTION_INTERLEAVED, moved, {(const Op **)store, 1, 1}, NULL};
+    return (Reordering){MOTION_INTERLEAVED, moved, {(const Op **)store, 1, 1}, .at = NULL};
 }
 
 bool plan_may_interleave(const Plan *plan, const Op *earlier, const Op *store)

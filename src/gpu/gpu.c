@@ -9,7 +9,7 @@
 #include "gpu/prepare/prepare.h"
 #include "gpu/rows/rows.h"
 #include "gpu/schedule/choose.h"
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 #include "ir/passes.h"
 #include "ir/soft_float.h"
 
@@ -67,10 +67,10 @@ static Function *finish_dots(Specialisation *spec, const Function *function)
 static void pack_programs(Specialisation *spec, const Location *location)
 {
     LaunchPlan *plan = &spec->variant->plan;
-    spec->width_extra = step_extra(spec, plan->grid[0]);
-    step_require(spec, step_with(spec, STEP_LT, plan->grid[0], (int64_t)INT32_MAX + 1));
+    spec->width_extra = launcher_extra(spec, plan->grid[0]);
+    launcher_require(spec, step_with(spec->host, STEP_LT, plan->grid[0], (int64_t)INT32_MAX + 1));
     plan->grid[0] =
-        step_divide_up(spec, plan->grid[0], step_leaf(spec, STEP_CONSTANT, spec->schedule.packed));
+        step_divide_up(spec->host, plan->grid[0], step_constant(spec->host, spec->schedule.packed));
     explain_at(spec->context, location, "packed-programs", "%d programs share a CTA, one to each warp",
                spec->schedule.packed);
 }
@@ -80,7 +80,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
 {
     Context *context = job->context;
     Function *f = gpu_swap_operands(spec, gpu_assume(context, job->prepared, &spec->assumptions));
-    bool has_dots = region_find(f->body, OP_DOT);
+    bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     if (!has_dots)
         f = gpu_peel_rows(spec, gpu_realign_rows(spec, f));
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
@@ -111,24 +111,26 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
 static void start_variant(Specialisation *spec, GpuVariant *variant)
 {
     spec->variant = variant;
+    spec->host = arena_copy(&spec->context->arena, &(StepBuilder){spec->context, .steps = &variant->steps},
+                            sizeof *spec->host);
     variant->plan = (LaunchPlan){.dependent = spec->dependent_launch};
     variant->steps.count = 0;
-    variant->plan.condition = variant->plan.cluster = step_leaf(spec, STEP_CONSTANT, 1);
+    variant->plan.condition = variant->plan.cluster = step_constant(spec->host, 1);
     for (int axis = 0; axis < 3; axis++)
-        variant->plan.grid[axis] = step_leaf(spec, STEP_GRID, axis);
+        variant->plan.grid[axis] = step_leaf(spec->host, STEP_GRID, axis);
 }
 
 static void require_assumptions(Specialisation *spec)
 {
     if (spec->assumptions.most_programs)
-        step_require(spec, step_with(spec, STEP_LT, step_leaf(spec, STEP_GRID, 0),
-                                     spec->assumptions.most_programs + 1));
+        launcher_require(spec, step_with(spec->host, STEP_LT, step_leaf(spec->host, STEP_GRID, 0),
+                                         spec->assumptions.most_programs + 1));
     for (int i = 0; i < spec->assumptions.list.count; i++) {
         const Assumption *assumption = &spec->assumptions.list.items[i];
-        StepId value = step_leaf(spec, STEP_PARAMETER, assumption->parameter);
+        StepId value = step_leaf(spec->host, STEP_PARAMETER, assumption->parameter);
         if (assumption->multiple_of)
-            value = step_with(spec, STEP_AND, value, assumption->multiple_of - 1);
-        step_require(spec, step_with(spec, STEP_EQ, value, !assumption->multiple_of));
+            value = step_with(spec->host, STEP_AND, value, assumption->multiple_of - 1);
+        launcher_require(spec, step_with(spec->host, STEP_EQ, value, !assumption->multiple_of));
     }
 }
 
@@ -205,7 +207,7 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
     variant->schedule = schedule_print(job->context, &spec->schedule);
     variant->plan.threads = (uint16_t)spec_threads(spec);
     variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
-    variant->plan.shared_bytes = step_leaf(spec, STEP_CONSTANT, shared_bytes);
+    variant->plan.shared_bytes = step_constant(spec->host, shared_bytes);
     job->has_counters |= spec->uses_counter;
     VEC_PUSH(&job->context->arena, &job->kernel->variants, *variant);
 }

@@ -1,1 +1,1 @@
-tritonc_component(ir USES tc_base)
+tritonc_component(ir USES tc_base tc_runtime)

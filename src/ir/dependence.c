@@ -255,7 +255,7 @@ static Value *coincide(Tester *t, const Op *moved, const Op *passed)
 static Value *keep_their_order(Tester *t, const Group *a, const Group *b)
 {
     Motion motion = t->reordering->motion;
-    if ((motion != MOTION_AHEAD && motion != MOTION_INTERLEAVED) ||
+    if ((motion != MOTION_AHEAD && motion != MOTION_INTERLEAVED) || t->reordering->over_grid ||
         a->accesses.count * b->accesses.count > MOST_REFINED_PAIRS)
         return NULL;
     Value *holds = build_bool(t->b, true);
@@ -295,7 +295,7 @@ static Value *test_groups(Tester *t, Group *a, Group *b)
 
 Value *dependence_test(const Dependences *d, const Reordering *reordering, Builder *b, Value *const *map)
 {
-    Measurer whole = {.builder = b, .map = map, .at = reordering->at};
+    Measurer whole = {.builder = b, .map = map, .at = reordering->at, .over_grid = reordering->over_grid};
     Tester t = {d, reordering, b, whole, whole};
     t.stepped.loop = reordering->at;
     if (!reordering->moved.count || !reordering->passed.count)

@@ -37,6 +37,7 @@ typedef struct Reordering {
     Motion motion;
     Accesses moved, passed;
     const Op *at; /* as in Measurer */
+    bool over_grid;
 } Reordering;
 
 typedef enum Verdict { INDEPENDENT, TESTABLE, DEPENDENT } Verdict;

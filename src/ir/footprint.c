@@ -328,8 +328,13 @@ static Interval of_argument(Measurer *m, const Value *argument)
 static Interval of_value(Measurer *m, const Limits *limits, Value *value, const Axes *axes)
 {
     const Op *op = value->op;
-    if (!value->type->shape.rank && (!m->at || value_precedes(value, m->at)))
+    bool is_at_hand = m->over_grid ? !op && !value->region->parent : !m->at || value_precedes(value, m->at);
+    if (!value->type->shape.rank && is_at_hand)
         return exactly(m, m->map ? m->map[value->id] : value);
+    if (m->over_grid && op && op->code == OP_PROGRAM_ID) {
+        Value *count = exactly(m, build_grid_query(m->builder, OP_NUM_PROGRAMS, op->attr.axis)).low;
+        return (Interval){.low = number(m, 0), .high = apply(m, OP_SUB, count, number(m, 1))};
+    }
     if (!op)
         return of_argument(m, value);
     if (op->code == OP_ARANGE || op->code == OP_REALIGNED)

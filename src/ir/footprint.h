@@ -16,6 +16,7 @@ typedef struct Measurer {
     /* The bounds are built just ahead of this operation, and cover every iteration of the loops that start
      * from there on. NULL if every scalar is at hand. */
     const Op *at;
+    bool over_grid; /* they cover all programs instead, and are built from the parameters and the grid */
     const Op *loop; /* whose iterations are kept apart by a step; may be NULL */
     Value *valid;   /* gathers the conditions under which the bounds hold, such as that nothing wraps */
     Map scalars;

@@ -130,7 +130,7 @@ enum {
     FLAG_AGREED = 1 << 14,
     /* On an access: only some threads reach it, so it can have no barrier. */
     FLAG_DIVERGENT = 1 << 15,
-    /* On a copy: it stands in for a faster one, and its code is kept small. */
+    /* On a load or a copy: it stands in for a faster one, and its code is kept small. */
     FLAG_RARE = 1 << 16,
     FLAG_MULTICAST = 1 << 17,
 };

@@ -41,19 +41,13 @@ static const Location *location_of(const Report *report, const char *entry)
     return image->kernels[0].function->location;
 }
 
-static void warn_of_local_memory(const Report *report, int stack, int stores, int loads)
+static void warn_of_spills(const Report *report, int stores, int loads)
 {
-    const Location *location = location_of(report, report->entry);
-    const char *target = report->image->target->name;
     if (stores || loads)
-        report_at(report->context, SEVERITY_WARNING, location,
+        report_at(report->context, SEVERITY_WARNING, location_of(report, report->entry),
                   "%s spills registers on %s (%d bytes stored and %d loaded by each thread); use smaller "
                   "blocks or more warps",
-                  report->entry, target, stores, loads);
-    else if (stack)
-        report_at(report->context, SEVERITY_WARNING, location,
-                  "%s keeps %d bytes of each thread in local memory on %s, which is slow", report->entry,
-                  stack, target);
+                  report->entry, report->image->target->name, stores, loads);
 }
 
 /* Each kernel that ptxas is known to have miscompiled so spills over twice what its registers hold. */
@@ -92,7 +86,7 @@ static void read_line(Report *report, const char *line)
         return;
     } else if (report->entry && sscanf(line, "%9d bytes stack frame, %9d bytes spill stores, %9d", &stack,
                                        &stores, &loads) == 3) {
-        warn_of_local_memory(report, stack, stores, loads);
+        warn_of_spills(report, stores, loads);
         report->spilled = stores;
     } else if ((at = strstr(line, "(C75"))) {
         warn_of_advice(report, at);

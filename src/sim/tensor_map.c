@@ -52,6 +52,11 @@ bool tensor_map_encode(CudaTensorMap *encoded, const TensorMapArguments *argumen
         map.extents[axis] = arguments->extents[axis];
         map.strides[axis] = axis ? arguments->strides[axis - 1] : map.element_bytes;
         map.box[axis] = arguments->box[axis];
+        /* Each stride is a multiple of the one before, and spans that axis. */
+        uint64_t inner = axis ? map.strides[axis - 1] : 0;
+        if (axis && (!map.strides[axis] || map.strides[axis] % inner ||
+                     map.strides[axis] / inner < map.extents[axis - 1]))
+            return false;
         map.is_modelled &= arguments->element_strides[axis] == 1;
     }
     uint32_t row_bytes = map.box[0] * map.element_bytes;

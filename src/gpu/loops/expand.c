@@ -1,6 +1,7 @@
 #include "gpu/loops/expand.h"
 
 #include "base/bits.h"
+#include "ir/footprint.h"
 
 #include <stddef.h>
 
@@ -118,8 +119,13 @@ Expander *expand_plan(Rewriter *r, const Pipeline *pipeline)
     Arena *arena = &r->builder.context->arena;
     const Op *loop = pipeline->loop;
     Expander *x = NEW(arena, Expander);
-    *x = (Expander){r, r->state, pipeline, .is_late = NEW_ARRAY(arena, bool, r->from->value_count),
-                    .loaded = NEW_ARRAY(arena, Value *, r->from->op_count)};
+    *x = (Expander){r,
+                    r->state,
+                    pipeline,
+                    .is_late = NEW_ARRAY(arena, bool, r->from->value_count),
+                    .loaded = NEW_ARRAY(arena, Value *, r->from->op_count),
+                    NEW_ARRAY(arena, bool, r->from->op_count),
+                    NEW_ARRAY(arena, bool, r->from->op_count)};
     const Task *tasks = pipeline->tasks.items;
     for (int t = 0; t < pipeline->tasks.count; t++) {
         x->depth = max_int(x->depth, tasks[t].lead);
@@ -132,8 +138,12 @@ Expander *expand_plan(Rewriter *r, const Pipeline *pipeline)
     for (int t = 0; t < pipeline->tasks.count; t++)
         for (int i = 0; i < tasks[t].ops.count && tasks[t].lead; i++)
             visit_inputs(loop, tasks[t].ops.items[i], need, x, tasks[t].lead);
-    for (int i = 0; i < pipeline->prefetched.count; i++)
+    for (int i = 0; i < pipeline->prefetched.count; i++) {
         need(x, pipeline->prefetched.items[i]->results[0], 0);
+        x->is_early[pipeline->prefetched.items[i]->id] = true;
+    }
+    for (int i = 0; i < pipeline->replaced.count; i++)
+        x->is_early[pipeline->replaced.items[i]->id] = true;
     return x;
 }
 
@@ -213,26 +223,75 @@ Value *expand_stage(Expander *x, int lead, int stages)
 
 /* ---- One step ---- */
 
+/* The early loads from `first` on that can be made there together: no write lies between, and what they need
+ * is at hand. */
+static Accesses find_reloads(Expander *x, const Op *first)
+{
+    Context *context = x->rewriter->builder.context;
+    Accesses loads = {0};
+    EACH_OP(op, first->parent) {
+        if (op->id > first->id && op_has_effects(op))
+            break;
+        Slice slice = {0};
+        bool joins = op->id >= first->id && x->is_early[op->id] && !x->is_reloaded[op->id];
+        for (int i = 0; i < op->operand_count && joins && op != first; i++)
+            joins = slice_add(context, &slice, first->parent, op->operands[i]);
+        for (int i = 0; i < slice.inputs.count; i++) {
+            const Op *source = slice.inputs.items[i]->op;
+            joins &= value_precedes(slice.inputs.items[i], first) ||
+                     (x->is_reloaded[source->id] && x->loaded[source->id]);
+        }
+        if (joins)
+            VEC_PUSH(&context->arena, &loads, op);
+        x->is_reloaded[op->id] |= joins;
+    }
+    return loads;
+}
+
+static void reload_if_overlapped(Expander *x, const Op *first)
+{
+    Rewriter *r = x->rewriter;
+    Builder *b = &r->builder;
+    Accesses loads = find_reloads(x, first);
+    Remat here = remat_start(r, first->parent);
+    for (int id = 0; id < r->from->value_count; id++)
+        here.built[id] = r->map[id];
+    Value *overlaps = build_not(b, x->pipeline->guard);
+    Region *then = region_open(b);
+    Values early = {0};
+    for (int i = 0; i < loads.count; i++) {
+        const Op *load = loads.items[i];
+        Value **operands = remat_operands(&here, load);
+        b->location = load->location;
+        if (!x->loaded[load->id]) {
+            x->pipeline->reload(x, load, operands);
+            continue;
+        }
+        VEC_PUSH(&b->context->arena, &early, x->loaded[load->id]);
+        here.built[load->results[0]->id] =
+            build_load(b, operands[0], operands[1], operands[2], load->attr.flags | FLAG_RARE);
+        region_add_yield(b, then, here.built[load->results[0]->id]);
+    }
+    region_close(b);
+    Region *otherwise = region_open(b);
+    otherwise->yields = early;
+    region_close(b);
+    Value **results = build_if(b, overlaps, then, otherwise)->results;
+    for (int i = 0; i < loads.count; i++)
+        if (x->loaded[loads.items[i]->id])
+            x->loaded[loads.items[i]->id] = *results++;
+}
+
 static bool replace_load(Rewriter *r, const Op *op)
 {
     Expander *x = r->state;
-    Builder *b = &r->builder;
-    Value *value = op->code == OP_LOAD && x->pipeline->read ? x->pipeline->read(x, op) : NULL;
-    if (!value && x->loaded[op->id] && x->pipeline->guard) {
-        Region *arms[2];
-        for (int arm = 0; arm < 2; arm++) {
-            arms[arm] = region_open(b);
-            if (arm)
-                rewrite_copy(r, op, rewritten_operands(r, op));
-            region_add_yield(b, arms[arm], arm ? rewritten(r, op->results[0]) : x->loaded[op->id]);
-            region_close(b);
-        }
-        value = build_if(b, x->pipeline->guard, arms[0], arms[1])->results[0];
-    }
-    value = value ? value : x->loaded[op->id];
-    if (value)
-        rewrite_as(r, op->results[0], value);
-    return value;
+    if (!x->is_early[op->id])
+        return false;
+    if (x->pipeline->guard && !x->is_reloaded[op->id])
+        reload_if_overlapped(x, op);
+    r->builder.location = op->location;
+    rewrite_as(r, op->results[0], x->loaded[op->id] ? x->loaded[op->id] : x->pipeline->read(x, op));
+    return true;
 }
 
 /* An early frame's iteration is kept inside the loop's range, so that the bounds known of one hold of it too.

@@ -25,12 +25,16 @@ typedef struct Pipeline {
     const Op *loop;
     VEC(Task) tasks;     /* in the order in which they are issued */
     Accesses prefetched; /* loads that are made one iteration early, into registers */
-    /* A bool of the new function, or NULL. Unless it holds, nothing is loaded early. */
+    /* A bool of the new function, or NULL. Unless it holds, nothing is loaded early, and loads are made in
+     * their places. */
     Value *guard;
     int stages; /* that `expand_stage` counts */
-    /* These may be NULL. The first gives what stands for a load with no lead, or NULL to leave it. */
+    /* For the loads that tasks make, which these callbacks stand for: what takes the place of one, and how to
+     * make it with these operands where the guard fails. */
+    Accesses replaced;
     Value *(*read)(Expander *, const Op *load);
-    void (*before_loop)(Expander *);
+    void (*reload)(Expander *, const Op *load, Value **operands);
+    void (*before_loop)(Expander *); /* may be NULL */
 } Pipeline;
 
 /* One iteration of the old loop, as a step of the new one sees it. */
@@ -53,8 +57,10 @@ struct Expander {
     const Pipeline *pipeline;
     Frame frames[MOST_LEAD + 2];
     VEC(Variable) variables;
-    bool *is_late;  /* by value id: made, or carried, with a lead of -1 */
-    Value **loaded; /* by op id: a prefetched load's result */
+    bool *is_late; /* by value id: made, or carried, with a lead of -1 */
+    /* By op id: */
+    Value **loaded; /* a prefetched load's result */
+    bool *is_early, *is_reloaded;
     Value *trip_count, *stage;
     int depth; /* the steps of the prologue */
     bool delays, in_prologue;

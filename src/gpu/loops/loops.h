@@ -5,7 +5,7 @@
 
 /* Tests, ahead of each loop that writes, whether its parameters overlap. Where they do not, it skips the
  * barriers that would keep their accesses in order. */
-Function *gpu_test_independence(const Specialisation *spec, const Function *function);
+Function *gpu_test_independence(Specialisation *spec, const Function *function);
 /* Software pipelining: starts the loads of innermost loops some iterations early. */
 Function *gpu_pipeline_loads(Specialisation *spec, Role role, const Function *function);
 /* Keeps a total that a loop carries in parts, one for each thread, and combines those after the loop. */

@@ -13,6 +13,7 @@
 #include "gpu/layout/queries.h"
 #include "gpu/loops/expand.h"
 #include "gpu/loops/loops.h"
+#include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
@@ -201,13 +202,17 @@ static Attributes buffer_of(const Expander *x, const Op *load)
     return (Attributes){.buffer = ((const Pipeliner *)x->state)->buffers[load->id]};
 }
 
-static void build_copy(Expander *x, const Op *load, int lead, unsigned flags)
+static void build_copy(Expander *x, const Op *load, int lead, Value **from)
 {
     Attributes attr = buffer_of(x, load);
-    attr.flags = flags;
-    Value *stage = expand_stage(x, lead, attr.buffer->stages), **from = expand_operands(x, load, lead);
-    build_op(&x->rewriter->builder, OP_ASYNC_COPY, attr, 4, (Value *[]){from[0], from[1], from[2], stage}, 0,
-             NULL);
+    attr.flags = lead ? 0 : FLAG_RARE;
+    Value *operands[] = {from[0], from[1], from[2], expand_stage(x, lead, attr.buffer->stages)};
+    build_op(&x->rewriter->builder, OP_ASYNC_COPY, attr, COUNT_OF(operands), operands, 0, NULL);
+}
+
+static void copy_in_place(Expander *x, const Op *load, Value **operands)
+{
+    build_copy(x, load, 0, operands);
 }
 
 static void start_copies(Expander *x, const Task *task)
@@ -216,7 +221,7 @@ static void start_copies(Expander *x, const Task *task)
     Value *reached = expand_is_reached(x, task->ops.items[0], task->lead);
     Region *then = region_open(b);
     for (int i = 0; i < task->ops.count; i++)
-        build_copy(x, task->ops.items[i], task->lead, 0);
+        build_copy(x, task->ops.items[i], task->lead, expand_operands(x, task->ops.items[i], task->lead));
     region_close(b);
     build_when(b, reached, then);
 }
@@ -235,20 +240,6 @@ static void wait_for_copies(Expander *x, const Task *task)
              0, NULL);
 }
 
-/* The first iteration's block is written at once, which needs no registers to wait in. */
-static void load_staged(Expander *x, const Task *task)
-{
-    const Op *load = task->ops.items[0];
-    Builder *b = &x->rewriter->builder;
-    if (!x->in_prologue) {
-        expand_define(x, load->results[0], 1, expand_load(x, load, 1, FLAG_REGISTER_STAGED));
-        return;
-    }
-    start_copies(x, task);
-    explain_at(b->context, load->location, "register-staged",
-               "staged through registers one iteration ahead, since its vectors are under 4 bytes");
-}
-
 static void write_staged(Expander *x, const Task *task)
 {
     const Op *load = task->ops.items[0];
@@ -257,19 +248,27 @@ static void write_staged(Expander *x, const Task *task)
     build_op(&x->rewriter->builder, OP_BUFFER_WRITE, buffer_of(x, load), 2, operands, 0, NULL);
 }
 
+/* The first iteration's block is written at once. */
+static void load_staged(Expander *x, const Task *task)
+{
+    const Op *load = task->ops.items[0];
+    Builder *b = &x->rewriter->builder;
+    Value *reached = x->in_prologue ? expand_is_reached(x, load, 1) : NULL;
+    Region *then = reached ? region_open(b) : NULL;
+    expand_define(x, load->results[0], 1, expand_load(x, load, 1, FLAG_REGISTER_STAGED));
+    if (!reached)
+        return;
+    write_staged(x, task);
+    region_close(b);
+    build_when(b, reached, then);
+    explain_at(b->context, load->location, "register-staged",
+               "staged through registers one iteration ahead, since its vectors are under 4 bytes");
+}
+
 static Value *read_buffer(Expander *x, const Op *load)
 {
     Builder *b = &x->rewriter->builder;
     Attributes attr = buffer_of(x, load);
-    if (!attr.buffer)
-        return NULL;
-    if (x->pipeline->guard) {
-        Value *overlaps = build_not(b, x->pipeline->guard);
-        Region *then = region_open(b);
-        build_copy(x, load, 0, FLAG_RARE);
-        region_close(b);
-        build_when(b, overlaps, then);
-    }
     return build_value(b, OP_BUFFER_READ, attr, attr.buffer->type, 1,
                        (Value *[]){expand_stage(x, 0, attr.buffer->stages)});
 }
@@ -282,9 +281,13 @@ static void add_task(Context *context, Pipeline *pipeline, int lead, const Op *c
 
 static Pipeline order_tasks(Context *context, const Assignment *a)
 {
-    Pipeline pipeline = {a->loop, .prefetched = a->prefetched, .stages = a->stages, .read = read_buffer};
+    Pipeline pipeline = {a->loop, .prefetched = a->prefetched, .stages = a->stages, .read = read_buffer,
+                         .reload = copy_in_place};
+    for (int i = 0; i < a->copied.count + a->staged.count; i++)
+        VEC_PUSH(&context->arena, &pipeline.replaced,
+                 i < a->copied.count ? a->copied.items[i] : a->staged.items[i - a->copied.count]);
     const Op *const *copied = a->copied.items;
-    bool has_buffers = a->copied.count || a->staged.count;
+    bool has_buffers = pipeline.replaced.count;
     if (has_buffers)
         add_task(context, &pipeline, 0, NULL, 0, wait_for_copies);
     for (int first = 0, end = 0; first < a->copied.count; first = end) {
@@ -321,7 +324,7 @@ static bool pipeline_loop(Rewriter *r, const Op *op)
             explain_at(context, a.reordering.moved.items[i]->location, "register-prefetch",
                        "loaded into registers one iteration ahead of its use");
     Pipeline pipeline = order_tasks(context, &a);
-    Value *test = dependence_test(&p->dependences, &a.reordering, &r->builder, r->map);
+    Value *test = launcher_test(p->spec, &p->dependences, &a.reordering, r);
     pipeline.guard = value_equals(test, 1) ? NULL : test;
     if (pipeline.guard)
         explain_at(context, op->location, "overlap-test",

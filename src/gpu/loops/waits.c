@@ -219,8 +219,8 @@ static bool only_accumulates(const WaitPlacer *s, const Op *loop)
     const Region *body = loop->regions[0];
     int wgmmas = 0;
     EACH_OP(op, body) {
-        if (op_kind(op->code) == KIND_CONTROL || op->code == OP_BUFFER_WRITE || op->code == OP_COPY_WAIT ||
-            (op_names_channel(op) && (!waits_for_loads(op) || op->attr.channel->stages < 2)))
+        if (is_boundary(op) || op->code == OP_BUFFER_WRITE || op->code == OP_COPY_WAIT ||
+            (waits_for_loads(op) && op->attr.channel->stages < 2))
             return false;
         if (!op_is_wgmma(op))
             continue;
@@ -253,7 +253,7 @@ static void accumulate(Rewriter *r, const Op *loop, Value *trip_count)
     Values initial = rewritten_initial(r, loop);
     VEC(const Op *) takes = {0};
     EACH_OP(op, old)
-        if (op->code == OP_CHANNEL_WAIT) {
+        if (waits_for_loads(op)) {
             VEC_PUSH(arena, &takes, op);
             VEC_PUSH(arena, &initial, build_i32(b, 0));
         }

@@ -297,7 +297,9 @@ static void by_one_thread(Lowering *l, const Op *op, void (*act)(Lowering *, con
 static void arrive_by_warps(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
-    ptx_do(e, "bar.warp.sync -1;");
+    /* A program's number is written by the lane that arrives, and the lanes met when they took it. */
+    if (op->attr.channel->writer != ROLE_LOAD || op->attr.channel->by_tma || !op->attr.channel->buffers.count)
+        ptx_do(e, "bar.warp.sync -1;");
     Ref arrives = lower_is_first(l, WARP - 1);
     if (op->attr.channel->by_tma)
         arrives = emit_binary(e, LLVMAnd, arrives, emit_compare(e, LLVMIntNE, l->warp, emit_i32(e, 0)));

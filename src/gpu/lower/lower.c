@@ -257,14 +257,15 @@ static bool fills_stage(const Region *region)
            !(last->attr.flags & FLAG_RARE);
 }
 
-/* An arm is rare if it stands in for a better way. */
+/* An arm is rare if it stands in for a better way, or tests what the launcher has left in doubt. */
 static ScopeKind kind_of_arm(const Region *region)
 {
     EACH_OP(op, region)
         if (op->attr.flags & FLAG_RARE || (op->code == OP_BUFFER_READ && op->attr.buffer->is_local) ||
-            (op->code == OP_FOR && kind_of_arm(op->regions[0]) == IN_RARE_PATH && region->ops.count < 4))
+            (op->code == OP_FOR && region->ops.count < 4 && kind_of_arm(op->regions[0]) == IN_RARE_PATH))
             return IN_RARE_PATH;
-    return IN_BRANCH;
+    const Op *test = defined_by(region->owner->operands[0], OP_NE);
+    return test && defined_by(test->operands[0], OP_EXTRA) ? IN_RARE_PATH : IN_BRANCH;
 }
 
 static void lower_if(Lowering *l, const Op *op)

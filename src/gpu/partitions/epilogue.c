@@ -4,7 +4,7 @@
 #include "gpu/layout/pressure.h"
 #include "gpu/layout/queries.h"
 #include "gpu/partitions/plan.h"
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 #include "ir/footprint.h"
 #include "ir/passes.h"
 #include "ir/remat.h"
@@ -313,8 +313,8 @@ static bool delay(Rewriter *r, const Op *op)
     if (!op_is_loop(op) || whole->outer || !choose_store(&d))
         return false;
     explain_at(spec->context, d.store->location, "epilogue-overlap", "stored during the next tile's dots");
-    step_require(spec, step_make(spec, STEP_LT, step_leaf(spec, STEP_CONSTANT, 0),
-                                 step_of_scalar(spec, d.inner->operands[0])));
+    launcher_require(spec, step_make(spec->host, STEP_LT, step_constant(spec->host, 0),
+                                     step_of_scalar(spec->host, d.inner->operands[0])));
     r->state = &d;
     rewrite_outer(r);
     r->state = (void *)whole;

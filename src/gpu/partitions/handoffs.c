@@ -128,7 +128,7 @@ static void place_in_loop(const Placer *p, const Op *loop, Unordered *unordered,
 {
     Accesses own = made_in(p, loop, p->from), theirs = made_in(p, loop, p->to);
     if (!guard && conflict(p, &own, &theirs))
-        guard = guard_for(p, (Reordering){MOTION_AHEAD, theirs, own, loop});
+        guard = guard_for(p, (Reordering){MOTION_AHEAD, theirs, own, .at = loop});
     Unordered left = {.all = place_in(p, loop->regions[0], (Unordered){.all = {0}}, guard)};
     if (conflict(p, &left.all, &theirs))
         hand_off(p, &left, NULL, loop->regions[0], guard);

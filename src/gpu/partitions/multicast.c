@@ -4,7 +4,7 @@
  * Nothing has to be proved about the order of programs: at its start, each works out the scalars that decide
  * a load for its neighbours too, and compares. The launcher picks the cluster's size, which may be 1. */
 #include "gpu/partitions/plan.h"
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 #include "ir/remat.h"
 
 #include <stddef.h>
@@ -93,10 +93,11 @@ static void consider_load(Op *op, void *state)
     for (int i = 1; i < op->operand_count; i++)
         if (!add_keys(s, &load, op->operands[i], seen))
             return;
-    StepId astray = step_with(spec, STEP_AND, map->strides[map->box[1] == 1 ? 2 : 1], map->swizzle_bytes - 1);
-    if (!in_loop || astray == step_leaf(spec, STEP_CONSTANT, 0))
+    StepId astray =
+        step_with(spec->host, STEP_AND, map->strides[map->box[1] == 1 ? 2 : 1], map->swizzle_bytes - 1);
+    if (!in_loop || astray == step_constant(spec->host, 0))
         return;
-    s->straddles = step_make(spec, STEP_OR, s->straddles, astray);
+    s->straddles = step_make(spec->host, STEP_OR, s->straddles, astray);
     VEC_PUSH(&spec->context->arena, &s->loads, load);
     explain_at(spec->context, op->location, "multicast",
                "multicast to neighbouring programs that load the same tile, if rows straddle cache lines");
@@ -163,22 +164,23 @@ static bool share(Rewriter *r, const Op *op)
 
 static StepId is_multiple(Specialisation *spec, StepId total, int size)
 {
-    return step_with(spec, STEP_EQ, step_with(spec, STEP_AND, total, size - 1), 0);
+    return step_with(spec->host, STEP_EQ, step_with(spec->host, STEP_AND, total, size - 1), 0);
 }
 
 /* A cluster lies within one group of SMs, so clusters of four leave about one in eleven idle.
  * They are taken where that costs no further turn. */
 static StepId cluster_size(Specialisation *spec, StepId straddles, StepId total, StepId room)
 {
-    StepId one = step_leaf(spec, STEP_CONSTANT, 1), turns = step_divide_up(spec, total, room);
+    StepId one = step_constant(spec->host, 1), turns = step_divide_up(spec->host, total, room);
     StepId two =
-        step_make(spec, STEP_AND, step_make(spec, STEP_MIN, straddles, one),
-                  step_make(spec, STEP_AND, is_multiple(spec, total, 2), is_multiple(spec, room, 2)));
+        step_make(spec->host, STEP_AND, step_make(spec->host, STEP_MIN, straddles, one),
+                  step_make(spec->host, STEP_AND, is_multiple(spec, total, 2), is_multiple(spec, room, 2)));
     StepId fewer =
-        step_with(spec, STEP_AND, step_with(spec, STEP_DIV, step_with(spec, STEP_MUL, room, 10), 11), -4);
-    StepId four = step_make(spec, STEP_AND, is_multiple(spec, total, 4),
-                            step_make(spec, STEP_EQ, step_divide_up(spec, total, fewer), turns));
-    return step_make(spec, STEP_SHL, one, step_make(spec, STEP_SHL, two, four));
+        step_with(spec->host, STEP_AND,
+                  step_with(spec->host, STEP_DIV, step_with(spec->host, STEP_MUL, room, 10), 11), -4);
+    StepId four = step_make(spec->host, STEP_AND, is_multiple(spec, total, 4),
+                            step_make(spec->host, STEP_EQ, step_divide_up(spec->host, total, fewer), turns));
+    return step_make(spec->host, STEP_SHL, one, step_make(spec->host, STEP_SHL, two, four));
 }
 
 void gpu_multicast(Specialisation *spec, StepId total, StepId room)
@@ -186,7 +188,7 @@ void gpu_multicast(Specialisation *spec, StepId total, StepId room)
     Context *context = spec->context;
     Function **loader = &spec->partitions.items[1].function;
     Sharer s = {spec, *loader, NEW_ARRAY(&context->arena, Variation, (*loader)->value_count), true,
-                .straddles = step_leaf(spec, STEP_CONSTANT, 0)};
+                .straddles = step_constant(spec->host, 0)};
     region_walk(s.function->body, classify, &s);
     if (s.in_step)
         region_walk(s.function->body, consider_load, &s);
@@ -196,7 +198,8 @@ void gpu_multicast(Specialisation *spec, StepId total, StepId room)
     Rewriter r;
     rewriter_init(&r, context, *loader, share, &s);
     compare_with_peers(
-        &r, build_cast(&r.builder, step_pass(spec, &r.builder, spec->variant->plan.cluster), SCALAR_I32, 0));
+        &r,
+        build_cast(&r.builder, launcher_pass(spec, &r.builder, spec->variant->plan.cluster), SCALAR_I32, 0));
     rewrite_ops(&r, s.function->body);
     *loader = ir_pass_done(context, "multicast", r.builder.function);
 }

@@ -5,7 +5,7 @@
  * which sends each number on to the rest; where the length grows with a program id, the longest go first. A
  * launch that has no counter, as in a graph, gets a CTA for each of them, and the GPU balances those. */
 #include "gpu/partitions/plan.h"
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
@@ -86,12 +86,12 @@ void persist_weigh(PartitionPlan *plan)
 
 static Value *passed(Persister *p, Builder *b, StepId step)
 {
-    return build_cast(b, step_pass(p->spec, b, step), SCALAR_U32, 0);
+    return build_cast(b, launcher_pass(p->spec, b, step), SCALAR_U32, 0);
 }
 
 static Value *grid_size(Persister *p, Builder *b, int axis)
 {
-    return passed(p, b, step_leaf(p->spec, STEP_GRID, axis));
+    return passed(p, b, step_leaf(p->spec->host, STEP_GRID, axis));
 }
 
 /* Reversing one row of the grid at a time would leave a long program near the end. A band of rows shortens
@@ -186,7 +186,7 @@ static Value *take_next(Rewriter *r, Value *number)
 {
     Persister *p = r->state;
     Builder *b = &r->builder;
-    Value *address = step_pass(p->spec, b, step_leaf(p->spec, STEP_COUNTER, 0));
+    Value *address = launcher_pass(p->spec, b, step_leaf(p->spec->host, STEP_COUNTER, 0));
     Value *exists = build_with_constant(b, OP_NE, address, 0), *one = build_integer(b, number->type, 1);
     Value *counter = build_bitcast(b, address, type_pointer(b->context, SCALAR_U32));
     Value *taken = build_value(b, OP_ATOMIC, (Attributes){.atomic = ATOMIC_ADD}, number->type, 3,
@@ -228,9 +228,9 @@ static void take_from_counter(Rewriter *r, Role role)
 
 static StepId ctas_for_uneven(Specialisation *spec, StepId total, StepId room)
 {
-    StepId has_no_counter = step_with(spec, STEP_EQ, step_leaf(spec, STEP_COUNTER, 0), 0);
-    return step_make(spec, STEP_MAX, step_make(spec, STEP_MIN, total, room),
-                     step_make(spec, STEP_MUL, total, has_no_counter));
+    StepId has_no_counter = step_with(spec->host, STEP_EQ, step_leaf(spec->host, STEP_COUNTER, 0), 0);
+    return step_make(spec->host, STEP_MAX, step_make(spec->host, STEP_MIN, total, room),
+                     step_make(spec->host, STEP_MUL, total, has_no_counter));
 }
 
 void gpu_persist(Specialisation *spec, const PartitionPlan *partitioned)
@@ -239,17 +239,19 @@ void gpu_persist(Specialisation *spec, const PartitionPlan *partitioned)
     bool uneven = spec->uses_counter = partitioned->is_uneven;
     Persister p = {spec, .reversed = partitioned->growing_axis};
     LaunchPlan *plan = &spec->variant->plan;
-    p.total =
-        step_make(spec, STEP_MUL, step_make(spec, STEP_MUL, plan->grid[0], plan->grid[1]), plan->grid[2]);
-    step_require(spec, step_with(spec, STEP_LT, p.total, INT32_MAX));
-    StepId room = step_with(spec, STEP_MUL, step_leaf(spec, STEP_SM_COUNT, 0), spec->schedule.ctas);
+    p.total = step_make(spec->host, STEP_MUL, step_make(spec->host, STEP_MUL, plan->grid[0], plan->grid[1]),
+                        plan->grid[2]);
+    launcher_require(spec, step_with(spec->host, STEP_LT, p.total, INT32_MAX));
+    StepId room =
+        step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), spec->schedule.ctas);
     if (!uneven)
         gpu_multicast(spec, p.total, room);
     /* Equal programs go to the fewest clusters that finish them in as many turns. */
-    StepId each = step_make(spec, STEP_MUL, step_divide_up(spec, p.total, room), plan->cluster);
-    plan->grid[0] = uneven ? ctas_for_uneven(spec, p.total, room)
-                           : step_make(spec, STEP_MUL, step_divide_up(spec, p.total, each), plan->cluster);
-    plan->grid[1] = plan->grid[2] = step_leaf(spec, STEP_CONSTANT, 1);
+    StepId each = step_make(spec->host, STEP_MUL, step_divide_up(spec->host, p.total, room), plan->cluster);
+    plan->grid[0] =
+        uneven ? ctas_for_uneven(spec, p.total, room)
+               : step_make(spec->host, STEP_MUL, step_divide_up(spec->host, p.total, each), plan->cluster);
+    plan->grid[1] = plan->grid[2] = step_constant(spec->host, 1);
     explain_at(context, partitioned->function->location, "persistent", "a persistent grid, %s%s",
                uneven ? "whose CTAs take uneven programs from a counter" : "whose CTAs take programs in turn",
                p.reversed >= 0 ? ", the longest first" : "");

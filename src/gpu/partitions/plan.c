@@ -57,8 +57,10 @@ static const char *obstacle_to(const Planner *p, const Op *load)
         return "another program may be writing what it reads";
     if (loop && region_synchronisation(&p->plan->dependences, loop->regions[0]))
         return "its loop synchronises with other programs";
-    Reordering ahead = {
-        MOTION_AHEAD, {&load, 1, 1}, loop ? accesses_of_op(p->context, loop, true) : (Accesses){0}, loop};
+    Reordering ahead = {MOTION_AHEAD,
+                        {&load, 1, 1},
+                        loop ? accesses_of_op(p->context, loop, true) : (Accesses){0},
+                        .at = loop};
     return dependence_judge(&p->plan->dependences, &ahead) == DEPENDENT ? "its loop may write what it reads"
                                                                         : NULL;
 }

@@ -27,7 +27,7 @@ struct Batch {
 /* A run-time test that two partitions need not wait for each other. */
 typedef struct Guard {
     Reordering reordering;
-    Value *holds; /* in the function being built */
+    Value *fails; /* in the function being built */
 } Guard;
 
 /* One partition waits here until another has come as far. */

@@ -6,6 +6,7 @@
  * as an atomic, it is sent. Which those are shows only once its dead code is gone, and they may call for more
  * handoffs, so it is built until nothing more turns up. */
 #include "gpu/partitions/plan.h"
+#include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
@@ -169,12 +170,11 @@ static void build_handoffs(Rewriter *r, const Op *op, bool after)
         if (handoff->from != s->role && handoff->to != s->role)
             continue;
         if (!after && guard && guard->reordering.at == op)
-            guard->holds = dependence_test(&s->plan->dependences, &guard->reordering, b, r->map);
+            guard->fails = build_not(b, launcher_test(s->spec, &s->plan->dependences, &guard->reordering, r));
         if (after ? handoff->end_of != op->parent : handoff->before != op)
             continue;
         const Channel **signals = &s->signals[handoff->from][handoff->to];
         *signals = *signals ? *signals : channel_of_scalars(s->spec, handoff->from, handoff->to, NULL);
-        Value *overlaps = guard ? build_not(b, guard->holds) : NULL;
         Region *then = guard ? region_open(b) : NULL;
         if (handoff->from == s->role)
             channel_send(b, *signals, NULL);
@@ -183,7 +183,7 @@ static void build_handoffs(Rewriter *r, const Op *op, bool after)
         if (!guard)
             continue;
         region_close(b);
-        build_when(b, overlaps, then);
+        build_when(b, guard->fails, then);
     }
 }
 

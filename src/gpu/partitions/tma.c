@@ -1,7 +1,7 @@
 /* Reads an access as a box of a tensor. */
 #include "gpu/partitions/tma.h"
 
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 
 enum { MOST_TERMS = 8, MOST_COLUMN_STEPS = 4 /* of a box */ };
 

@@ -1,6 +1,6 @@
 /* A plan's tensor map, as steps for the launcher, and its coordinates, as code for the kernel. */
 #include "gpu/partitions/tma.h"
-#include "gpu/target/steps.h"
+#include "gpu/target/launcher.h"
 
 enum { MOST_BOX_LENGTH = 256, MOST_COLUMNS = 1 << 30 };
 
@@ -16,19 +16,19 @@ static bool has_outer_axis(const TmaPlan *plan, int d)
 
 static StepId checked(Specialisation *spec, StepId step, int64_t limit)
 {
-    step_require(spec, step_make(spec, STEP_LT, step_leaf(spec, STEP_CONSTANT, 0), step));
-    step_require(spec, step_with(spec, STEP_LT, step, limit));
+    launcher_require(spec, step_make(spec->host, STEP_LT, step_constant(spec->host, 0), step));
+    launcher_require(spec, step_with(spec->host, STEP_LT, step, limit));
     return step;
 }
 
 static StepId in_bytes(Specialisation *spec, const TmaPlan *plan, Polynomial p)
 {
-    return step_with(spec, STEP_MUL, step_of_polynomial(spec, p), tma_element_bytes(plan));
+    return step_with(spec->host, STEP_MUL, step_of_polynomial(spec->host, p), tma_element_bytes(plan));
 }
 
 static StepId divides(Specialisation *spec, StepId divisor, StepId x)
 {
-    return step_with(spec, STEP_EQ, step_make(spec, STEP_REM, x, divisor), 0);
+    return step_with(spec->host, STEP_EQ, step_make(spec->host, STEP_REM, x, divisor), 0);
 }
 
 /* The factors of a term of the rest that the launcher knows, in bytes. */
@@ -47,17 +47,19 @@ static StepId stride_of_term(Specialisation *spec, const TmaPlan *plan, int inde
 static StepId choose_outer(Specialisation *spec, const TmaPlan *plan, StepId span, StepId inner,
                            const StepId *next)
 {
-    StepId none = step_leaf(spec, STEP_CONSTANT, MOST_STRIDE), least = none;
+    StepId none = step_constant(spec->host, MOST_STRIDE), least = none;
     for (int i = 0; i < plan->rest.count; i++) {
         StepId stride = stride_of_term(spec, plan, i);
         StepId fits =
-            step_make(spec, STEP_AND, step_make(spec, STEP_LT, step_with(spec, STEP_SUB, span, 1), stride),
+            step_make(spec->host, STEP_AND,
+                      step_make(spec->host, STEP_LT, step_with(spec->host, STEP_SUB, span, 1), stride),
                       divides(spec, inner, stride));
-        fits = next ? step_make(spec, STEP_AND, fits, divides(spec, stride, *next)) : fits;
-        least = step_make(spec, STEP_MIN, least, step_select(spec, fits, stride, none));
+        fits = next ? step_make(spec->host, STEP_AND, fits, divides(spec, stride, *next)) : fits;
+        least = step_make(spec->host, STEP_MIN, least, step_select(spec->host, fits, stride, none));
     }
-    StepId otherwise = next ? step_select(spec, divides(spec, span, *next), span, *next) : span;
-    return checked(spec, step_select(spec, step_make(spec, STEP_EQ, least, none), otherwise, least),
+    StepId otherwise = next ? step_select(spec->host, divides(spec, span, *next), span, *next) : span;
+    return checked(spec,
+                   step_select(spec->host, step_make(spec->host, STEP_EQ, least, none), otherwise, least),
                    MOST_STRIDE);
 }
 
@@ -74,39 +76,40 @@ void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer)
     TmaAxis *columns = &plan->axes[0], *rows = plan->rank == 2 ? &plan->axes[1] : NULL;
     plan->map = spec->variant->plan.map_count++;
     TensorMapPlan *map = &spec->variant->maps[plan->map];
-    *map = (TensorMapPlan){.base = step_leaf(spec, STEP_PARAMETER, plan->base_parameter),
+    *map = (TensorMapPlan){.base = step_leaf(spec->host, STEP_PARAMETER, plan->base_parameter),
                            .element_bytes = (uint8_t)size,
                            .swizzle_bytes =
                                (uint8_t)(rows && buffer->row_bytes > VECTOR_BYTES ? buffer->row_bytes : 0)};
-    StepId endless = step_leaf(spec, STEP_CONSTANT, INT32_MAX),
-           vector = step_leaf(spec, STEP_CONSTANT, VECTOR_BYTES);
+    StepId endless = step_constant(spec->host, INT32_MAX), vector = step_constant(spec->host, VECTOR_BYTES);
     StepId pitch = rows ? checked(spec, in_bytes(spec, plan, rows->stride), MOST_STRIDE) : endless;
-    StepId width = columns->extent.count ? step_of_polynomial(spec, columns->extent)
-                   : rows                ? step_with(spec, STEP_DIV, pitch, size)
+    StepId width = columns->extent.count ? step_of_polynomial(spec->host, columns->extent)
+                   : rows                ? step_with(spec->host, STEP_DIV, pitch, size)
                                          : endless;
     add_axis(map, 0, rows || columns->extent.count ? checked(spec, width, MOST_COLUMNS) : width,
              rows ? buffer->row_bytes / size : columns->length);
     StepId span = step_with(
-        spec, STEP_AND, step_with(spec, STEP_ADD, step_with(spec, STEP_MUL, width, size), VECTOR_BYTES - 1),
+        spec->host, STEP_AND,
+        step_with(spec->host, STEP_ADD, step_with(spec->host, STEP_MUL, width, size), VECTOR_BYTES - 1),
         -VECTOR_BYTES);
     /* Rows that overlap have no map. */
     if (rows)
-        step_require(spec, step_make(spec, STEP_LT,
-                                     columns->extent.count
-                                         ? step_with(spec, STEP_SUB, span, 1)
-                                         : step_leaf(spec, STEP_CONSTANT, columns->length * size - 1),
-                                     pitch));
+        launcher_require(spec, step_make(spec->host, STEP_LT,
+                                         columns->extent.count
+                                             ? step_with(spec->host, STEP_SUB, span, 1)
+                                             : step_constant(spec->host, columns->length * size - 1),
+                                         pitch));
     if (has_outer_axis(plan, 0)) {
         columns->outer = choose_outer(spec, plan, span, vector, rows ? &pitch : NULL);
-        add_axis(map, columns->outer, rows ? step_make(spec, STEP_DIV, pitch, columns->outer) : endless, 1);
+        add_axis(map, columns->outer, rows ? step_make(spec->host, STEP_DIV, pitch, columns->outer) : endless,
+                 1);
     }
     if (!rows)
         return;
     StepId height =
-        rows->extent.count ? checked(spec, step_of_polynomial(spec, rows->extent), INT32_MAX) : endless;
+        rows->extent.count ? checked(spec, step_of_polynomial(spec->host, rows->extent), INT32_MAX) : endless;
     add_axis(map, pitch, height, rows->length);
     if (has_outer_axis(plan, 1)) {
-        rows->outer = choose_outer(spec, plan, step_make(spec, STEP_MUL, height, pitch), pitch, NULL);
+        rows->outer = choose_outer(spec, plan, step_make(spec->host, STEP_MUL, height, pitch), pitch, NULL);
         add_axis(map, rows->outer, endless, 1);
     }
 }
@@ -201,7 +204,7 @@ int tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan
         const TmaAxis *axis = &plan->axes[d];
         if (has_outer_axis(plan, d))
             coordinates[--at] = take_strides(
-                b, &rest, step_pass(spec, b, step_with(spec, STEP_DIV, axis->outer, VECTOR_BYTES)));
+                b, &rest, launcher_pass(spec, b, step_with(spec->host, STEP_DIV, axis->outer, VECTOR_BYTES)));
         Value *shift =
             d ? take_strides(b, &rest,
                              build_with_constant(b, OP_SHR, polynomial_build(r, axis->stride, SCALAR_I64),

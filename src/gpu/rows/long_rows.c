@@ -150,7 +150,7 @@ static Reordering reordering_of(const Fusion *plan, const RowLoad *row, bool int
     Reordering reordering = {interleaved ? MOTION_INTERLEAVED : MOTION_ANY,
                              {(const Op **)&row->load, 1, 1},
                              interleaved ? row->interleaved : row->passed,
-                             row->load};
+                             .at = row->load};
     if (interleaved && reordering.passed.count && row->load->attr.flags & FLAG_ONE_ROW && plan->rows == 1 &&
         reordering.passed.items[0]->operands[ACCESS_POINTER] == row->load->operands[ACCESS_POINTER])
         reordering.passed.count = 0;

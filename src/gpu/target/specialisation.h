@@ -37,6 +37,7 @@ typedef struct Specialisation {
     /* Where the launcher's part goes: steps, tensor maps, extra arguments. NULL for an entry that must do
      * without one. */
     GpuVariant *variant;
+    StepBuilder *host; /* of its steps */
     bool dependent_launch;
     bool shares_entry; /* with other specialisations, which must all have the same warps */
     Schedule schedule;
@@ -46,7 +47,7 @@ typedef struct Specialisation {
     VEC(const Channel *) channels;
     int buffer_bytes; /* of shared memory that pipelines took */
     int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
-    bool uses_counter, has_peeled_rows;
+    bool has_dots, uses_counter, has_peeled_rows;
 } Specialisation;
 
 static inline int spec_thread_bits(const Specialisation *spec)

@@ -1,15 +1,12 @@
 /* One entry of a kernel, and how to launch it. */
 #pragma once
 
-#include "base/arena.h"
-#include "runtime/launch_plan.h"
+#include "ir/steps.h"
 
 /* The module-level array of zeroed 32-bit words that STEP_COUNTER hands out. Only a module with that step
  * has it. */
 #define GPU_COUNTERS_SYMBOL "tritonc_counters"
 enum { GPU_COUNTER_COUNT = 1024 };
-
-typedef VEC(Step) Steps;
 
 typedef struct GpuVariant {
     const char *entry;

@@ -1,0 +1,69 @@
+#include "gpu/target/launcher.h"
+
+#include <stddef.h>
+
+/* What the tensor maps and the persistent grid may still need. */
+enum { SPARE_STEPS = 400, SPARE_EXTRAS = 8, STEPS_OF_AN_OPERATION = 3 };
+
+void launcher_require(Specialisation *spec, StepId condition)
+{
+    spec->variant->plan.condition = step_make(spec->host, STEP_AND, spec->variant->plan.condition, condition);
+}
+
+int launcher_extra(Specialisation *spec, StepId step)
+{
+    LaunchPlan *plan = &spec->variant->plan;
+    int at = 0;
+    while (at < plan->extra_count && plan->extras[at] != step)
+        at++;
+    plan->extras[at] = step;
+    plan->extra_count += at == plan->extra_count;
+    return at;
+}
+
+Value *launcher_pass(Specialisation *spec, Builder *b, StepId step)
+{
+    if (spec->variant->steps.items[step].code == STEP_CONSTANT)
+        return build_i64(b, spec->variant->steps.items[step].value);
+    return build_value(b, OP_EXTRA, (Attributes){.integer = launcher_extra(spec, step)},
+                       type_scalar(b->context, SCALAR_I64), 0, NULL);
+}
+
+/* NULL if the launcher cannot tell. It is worth an entry of its own only beside dots, whose loops are short.
+ */
+static Value *test_whole_grid(Specialisation *spec, const Dependences *d, Reordering reordering, Builder *b)
+{
+    const GpuVariant *variant = spec->variant;
+    if (!variant || !spec->has_dots ||
+        variant->plan.extra_count + 2 * variant->plan.map_count > PLAN_MAX_EXTRAS - SPARE_EXTRAS)
+        return NULL;
+    Builder scratch;
+    builder_init(&scratch, spec->context, "", NULL);
+    reordering.over_grid = true;
+    Value *test = dependence_test(d, &reordering, &scratch, NULL);
+    bool is_known =
+        !value_equals(test, 0) && variant->steps.count + STEPS_OF_AN_OPERATION * scratch.function->op_count <
+                                      PLAN_MAX_STEPS - SPARE_STEPS;
+    EACH_OP(op, scratch.function->body)
+        is_known &= host_can_do(op);
+    return is_known
+               ? build_with_constant(b, OP_NE, launcher_pass(spec, b, step_of_scalar(spec->host, test)), 0)
+               : NULL;
+}
+
+Value *launcher_test(Specialisation *spec, const Dependences *d, const Reordering *reordering, Rewriter *r)
+{
+    Builder *b = &r->builder;
+    Value *all_pass =
+        dependence_judge(d, reordering) == TESTABLE ? test_whole_grid(spec, d, *reordering, b) : NULL;
+    if (!all_pass)
+        return dependence_test(d, reordering, b, r->map);
+    Value *yes = build_bool(b, true);
+    Region *arms[2];
+    for (int arm = 0; arm < 2; arm++) {
+        arms[arm] = region_open(b);
+        region_add_yield(b, arms[arm], arm ? dependence_test(d, reordering, b, r->map) : yes);
+        region_close(b);
+    }
+    return build_if(b, all_pass, arms[0], arms[1])->results[0];
+}

@@ -1,0 +1,14 @@
+/* What a specialisation asks of its launcher. */
+#pragma once
+
+#include "gpu/target/specialisation.h"
+#include "ir/dependence.h"
+
+/* Adds to the variant's condition. */
+void launcher_require(Specialisation *spec, StepId condition);
+/* Has the launcher pass a step's value to the kernel. Returns its place among the extra arguments. */
+int launcher_extra(Specialisation *spec, StepId step);
+/* The same, as an i64. */
+Value *launcher_pass(Specialisation *spec, Builder *b, StepId step);
+/* As `dependence_test`. Where the launcher can test all programs at once, they test only if that fails. */
+Value *launcher_test(Specialisation *spec, const Dependences *d, const Reordering *reordering, Rewriter *r);
