@@ -30,23 +30,25 @@ Results = dict[str, dict[str, dict[str, Any]]]
 Libraries = dict[str, dict[str, Path]]
 
 
-def compile_all(all_launches: dict[str, Launch], builds: dict[str, list[str]], results: Results) -> Libraries:
-    scratch = Path(tempfile.mkdtemp(prefix="replay-"))
+def compile_all(all_launches: dict[str, Launch], builds: dict[str, list[str]], kept: Path, results: Results) -> Libraries:
+    """What `kept` holds already is not built again."""
     by_contents: dict[bytes, Path] = {}
     libraries: Libraries = {name: {} for name in all_launches}
 
-    def compile_one(job: tuple[int, tuple[str, str]]) -> None:
-        number, (name, build) = job
-        folder = scratch / str(number)
-        done = launches.build(builds[build], all_launches[name], folder, "-o", "k.so")
-        if done.returncode:
-            results[name][build] = {"error": done.stderr[:300]}
-        else:
-            contents = hashlib.sha256((folder / "k.so").read_bytes()).digest()
-            libraries[name][build] = by_contents.setdefault(contents, folder / "k.so")
+    def compile_one(job: tuple[str, str]) -> None:
+        name, build = job
+        library = (kept / build / f"{name}.so").resolve()
+        if not library.exists():
+            library.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as folder:
+                done = launches.build(builds[build], all_launches[name], Path(folder), "-o", str(library))
+            if done.returncode:
+                results[name][build] = {"error": done.stderr[:300]}
+                return
+        libraries[name][build] = by_contents.setdefault(hashlib.sha256(library.read_bytes()).digest(), library)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(compile_one, enumerate((name, build) for name in all_launches for build in builds)))
+        list(pool.map(compile_one, ((name, build) for name in all_launches for build in builds)))
     return {name: {build: made[build] for build in builds if build in made} for name, made in libraries.items()}
 
 
@@ -93,7 +95,7 @@ def summary(all_launches: dict[str, Launch], builds: list[str], results: Results
             result = by_build.get(build, {})
             totals[name.partition("/")[0]][build] += result.get("us", float("nan")) * all_launches[name]["count"]
             if "error" in result or not result.get("difference", 0) <= TOLERANCE:
-                faults.append(f"{name} under {build}: {result.get('error') or result['difference']}".splitlines()[0])
+                faults.append(f"{name} under {build}: {result.get('error', result.get('difference'))}".splitlines()[0])
     lines = [f"{'':36}{builds[0] + ', us':>12}" + "".join(f"{build[:11]:>12}" for build in builds[1:])]
     for workload, times in totals.items():
         ratios = "".join(f"{times[builds[0]] / times[build]:12.3f}" for build in builds[1:])
@@ -103,10 +105,10 @@ def summary(all_launches: dict[str, Launch], builds: list[str], results: Results
     return "\n".join(faults + lines)
 
 
-def replay(all_launches: dict[str, Launch], builds: dict[str, list[str]], out: Path) -> Results:
+def replay(all_launches: dict[str, Launch], builds: dict[str, list[str]], kept: Path, out: Path) -> Results:
     worker = Worker()
     results: Results = {name: {} for name in all_launches}
-    libraries = compile_all(all_launches, builds, results)
+    libraries = compile_all(all_launches, builds, kept, results)
     for workload in dict.fromkeys(name.partition("/")[0] for name in all_launches):
         names = [name for name in all_launches if name.startswith(f"{workload}/")]
         while culprit := worker.time({name: (all_launches[name], libraries[name]) for name in names}, results):
@@ -125,13 +127,22 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", help="parts of the launches' names")
     parser.add_argument("--build", action="append", required=True, metavar="NAME=COMMAND")
     parser.add_argument("--out", type=Path, default=Path("replay.json"))
+    parser.add_argument("--libraries", type=Path, help="a folder that keeps what is built, by the builds' names")
+    parser.add_argument("--compile-only", action="store_true", help="fill that folder, which needs no GPU")
     options = parser.parse_intermixed_args()
     builds = {}
     for name, _, command in (build.partition("=") for build in options.build):
         program, *words = shlex.split(command)
         builds[name] = [str(Path(program).resolve()), *words]
     all_launches = launches.load(options.records, options.patterns)
-    print(summary(all_launches, list(builds), replay(all_launches, builds, options.out)))
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = options.libraries or Path(scratch)
+        if options.compile_only:
+            errors: Results = collections.defaultdict(dict)
+            compile_all(all_launches, builds, kept, errors)
+            print(*(f"{name}: {error}" for name, error in errors.items()), sep="\n")
+        else:
+            print(summary(all_launches, list(builds), replay(all_launches, builds, kept, options.out)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The process of `replay.py` that holds the GPU."""
 
 import base64
+import contextlib
 import ctypes
 import statistics
 from multiprocessing.connection import Connection
@@ -113,5 +114,6 @@ def _time_group(pipe: Connection, group: dict[str, tuple[Launch, dict[str, Path]
 
 def serve(pipe: Connection) -> None:
     measure.trace(measure.flush, 1)
-    while True:
-        pipe.send(_time_group(pipe, pipe.recv()))
+    with contextlib.suppress(EOFError):
+        while True:
+            pipe.send(_time_group(pipe, pipe.recv()))

@@ -5,6 +5,7 @@ import math
 
 from accesses import scalar_condition
 from blocks import I32
+from overlap import take_turns
 from writer import Counter, Walk, cdiv
 
 
@@ -24,17 +25,21 @@ def tiled(w, axes, counts):
     sizes = [f"tl.cdiv({extent}, {axis.size})" for axis, (extent, _) in zip(axes, extents, strict=True)]
     sizes += [w.number("H", count) for count in counts[len(axes) :]]
     style, total = w.pick("axes", "axes", "axes", "flat", "flat", "loop"), math.prod(counts)
+    style = "loop" if w.is_alone and total > 1 else style
+    turn = w.pick("before", "after") if w.chance(0.12) else None
     with contextlib.ExitStack() as stack:
+        if turn == "before":
+            take_turns(w)
         if style == "axes" and len(counts) <= 3:
             order = w.random.sample(range(len(counts)), len(counts))
             w.grid = [counts[order.index(axis)] for axis in range(len(counts))] or [1]
             tiles = [w.let("t", f"tl.program_id({axis})") for axis in order]
-        elif len(counts) == 2 and w.chance(0.4):
+        elif len(counts) == 2 and not w.is_alone and w.chance(0.4):
             w.grid, tiles = [total], grouped(w, *sizes)
         else:
             w.grid, number, tiles = [total], "tl.program_id(0)", []
             if style == "loop":
-                w.grid, number = [w.pick(1, 2, 3)], w.name("n")
+                w.grid, number = [1 if w.is_alone else w.pick(1, 2, 3)], w.name("n")
                 bounds = f"tl.program_id(0), {' * '.join(sizes) or 1}, tl.num_programs(0)"
                 stack.enter_context(w.suite(f"for {number} in range({bounds}):"))
             for size in sizes[:-1]:
@@ -46,6 +51,8 @@ def tiled(w, axes, counts):
         for axis, counter, extent in zip(axes, counters, extents, strict=False):
             w.scope.indices[axis] = w.index(axis, f"{counter.text} * {axis.size}", counter.count, *extent, counter)
         yield
+    if turn == "after" and not w.may_return:
+        take_turns(w)
 
 
 def uneven_end(w, axis, extent, trips):
@@ -100,3 +107,4 @@ def maybe_leave(w):
     if not w.is_portable and w.wild(0.5):
         with w.suite(f"if {scalar_condition(w)}:"):
             w.line(w.pick("break", "continue", "continue", "return"))
+            w.may_return |= w.lines[-1].endswith("return")

@@ -8,6 +8,7 @@ import statements
 from accesses import address, exchange, filled, load, masked, overwrite, scalar_condition
 from blocks import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, I64, U8, U64, Undefined
 from control import tiled, walking
+from overlap import overlapped
 from program import Program
 from statements import LOCAL, chain, dot, finish, fold_into, fresh, shrunk
 from writer import Writer, shape, spread
@@ -82,13 +83,13 @@ def long_rows(w):
     """Rows that are swept several times, up to lengths that no registers hold."""
     w.is_aligned, w.wildness, w.sharing = w.chance(0.4), w.wildness / 2, w.pick(0.3, 0.9, 0.9)
     length = w.pick(512, 1024, 2048, 4096, 4096, 8192, 16384, 16384, 32768, 32768, 65536, 65536 << w.chance(0.4))
-    axes = [w.axis(1)] * w.chance(0.15) + [w.axis(length)]
+    axes = [w.axis(1, 2, 2, 4, 8) if length <= 16384 else w.axis(1, 2)] * w.chance(0.35) + [w.axis(length)]
     makers = [*LOCAL, *[with_total] * 10, statements.branch, statements.write_and_keep, statements.write_and_keep]
-    makers += [statements.flags, statements.call, exchange] * w.wild()
+    makers += [statements.flags, statements.call, statements.reused_product, exchange] * w.wild()
     with tiled(w, [], [w.pick(1, 2, 2, 3) if length < 65536 else 2]), contextlib.ExitStack() as stack:
         if w.chance(0.15):
             stack.enter_context(walking(w, w.axis(1), w.pick(1, 2)))
-        x = softmax(w, axes) if w.chance(0.2) else fresh(w, axes)
+        x = softmax(w, axes) if len(axes) == 1 and w.chance(0.2) else fresh(w, axes)
         chain(w, x, w.pick(1, 1, 2, 3, 4), makers)
         finish(w, 0)
 
@@ -276,9 +277,14 @@ FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_t
 FAMILIES += [carried] * 2
 
 
+SCHEDULES = dict(specialised=(0, 1, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3), ctas=(1, 2, 3), persistent=(0,), band=(2, 8))
+
+
 def options(w):
     chosen = [f"--seed {w.pick(0, 1, 2, 3)}", f"--sm-count {w.pick(1, 1, 2, 2, 4, 8)}"]
     chosen += [f"-w {w.pick(1, 2, 4, 8, 16)}"] * w.chance(0.4) + [f"-ns {w.pick(1, 2, 3, 4, 5)}"] * w.chance(0.4)
+    fields = [f"{name}={w.pick(*values)}" for name, values in SCHEDULES.items() if w.chance(0.3)]
+    chosen += [f"--schedule {','.join(fields)}"] * (len(fields) > 0 and w.chance(0.6))
     chosen += ["--dependent-launch"] * w.chance(0.05)
     return (
         chosen + ["--no-hints"] * w.chance(0.15) + ["--plain-entry"] * w.chance(0.15) + ["--no-checks"] * w.chance(0.8)
@@ -295,4 +301,6 @@ def generate(seed):
         with contextlib.suppress(Undefined):
             arrays = program.meaning()
             if any(array.is_written for array in arrays.values()):
+                if w.overlaps:  # Triton may reorder such accesses
+                    return *overlapped(w, program, arrays), False
                 return program, arrays, w.is_portable

@@ -59,7 +59,7 @@ def ordered(x):
 
 
 def atomic(combine):
-    """Its old values depend on the order of programs, so it returns none."""
+    """Its old values depend on the order of programs, so it returns only those of a signal."""
 
     def apply(pointer, value, mask=None, sem=None):
         array = pointer.array
@@ -70,7 +70,9 @@ def atomic(combine):
             np.add.at(array.added, at, np.abs(values))
             if np.any(values % 1) or not np.all(array.added[at] + 3 < 2**array.dtype.digits):
                 raise Undefined("rounding depends on the order of atomics")
+        old = Block(array.data[at].reshape(mask.shape), array.dtype) if array.is_signal else None
         combine.at(array.data, at, values)
+        return old
 
     return staticmethod(apply)
 
@@ -84,7 +86,8 @@ class Language:
         vars(self).update({t.name: t for t in TYPES.values()})
 
     def programs(self):
-        for self.number, self.ids in enumerate(itertools.product(*map(range, self.grid))):  # noqa: B020
+        for self.number, ids in enumerate(itertools.product(*map(range, self.grid[::-1]))):  # noqa: B020
+            self.ids = ids[::-1]
             yield
 
     def program_id(self, axis):

@@ -13,13 +13,14 @@ NOBODY, SEVERAL, ATOMICS = -1, -2, -3
 
 class Array:
     """`description` is a type, what the values are, and how many elements the pointer lies past a boundary:
-    `fp16 small 0`. The values are `small` integers, `wide` ones, an `index` below 16, or `zero`."""
+    `fp16 small 0`. The values are `small` integers, `wide` ones, an `index` below 16, `zero`, or
+    a `signal`: zeros, which programs use in their order."""
 
     def __init__(self, name, description):
         short, values, self.skew = description.split()
         self.name, self.dtype = name, TYPES[short]
         random = np.random.default_rng(zlib.crc32(name.encode()))
-        low, high = {"small": (-3, 4), "index": (0, 16), "zero": (0, 1), "wide": (-(2**63), 2**63)}[values]
+        low, high = {"small": (-3, 4), "index": (0, 16), "wide": (-(2**63), 2**63)}.get(values, (0, 1))
         table = random.integers(low, high, PERIOD)
         if self.dtype.is_float:
             table = self.dtype.round(table / 2.0**58 if values == "wide" else table.astype(float))
@@ -28,7 +29,7 @@ class Array:
         self.first, self.data = 0, self.table[:0]  # the window that is held
         self.error, self.reader, self.writer = np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32)
         self.added = np.zeros(0)  # the sum of the absolute values that atomics brought
-        self.is_written = False
+        self.is_written, self.is_signal = False, values == "signal"
 
     def initial(self, low, high):
         return np.resize(np.roll(self.table, -low), high - low)
@@ -71,9 +72,8 @@ class Array:
         self.writer[at], self.is_written = program, True
         return at
 
-    @staticmethod
-    def require_own(users, program):
-        if np.any((users != NOBODY) & (users != program)):
+    def require_own(self, users, program):
+        if not self.is_signal and np.any((users != NOBODY) & (users != program)):
             raise Undefined("programs race")
 
     def extent(self):

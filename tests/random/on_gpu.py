@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from blocks import BF16, E4M3, E5M2
-from program import difference, failure, initial
+from program import alias_of, difference, failure, initial
 
 MOST_SECONDS = 60
 
@@ -51,8 +51,8 @@ def arguments_of(program, arrays):
     """Each pointer as its array's name and the bytes that it lies past the start."""
     for name, value in program.arguments.items():
         if isinstance(value, str):
-            array = arrays[value[1:] if value.startswith("@") else name]
-            value = array.name, -array.extent()[0] * max(array.dtype.bits // 8, 1)
+            owner, shift = alias_of(name, value)
+            value = owner, (shift - arrays[owner].extent()[0]) * max(arrays[owner].dtype.bits // 8, 1)
         yield name, value
 
 

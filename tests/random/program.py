@@ -13,7 +13,13 @@ from blocks import BF16, E4M3, E5M2, I64, Block, block
 from language import Language
 from memory import Array, Pointer
 
-SIMULATOR_ONLY, GPU_ONLY = ("--sm-count", "--seed"), ("--plain-entry", "--dependent-launch")
+SIMULATOR_ONLY, GPU_ONLY = ("--sm-count", "--seed"), ("--plain-entry", "--dependent-launch", "--schedule")
+
+
+def alias_of(name, value):
+    """The name of a pointer argument's array, and the elements that it lies past that one's pointer."""
+    match = re.fullmatch(r"@(\w+)([+-]\d+)?", str(value))
+    return (match[1], int(match[2] or 0)) if match else (name, 0)
 
 
 class AssignBlocks(ast.NodeTransformer):
@@ -31,7 +37,7 @@ class AssignBlocks(ast.NodeTransformer):
 
 @dataclass
 class Program:
-    """An argument is a number, the description of an `Array`, or `@name` for the same memory as another."""
+    """An argument is a number, the description of an `Array`, or `@name` or `@name+3` for the memory of another."""
 
     source: str
     grid: list
@@ -59,7 +65,9 @@ class Program:
                 dtype = I64 if f"{name}: tl.int64" in self.source else block(value).dtype
                 values[name] = value if name in constexprs else block(value).to(dtype)
             elif value.startswith("@"):
-                values[name] = values[value[1:]]
+                owner, shift = alias_of(name, value)
+                arrays[owner].places(np.array([shift]))
+                values[name] = Pointer(arrays[owner], np.int64(shift))
             else:
                 arrays[name] = Array(name, value)
                 values[name] = Pointer(arrays[name], np.int64(0))
@@ -70,6 +78,7 @@ class Program:
             "at_run_time": lambda value: block(value) if isinstance(value, int | float) else value,
         }
         exec(compile(ast.fix_missing_locations(AssignBlocks().visit(ast.parse(self.source))), "model", "exec"), scope)
+        scope["is_top"] = lambda x, scale: x == tl.max(x)  # its product must be rounded, which no model of errors says
         with np.errstate(all="ignore"):
             for _ in tl.programs():
                 scope["kernel"](**values)
@@ -104,12 +113,13 @@ def command(program, arrays, device, folder):
     unsuited = {"sim": (), "cuda": SIMULATOR_ONLY, "cpu": SIMULATOR_ONLY + GPU_ONLY}[kind]
     words += [word for option in program.options if not option.startswith(unsuited) for word in option.split()]
     for name, value in program.arguments.items():
-        array = arrays.get(value[1:] if str(value).startswith("@") else name)
+        owner, shift = alias_of(name, value)
+        array = arrays.get(owner)
         if array is None:
             words.append(f"{name}={value}")
             continue
         words += ["-T", f"{name}=*{array.dtype.short}"] if array.dtype in (BF16, E4M3, E5M2) else []
-        words.append(f"{name}={value if name != array.name else f'{name}.npy'}[{-array.extent()[0]}:]")
+        words.append(f"{name}={f'@{owner}' if name != owner else f'{name}.npy'}[{shift - array.extent()[0]}:]")
         if name == array.name:
             np.save(folder / f"{name}.npy", initial(array))
             words += ["--save", f"{name}={name}.out.npy"] if array.is_written else []

@@ -60,7 +60,7 @@ def tidied(program, tree):
     while read != (now := {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}):
         read = now
         tree = Tidy().visit(tree)
-    read |= {value[1:] for name, value in program.arguments.items() if name in read and str(value).startswith("@")}
+    read |= {alias_of(name, value)[0] for name, value in program.arguments.items() if name in read}
     tree.body = [function for function in tree.body if function.name in read | {"kernel"}]
     tree.body[-1].args.args = [parameter for parameter in tree.body[-1].args.args if parameter.arg in read]
     arguments = {name: value for name, value in program.arguments.items() if name in read}

@@ -14,6 +14,9 @@ COMPOSE = "def compose(a, b, c, d):\n    return a * c, b * c + d"  # of the maps
 TALLY = """def tally(a, m, b, n):
     return tl.maximum(a, b), tl.where(a > b, m, tl.where(b > a, n, m + n))"""  # the largest, and a sum over its places
 COMBINERS = ("a * b", "a & b", "a | b", "tl.minimum(a, b)", "a + b + 1")
+IS_TOP = """def is_top(x, scale):
+    s = x * scale
+    return s - tl.max(s) == 0"""
 EITHER = """def either(flag, a, b):
     if flag:
         return a + b
@@ -151,6 +154,15 @@ def call(w, x):
         f"either({scalar_condition(w)}, {x.name}, {text})", f"{x.name} if {scalar_condition(w)} else -{x.name}"
     )
     return w.define(text, x.dtype, x.axes, x, y)
+
+
+def reused_product(w, x):
+    """A product that is inexact, and whose two uses must see the same number."""
+    if x.is_rough or not x.axes:
+        return arithmetic(w, x)
+    x, w.helpers["is_top"] = shrunk(w, x, F32), IS_TOP
+    scale = w.pick("0.1", "1.7e9", w.parameter("c", 0.7))
+    return w.define(f"tl.where(is_top({x.name}, {scale}), 2.0, {x.name})", F32, x.axes, x)
 
 
 def summable(w, x):
@@ -418,7 +430,7 @@ def replace(w, x):
 
 
 LOCAL = [arithmetic] * 5 + [with_constant, with_constant, convert, choose, special]
-ANY = [*LOCAL, *[reduce] * 3, widen, widen, scan, permute, reshape, reorder, reorder, multiply, multiply]
+ANY = [*LOCAL, reused_product, *[reduce] * 3, widen, widen, scan, permute, reshape, reorder, reorder, multiply, multiply]
 ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange, replace]
 
 

@@ -113,7 +113,10 @@ class Writer:
         self.window_chance = random.choice([0, 0, 0, 0, 0.3, 0.9])
         self.wide_chance = random.choice([0] * 6 + [0.3, 1])  # that a size or a stride has 64 bits
         self.loaded_chance = random.choice([0, 0, 0, 0.4])  # that a bound comes from memory
+        self.overlaps = random.random() < 0.35  # some arguments share memory
+        self.is_alone = self.overlaps and random.random() < 0.7  # one program, so that those cannot race
         self.lines, self.arguments, self.annotations, self.helpers = [], {}, {}, {}
+        self.may_return = False
         self.grid, self.scope, self.depth, self.names = [1], Scope(), 1, 0
 
     def pick(self, *choices):
