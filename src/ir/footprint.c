@@ -14,6 +14,8 @@ typedef struct Interval {
     Value *low, *high; /* NULL if nothing is known */
     Value *step;
     Value *exact; /* the one scalar that every element is, in its own type; or NULL */
+    /* Of an integer that nothing bounds on one side, until a clamp or a mask does. */
+    bool open_below, open_above;
 } Interval;
 
 /* For each axis of a value, the axis of the access that it becomes, or -1. */
@@ -43,6 +45,11 @@ bool value_precedes(const Value *value, const Op *at)
 
 /* ---- Arithmetic ---- */
 
+static bool is_open(Interval x)
+{
+    return x.open_below || x.open_above;
+}
+
 static Value *apply(Measurer *m, Opcode code, Value *x, Value *y)
 {
     return build_binary(m->builder, code, x, y);
@@ -66,7 +73,7 @@ static Interval exactly(Measurer *m, Value *scalar)
     Value *wide = kind == SCALAR_PTR        ? build_bitcast(b, scalar, type_scalar(b->context, SCALAR_I64))
                   : scalar_is_integer(kind) ? build_cast(b, scalar, SCALAR_I64, 0)
                                             : NULL;
-    return (Interval){wide, wide, NULL, scalar};
+    return (Interval){wide, wide, .exact = scalar};
 }
 
 static Value *last_iteration(Measurer *m, const Op *loop)
@@ -80,7 +87,9 @@ static Value *last_iteration(Measurer *m, const Op *loop)
     Interval count = interval_of(m, &(Limits){0}, loop->operands[0], &(Axes){0});
     m->scalars = m->loop == kept_apart ? m->scalars : scalars;
     m->loop = kept_apart;
-    return count.low ? apply(m, OP_MAX, apply(m, OP_SUB, count.high, number(m, 1)), number(m, 0)) : NULL;
+    return count.low && !count.open_above
+               ? apply(m, OP_MAX, apply(m, OP_SUB, count.high, number(m, 1)), number(m, 0))
+               : NULL;
 }
 
 /* The same over all iterations. */
@@ -107,7 +116,7 @@ static int64_t greatest_of(Scalar scalar)
 /* For an operation that sees the value as its type holds it. */
 static Interval unwrapped(Measurer *m, Interval x, Scalar scalar)
 {
-    Interval all = flattened(m, x);
+    Interval all = is_open(x) ? (Interval){0} : flattened(m, x);
     if (!all.low || scalar == SCALAR_I64 || scalar == SCALAR_PTR)
         return all.low ? x : all;
     if (x.exact && x.exact->type->scalar == scalar && scalar != SCALAR_U64)
@@ -124,20 +133,20 @@ static Interval scaled(Measurer *m, Interval x, Value *factor)
     Value *step = x.step ? apply(m, OP_MUL, x.step, factor) : NULL;
     int64_t constant;
     if (value_integer(factor, &constant))
-        return (Interval){ends[constant < 0], ends[constant >= 0], step, NULL};
-    return (Interval){apply(m, OP_MIN, ends[0], ends[1]), apply(m, OP_MAX, ends[0], ends[1]), step, NULL};
+        return (Interval){ends[constant < 0], ends[constant >= 0], .step = step};
+    return (Interval){apply(m, OP_MIN, ends[0], ends[1]), apply(m, OP_MAX, ends[0], ends[1]), .step = step};
 }
 
 static Interval sum(Measurer *m, Interval x, Interval y)
 {
     Value *step = x.step && y.step ? apply(m, OP_ADD, x.step, y.step) : x.step ? x.step : y.step;
-    return (Interval){apply(m, OP_ADD, x.low, y.low), apply(m, OP_ADD, x.high, y.high), step, NULL};
+    return (Interval){apply(m, OP_ADD, x.low, y.low), apply(m, OP_ADD, x.high, y.high), .step = step};
 }
 
 /* Of two intervals with no step. */
 static Interval by_ends(Measurer *m, Opcode on_lows, Opcode on_highs, Interval x, Interval y)
 {
-    if (!x.low || !y.low)
+    if (!x.low || !y.low || (on_lows != on_highs && (is_open(x) || is_open(y))))
         return (Interval){0};
     return (Interval){.low = apply(m, on_lows, x.low, y.low), .high = apply(m, on_highs, x.high, y.high)};
 }
@@ -225,6 +234,18 @@ static Axes through_view(const Op *view, const Axes *axes)
     return inner;
 }
 
+/* Only clamps and sums keep the closed side. */
+static Interval of_open(Measurer *m, const Op *op, Interval x, Interval y)
+{
+    bool is_min = op->code == OP_MIN, is_max = op->code == OP_MAX;
+    if (!is_min && !is_max && op->code != OP_ADD)
+        return (Interval){0};
+    Interval z = by_ends(m, op->code, op->code, flattened(m, x), flattened(m, y));
+    z.open_below = is_max ? x.open_below && y.open_below : x.open_below || y.open_below;
+    z.open_above = is_min ? x.open_above && y.open_above : x.open_above || y.open_above;
+    return z;
+}
+
 static Interval of_elementwise(Measurer *m, const Limits *limits, const Op *op, const Axes *axes)
 {
     const Type *type = op->results[0]->type;
@@ -238,6 +259,11 @@ static Interval of_elementwise(Measurer *m, const Limits *limits, const Op *op, 
     }
     if (op->code == OP_HINT)
         return x[0];
+    x[0] = op->code == OP_SELECT && !x[0].exact ? (Interval){0} : x[0];
+    bool is_clamped = op->code == OP_REM || op->code == OP_AND;
+    x[0] = is_clamped && is_open(x[0]) ? (Interval){0} : x[0];
+    if (is_open(x[0]) || is_open(x[1]) || is_open(x[2]))
+        return op->code == OP_SELECT ? (Interval){0} : of_open(m, op, x[0], x[1]);
     if (is_exact)
         return exactly(m, build_value(m->builder, op->code, op->attr, type_element(m->builder->context, type),
                                       op->operand_count, exact));
@@ -305,7 +331,7 @@ static Interval of_counter(Measurer *m, const Op *loop, const Value *counter)
     if (upper.low && lower.low)
         return either(m, start, (Interval){.low = lower.low, .high = upper.high});
     Interval all = either(m, start, upper.low ? upper : lower);
-    if (!all.low || !step.low)
+    if (!all.low || !step.low || is_open(step))
         return (Interval){0};
     require_at_most(m, upper.low ? number(m, 0) : step.high, upper.low ? step.low : number(m, 0));
     unwrapped(m, sum(m, all, step), scalar);
@@ -320,7 +346,7 @@ static Interval of_argument(Measurer *m, const Value *argument)
     if (!loop || loop->code != OP_FOR || argument->index)
         return (Interval){0};
     if (loop == m->loop)
-        return (Interval){number(m, 0), number(m, 0), number(m, 1), NULL};
+        return (Interval){number(m, 0), number(m, 0), .step = number(m, 1)};
     Value *last = last_iteration(m, loop);
     return last ? (Interval){.low = number(m, 0), .high = last} : (Interval){0};
 }
@@ -345,6 +371,10 @@ static Interval of_value(Measurer *m, const Limits *limits, Value *value, const 
         Axes inner = op->code == OP_SPLAT ? *axes : through_view(op, axes);
         return interval_of(m, limits, op->operands[0], &inner);
     }
+    const Op *clamp = op->code == OP_CAST ? defined_by(op->operands[0], OP_MAX) : NULL;
+    if (clamp && value->type->scalar == SCALAR_I32 && scalar_is_float(clamp->results[0]->type->scalar) &&
+        value_is_zero(clamp->operands[1]))
+        return (Interval){number(m, 0), number(m, INT32_MAX), .open_above = true};
     if (op->code == OP_IF)
         return either(m, interval_of(m, limits, op->regions[0]->yields.items[value->index], axes),
                       interval_of(m, limits, op->regions[1]->yields.items[value->index], axes));
@@ -366,11 +396,12 @@ static Interval limited(Measurer *m, const Limit *limit, Interval x)
 {
     Scalar scalar = limit->index->type->scalar;
     Interval bound = interval_of(m, &(Limits){0}, limit->bound, &(Axes){0});
-    if (!x.low || x.step || !bound.low || bound.step)
+    if (!x.low || x.step || !bound.low || bound.step || is_open(bound))
         return x;
     Value *most = apply(m, OP_SUB, unwrapped(m, bound, scalar).high, number(m, !limit->inclusive));
-    x = unwrapped(m, x, scalar);
-    return (Interval){.low = x.low, .high = apply(m, OP_MAX, x.low, apply(m, OP_MIN, x.high, most))};
+    x = is_open(x) ? x : unwrapped(m, x, scalar);
+    return (Interval){x.low, apply(m, OP_MAX, x.low, apply(m, OP_MIN, x.high, most)),
+                      .open_below = x.open_below};
 }
 
 static Interval interval_of(Measurer *m, const Limits *limits, Value *value, const Axes *axes)
@@ -385,6 +416,8 @@ static Interval interval_of(Measurer *m, const Limits *limits, Value *value, con
     Interval x = of_value(m, limits, value, axes);
     if (scalar_is_integer(scalar) && scalar_bits(scalar) < 32 && !x.exact)
         x = (Interval){.low = number(m, least_of(scalar)), .high = number(m, greatest_of(scalar))};
+    if (scalar == SCALAR_I32 && !x.low)
+        x = (Interval){number(m, INT32_MIN), number(m, INT32_MAX), .open_below = true, .open_above = true};
     for (int i = 0; i < limits->count; i++)
         if (limits->items[i].index == value && limits->items[i].axis == only_axis(value, axes))
             x = limited(m, &limits->items[i], x);
@@ -458,7 +491,7 @@ Value *footprint_length(Measurer *m, const Op *access, int axis)
             continue;
         m->budget = MOST_STEPS;
         Interval x = interval_of(m, &limits, index->results[0], &(Axes){{(int8_t)axis}});
-        if (x.low && !x.step)
+        if (x.low && !x.step && !is_open(x))
             length =
                 apply(m, OP_MIN, length, apply(m, OP_ADD, apply(m, OP_SUB, x.high, x.low), number(m, 1)));
     }

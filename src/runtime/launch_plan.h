@@ -42,7 +42,7 @@ typedef struct Step {
 /* The value of a step that takes two others. */
 int64_t step_apply(StepCode code, int64_t a, int64_t b);
 
-enum { PLAN_MAX_STEPS = 2048, PLAN_MAX_MAPS = 16, PLAN_MAX_EXTRAS = 40, MAP_MAX_RANK = 5 };
+enum { PLAN_MAX_STEPS = 2048, PLAN_MAX_MAPS = 16, PLAN_MAX_EXTRAS = 80, MAP_MAX_RANK = 5 };
 
 /* The arguments of cuTensorMapEncodeTiled, innermost axis first. Elements outside read as zero. */
 typedef struct TensorMapPlan {

@@ -101,6 +101,11 @@ bool emit_is_visible(const Emitter *e, Ref value)
     return !scope || scope->open;
 }
 
+bool emit_is_in_scope(const Emitter *e, Ref instruction)
+{
+    return scope_of(e, instruction) == e->scope;
+}
+
 /* The test of an index against a constant may have one result for every thread. */
 static bool may_fold(Ref condition)
 {
@@ -247,8 +252,10 @@ Ref emit_variable(Emitter *e, LLVMTypeRef type)
 enum { MOST_OPERANDS = 4 };
 
 typedef struct Instruction {
-    int32_t code, detail; /* a predicate, or whether it is exact */
-    const void *extra;    /* a type, or a callee */
+    int32_t code;
+    int16_t detail; /* a predicate, or whether it is exact */
+    int16_t leaves_loops;
+    const void *extra; /* a type, or a callee */
     Ref operands[MOST_OPERANDS];
 } Instruction;
 
@@ -279,33 +286,35 @@ static Ref build_instruction(Emitter *e, Instruction *in, int count, LLVMTypeRef
     }
 }
 
-/* The outermost loop that an instruction can go ahead of, or NULL. */
-static const Scope *loop_to_leave(const Emitter *e, const Instruction *in, int count)
+static int depth_of(const Emitter *e, Ref value)
 {
-    /* Predicate registers are few, and a comparison is cheap. */
-    if (in->code == LLVMICmp || in->code == LLVMFCmp)
-        return NULL;
+    const Scope *scope = scope_of(e, value);
+    return scope ? scope->depth : 0;
+}
+
+/* The outermost loop that an instruction whose operands lie this deep can go ahead of, or NULL. */
+static const Scope *loop_to_leave(const Emitter *e, int depth)
+{
     const Scope *loop = NULL;
-    int depth = 0;
-    for (int i = 0; i < count && depth < e->scope->depth; i++) {
-        const Scope *scope = scope_of(e, in->operands[i]);
-        depth = max_int(depth, scope ? scope->depth : 0);
-    }
-    for (const Scope *scope = e->scope; scope->depth > depth; scope = scope->parent) {
-        if (scope->kind == IN_RARE_PATH)
-            break;
+    for (const Scope *scope = e->scope; scope->depth > depth && scope->kind != IN_RARE_PATH;
+         scope = scope->parent)
         loop = scope->kind == IN_LOOP ? scope : loop;
-    }
     return loop;
 }
 
 static Ref number(Emitter *e, Instruction in, int count, LLVMTypeRef signature)
 {
+    /* Predicate registers are few, and a comparison is cheap. */
+    bool compares = in.code == LLVMICmp || in.code == LLVMFCmp;
+    in.leaves_loops = !compares || e->hoists_comparisons;
     void **slot =
         map_slot(arena_of(e), &e->known, &in, offsetof(Instruction, operands) + sizeof(Ref) * count);
     if (*slot && emit_is_visible(e, *slot))
         return *slot;
-    const Scope *loop = loop_to_leave(e, &in, count);
+    int depth = 0;
+    for (int i = 0; i < count && depth < e->scope->depth; i++)
+        depth = max_int(depth, depth_of(e, in.operands[i]));
+    const Scope *loop = in.leaves_loops ? loop_to_leave(e, depth) : NULL;
     if (!loop)
         return *slot = build_instruction(e, &in, count, signature);
     LLVMBasicBlockRef here = LLVMGetInsertBlock(builder_of(e));
@@ -478,6 +487,14 @@ Ref emit_binary(Emitter *e, LLVMOpcode code, Ref x, Ref y)
         Ref simpler = with_constant(e, code, x, y);
         return simpler ? simpler : plain_binary(e, code, x, y);
     }
+    /* Conditions that a loop does not change are joined first, so that they leave it together. */
+    if (code == LLVMAnd && e->hoists_comparisons && LLVMTypeOf(x) == e->i1) {
+        if (depth_of(e, x) > depth_of(e, y))
+            return emit_binary(e, code, y, x);
+        if (LLVMGetInstructionOpcode(y) == LLVMAnd && depth_of(e, x) < depth_of(e, y) &&
+            depth_of(e, LLVMGetOperand(y, 0)) < depth_of(e, y))
+            return plain_binary(e, code, emit_binary(e, code, LLVMGetOperand(y, 0), x), LLVMGetOperand(y, 1));
+    }
     if (code != LLVMAdd && code != LLVMSub)
         return plain_binary(e, code, x, y);
     int64_t p, q;
@@ -514,10 +531,35 @@ Ref emit_compare_floats(Emitter *e, LLVMRealPredicate predicate, Ref x, Ref y)
     return number(e, (Instruction){LLVMFCmp, predicate, .operands = {x, y}}, 2, NULL);
 }
 
+/* The same condition, as far out of the loops as it can be. */
+static Ref hoisted(Emitter *e, Ref condition, int budget)
+{
+    LLVMOpcode code = LLVMGetInstructionOpcode(condition);
+    bool joins = code == LLVMAnd || code == LLVMOr || code == LLVMXor;
+    if ((code != LLVMICmp && !joins) || !budget)
+        return condition;
+    Instruction in = {code, joins ? 0 : LLVMGetICmpPredicate(condition),
+                      .operands = {LLVMGetOperand(condition, 0), LLVMGetOperand(condition, 1)}};
+    for (int i = 0; i < 2 && joins; i++)
+        in.operands[i] = hoisted(e, in.operands[i], budget - 1);
+    bool was = e->hoists_comparisons;
+    e->hoists_comparisons = true;
+    condition = number(e, in, 2, NULL);
+    e->hoists_comparisons = was;
+    return condition;
+}
+
 Ref emit_select(Emitter *e, Ref condition, Ref x, Ref y)
 {
     if (LLVMIsAConstantInt(condition) || x == y)
         return emit_is_constant(condition, 0) ? y : x;
+    /* A choice that can leave a loop takes its comparison along, and so frees all that is computed from it.
+     */
+    if (!(LLVMIsConstant(x) && LLVMIsConstant(y)) &&
+        loop_to_leave(e, max_int(depth_of(e, x), depth_of(e, y)))) {
+        Ref outer = hoisted(e, condition, 4);
+        condition = depth_of(e, outer) < depth_of(e, condition) ? outer : condition;
+    }
     return number(e, (Instruction){LLVMSelect, .operands = {condition, x, y}}, 3, NULL);
 }
 

@@ -22,6 +22,7 @@ typedef struct Emitter {
     Ref function;
     Scope *scope;
     Map known, scopes, bits;
+    bool hoists_comparisons; /* as for a scalar, of which a thread has few */
     LLVMTypeRef i1, i8, i16, i32, i64, f32;
 } Emitter;
 
@@ -61,6 +62,8 @@ bool emit_may_leave_loop(const Emitter *e, Ref value);
 bool emit_is_in_rare_path(const Emitter *e);
 /* Whether a value can be used at this point. */
 bool emit_is_visible(const Emitter *e, Ref value);
+/* Whether an instruction lies in the same arm or body as this point. */
+bool emit_is_in_scope(const Emitter *e, Ref instruction);
 /* A variable, for state that outlives the structure of the code. */
 Ref emit_variable(Emitter *e, LLVMTypeRef type);
 

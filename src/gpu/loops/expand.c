@@ -294,7 +294,8 @@ static bool replace_load(Rewriter *r, const Op *op)
     return true;
 }
 
-/* An early frame's iteration is kept inside the loop's range, so that the bounds known of one hold of it too.
+/* For copies, an early iteration is kept inside the loop's range, so that the bounds known of one hold of it
+ * too.
  */
 static void start_frames(Expander *x, Value *step, Value *const *variables)
 {
@@ -313,8 +314,9 @@ static void start_frames(Expander *x, Value *step, Value *const *variables)
             iteration = build_with_constant(b, OP_MAX, iteration, 0);
         }
         expand_define(x, body->arguments.items[0], lead,
-                      lead > 0 && !value_equals(iteration, 0) ? build_binary(b, OP_MIN, iteration, last)
-                                                              : iteration);
+                      lead > 0 && x->pipeline->stages && !value_equals(iteration, 0)
+                          ? build_binary(b, OP_MIN, iteration, last)
+                          : iteration);
     }
     for (int i = 0; i < x->variables.count; i++) {
         const Variable *variable = &x->variables.items[i];

@@ -1,5 +1,6 @@
 /* Threads keep the order of their accesses through different parameters by barriers, in case those overlap. A
  * loop that a test shows to have no overlap runs without them. */
+#include "gpu/layout/pressure.h"
 #include "gpu/loops/loops.h"
 #include "gpu/target/launcher.h"
 
@@ -11,7 +12,30 @@ enum { FEW_ITERATIONS = 8 };
 typedef struct Tester {
     Specialisation *spec;
     Dependences dependences;
+    Pressure pressure;
 } Tester;
+
+static void build_independent(Rewriter *r, const Op *loop, Value *holds)
+{
+    Builder *b = &r->builder;
+    build_op(b, OP_INDEPENDENT, (Attributes){0}, 1, &holds, 0, NULL);
+    rewrite_op(r, loop);
+    build_op(b, OP_INDEPENDENT, (Attributes){0}, 1, (Value *[]){build_bool(b, false)}, 0, NULL);
+}
+
+static void build_versions(Rewriter *r, const Op *loop, Value *holds)
+{
+    Builder *b = &r->builder;
+    Region *arms[2];
+    for (int arm = 0; arm < 2; arm++) {
+        arms[arm] = region_open(b);
+        build_independent(r, loop, build_bool(b, !arm));
+        for (int i = 0; i < loop->result_count; i++)
+            region_add_yield(b, arms[arm], rewritten(r, loop->results[i]));
+        region_close(b);
+    }
+    rewrite_results(r, loop, build_if(b, holds, arms[0], arms[1]));
+}
 
 static bool test_loop(Rewriter *r, const Op *op)
 {
@@ -31,12 +55,15 @@ static bool test_loop(Rewriter *r, const Op *op)
             "barriers keep its accesses in order, since their addresses cannot be bounded ahead of it");
     if (verdict != TESTABLE)
         return false;
-    build_op(b, OP_INDEPENDENT, (Attributes){0}, 1, (Value *[]){launcher_test(t->spec, d, &reordering, r)}, 0,
-             NULL);
+    Value *holds = launcher_test(t->spec, d, &reordering, r);
     r->hook = NULL;
-    rewrite_op(r, op);
+    /* ptxas moves nothing across a barrier, even one that is skipped. Where registers are short that would
+     * spill, so the loop gets two versions. */
+    if (t->spec->has_dots || 3 * pressure_peak(&t->pressure, op->regions[0]) < 2 * pressure_room(t->spec))
+        build_independent(r, op, holds);
+    else
+        build_versions(r, op, holds);
     r->hook = test_loop;
-    build_op(b, OP_INDEPENDENT, (Attributes){0}, 1, (Value *[]){build_bool(b, false)}, 0, NULL);
     return true;
 }
 
@@ -47,6 +74,7 @@ Function *gpu_test_independence(Specialisation *spec, const Function *function)
     if (spec->schedule.warps == 1 ||
         (!region_find(function->body, OP_FOR) && !region_find(function->body, OP_LOOP)))
         return (Function *)function;
-    Tester t = {spec, dependences_analyse(context, function)};
+    Tester t = {spec, dependences_analyse(context, function),
+                pressure_analyse(context, function, spec->schedule.warps)};
     return ir_pass_done(context, "independence", rewrite_function(context, function, test_loop, &t));
 }

@@ -161,8 +161,9 @@ static void assign_prefetches(Pipeliner *p, Assignment *a, const Accesses *loads
         room -= load->results[0]->type->shape.rank ? pressure_of(load->results[0]->type, warps) : 0;
         VEC_PUSH(&p->spec->context->arena, &wanted, load);
     }
+    /* Short of room for all, the smallest are still worth it: they are indices and scales. */
     for (int i = 0; i < wanted.count; i++)
-        if (room < 0)
+        if (room < 0 && (pressure_of(wanted.items[i]->results[0]->type, warps) > 1 || wanted.count > MOST_PREFETCHED_BESIDE_DOTS * 2))
             explain_at(p->spec->context, wanted.items[i]->location, "no-prefetch",
                        "not loaded ahead, since the loop's loads would take too many registers");
         else if (can_start_early(p, a, wanted.items[i]))
@@ -183,13 +184,16 @@ static Assignment assign(Pipeliner *p, const Op *loop)
     if (!loads.count ||
         (only_loads ? region_find(body, OP_CHANNEL_WAIT) != NULL : !has_dot && !wants_prefetches(p, loop)))
         return a;
+    /* The fence ahead of a stage's release would wait for a prefetch. */
+    if (!only_loads && region_find(body, OP_CHANNEL_WAIT))
+        return a;
     const Op *synchronises = region_synchronisation(&p->dependences, body);
     if (synchronises) {
         explain_at(context, synchronises->location, "no-prefetch", "nothing is loaded ahead of this %s",
                    op_name(synchronises->code));
         return a;
     }
-    if (!only_loads && !p->spec->schedule.specialised)
+    if (!p->spec->schedule.specialised)
         assign_buffers(p, &a, &loads);
     assign_prefetches(p, &a, &loads, has_dot || only_loads ? MOST_PREFETCHED_BESIDE_DOTS : MOST_PREFETCHED);
     return a;
@@ -281,7 +285,8 @@ static void add_task(Context *context, Pipeline *pipeline, int lead, const Op *c
 
 static Pipeline order_tasks(Context *context, const Assignment *a)
 {
-    Pipeline pipeline = {a->loop, .prefetched = a->prefetched, .stages = a->stages, .read = read_buffer,
+    Pipeline pipeline = {a->loop, .prefetched = a->prefetched,
+                         .stages = a->copied.count || a->staged.count ? a->stages : 0, .read = read_buffer,
                          .reload = copy_in_place};
     for (int i = 0; i < a->copied.count + a->staged.count; i++)
         VEC_PUSH(&context->arena, &pipeline.replaced,

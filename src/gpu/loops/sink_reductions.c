@@ -64,6 +64,8 @@ static bool is_fraction(Value *x)
     double constant;
     if (value_real(x, &constant))
         return constant >= 0 && constant <= 1;
+    if (op && (op->code == OP_SPLAT || op_kind(op->code) == KIND_VIEW))
+        return is_fraction(op->operands[0]);
     if (op && op->code == OP_SELECT)
         return is_fraction(op->operands[1]) && is_fraction(op->operands[2]);
     return op && op->code == OP_FAST_EXP2 && is_never_positive(op->operands[0]);

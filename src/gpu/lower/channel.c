@@ -279,15 +279,35 @@ static void announce_bytes(Lowering *l, const Op *op)
            lower_scalar(l, op->operands[1]));
 }
 
-static void by_one_thread(Lowering *l, const Op *op, void (*act)(Lowering *, const Op *))
+static bool is_for_one_thread(const Op *op)
+{
+    return op->code == OP_TMA_LOAD || op->code == OP_TMA_STORE ||
+           (op->code == OP_CHANNEL_COMMIT && op->attr.channel->by_tma);
+}
+
+/* One thread is elected for a whole run of such operations, when the first is reached. */
+static void by_one_thread(Lowering *l, const Op *first)
 {
     Emitter *e = l->e;
-    for (int i = 0; i < op->operand_count; i++) /* ahead of the branch, where the values stay uniform */
-        lower_scalar(l, op->operands[i]);
+    Op *const *ops = first->parent->ops.items;
+    int start = 0, end;
+    while (ops[start] != first)
+        start++;
+    if (start && is_for_one_thread(ops[start - 1]))
+        return;
+    for (end = start; end < first->parent->ops.count && is_for_one_thread(ops[end]); end++)
+        for (int i = 0; i < ops[end]->operand_count;
+             i++) /* ahead of the branch, where the values stay uniform */
+            lower_scalar(l, ops[end]->operands[i]);
     Ref first_warp = l->thread_bits == LANE_BITS ? emit_bool(e, true)
                                                  : emit_compare(e, LLVMIntEQ, l->warp, emit_i32(e, 0));
     Branch outer = emit_if(e, first_warp, IN_BRANCH), inner = if_elected(e);
-    act(l, op);
+    for (int i = start; i < end; i++) {
+        lines_set(l->entry->lines, ops[i]->location);
+        (ops[i]->code == OP_TMA_LOAD    ? load_boxes
+         : ops[i]->code == OP_TMA_STORE ? store_boxes
+                                        : announce_bytes)(l, ops[i]);
+    }
     emit_end_if(e, &inner, NULL, 0);
     emit_end_if(e, &outer, NULL, 0);
 }
@@ -311,7 +331,7 @@ static void publish(Lowering *l, const Op *op)
 {
     const Channel *channel = op->attr.channel;
     if (channel->by_tma)
-        by_one_thread(l, op, announce_bytes);
+        by_one_thread(l, op);
     if (!channel->by_copies && (!channel->by_tma || l->partition->warps > 1))
         arrive_by_warps(l, op);
     if (!channel->by_copies)
@@ -351,10 +371,8 @@ void lower_pipeline_op(Lowering *l, const Op *op)
         wait_for_copies(l, op);
         break;
     case OP_TMA_LOAD:
-        by_one_thread(l, op, load_boxes);
-        break;
     case OP_TMA_STORE:
-        by_one_thread(l, op, store_boxes);
+        by_one_thread(l, op);
         break;
     case OP_TMA_WAIT:
         ptx_do(l->e, "cp.async.bulk.wait_group 0;\nbar.warp.sync -1;");

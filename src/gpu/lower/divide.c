@@ -1,5 +1,6 @@
-/* Divides many of a thread's integers by one run-time value, with a multiplication for each (Granlund and
- * Montgomery, 1994). The GPU has no divider, and ptxas spends over ten instructions on each quotient. */
+/* Divides many of a thread's integers, or one in each iteration of a loop, by one run-time value, with a
+ * multiplication for each (Granlund and Montgomery, 1994). The GPU has no divider, and ptxas spends over ten
+ * instructions on each quotient. */
 #include "gpu/lower/lower.h"
 
 enum { LEAST_SHARING_BITS = 2 };
@@ -65,7 +66,8 @@ bool lower_shares_divisor(const Lowering *l, const Op *op, const Layout *layout,
     uint32_t sharing =
         layout_registers(layout, result) & contiguity_constant(y) & ~facts_of(l, result)->known;
     return (scalar != SCALAR_U32 || max64(x->high, y->high) <= INT32_MAX) &&
-           count_ones(sharing) >= LEAST_SHARING_BITS;
+           (count_ones(sharing) >= LEAST_SHARING_BITS ||
+            (scalar_bits(scalar) == 32 && emit_may_leave_loop(l->e, operands[1])));
 }
 
 /* Of signed 32-bit integers, where the flags say which may be negative. */

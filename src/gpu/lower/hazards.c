@@ -63,13 +63,24 @@ static void resolve_conflicts(Hazards *h, const Touch *touch, bool next_iteratio
     Conflict worst = pending->count > MOST_PENDING ? CONFLICT : NO_CONFLICT;
     for (int i = 0; i < pending->count; i++)
         worst = max_int(worst, conflict(&pending->items[i], touch, next_iteration));
+    /* ptxas moves nothing across a barrier, so one between a value's work and its store would cost registers.
+     */
+    LLVMBuilderRef builder = h->emitter->unit->builder;
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
+    bool goes_back = worst == IF_PARAMETERS_OVERLAP && h->settled && emit_is_in_scope(h->emitter, h->settled);
+    if (goes_back)
+        LLVMPositionBuilder(builder, LLVMGetInstructionParent(h->settled),
+                            LLVMGetNextInstruction(h->settled));
     if (worst == CONFLICT || (worst && !h->overlaps)) {
         hazards_barrier(h);
     } else if (worst) {
-        ptx_do(h->emitter, "%pbar.sync %d, %d;", h->overlaps, h->barrier_id, h->threads);
+        if (!emit_is_constant(h->overlaps, 0))
+            ptx_do(h->emitter, "%pbar.sync %d, %d;", h->overlaps, h->barrier_id, h->threads);
         for (int i = 0; i < pending->count; i++)
             pending->items[i].tested = true;
     }
+    if (goes_back)
+        LLVMPositionBuilderAtEnd(builder, here);
 }
 
 static void wait_for_conflicts(Hazards *h, const Touch *touch)
@@ -86,7 +97,14 @@ bool hazards_touch(Hazards *h, Touch touch)
     for (int i = 0; i < h->pending.touches.count; i++)
         reused |= h->pending.touches.items[i].by_warp && h->pending.touches.items[i].begin == touch.begin;
     VEC_PUSH(arena_of(h), &h->pending.touches, touch);
+    h->settled = NULL;
     return reused;
+}
+
+void hazards_settle(Hazards *h)
+{
+    if (!h->settled || !emit_is_in_scope(h->emitter, h->settled))
+        h->settled = LLVMGetLastInstruction(LLVMGetInsertBlock(h->emitter->unit->builder));
 }
 
 void hazards_follow(Hazards *h, Touch touch)
@@ -102,6 +120,7 @@ void hazards_assume_independent(Hazards *h, Ref holds)
         hazards_release(h);
     for (int i = 0; i < h->pending.touches.count; i++)
         h->pending.touches.items[i].tested = false;
+    h->settled = NULL;
     h->overlaps = starts ? emit_not(h->emitter, holds) : NULL;
 }
 
@@ -137,6 +156,7 @@ static bool same_touch(const Touch *a, const Touch *b)
 void hazards_merge(Hazards *h, const Pending *other)
 {
     Touches *touches = &h->pending.touches;
+    h->settled = NULL;
     for (int i = 0, own = touches->count; i < other->touches.count; i++) {
         int at = 0;
         while (at < own && !same_touch(&touches->items[at], &other->touches.items[i]))
@@ -160,6 +180,7 @@ void hazards_leave_loop(Hazards *h, bool separate_programs)
     for (int i = 0; i < exposed->count; i++)
         if (!(separate_programs && exposed->items[i].pointer))
             resolve_conflicts(h, &exposed->items[i], true);
+    h->settled = NULL;
     h->exposed.count--;
     h->pending.fenced_loops = min_int(h->pending.fenced_loops, h->exposed.count);
 }

@@ -35,6 +35,7 @@ typedef struct Hazards {
     int barrier_id, threads;
     Ref overlaps; /* while a test of independence is in force, whether it failed; else NULL */
     Pending pending;
+    Ref settled;          /* an instruction that follows all that is pending; or NULL */
     VEC(Touches) exposed; /* for each open loop, the accesses that can come before its first barrier */
 } Hazards;
 
@@ -50,6 +51,9 @@ void hazards_assume_independent(Hazards *h, Ref holds);
 void hazards_claim(Hazards *h, int begin, int end);
 /* A barrier, if any thread may have a global access that is not yet ordered before this point. */
 void hazards_release(Hazards *h);
+
+/* Call after each operation. */
+void hazards_settle(Hazards *h);
 
 Pending hazards_save(const Hazards *h);
 void hazards_merge(Hazards *h, const Pending *other);

@@ -451,6 +451,7 @@ static void lower_op(Lowering *l, const Op *op)
     else
         lower_pipeline_op(l, op);
     lower_close_buffers(l, op);
+    hazards_settle(&l->hazards);
 }
 
 void lower_ops(Lowering *l, const Region *region)

@@ -416,5 +416,9 @@ Ref lower_compute(Lowering *l, const Op *op, const Layout *layout, uint32_t inde
     const Contiguity *facts = facts_of(l, result);
     if (result->type->scalar == SCALAR_I32 && facts->low == facts->high)
         return emit_i32(l->e, facts->low);
-    return compute(l, op, layout, index);
+    bool was = l->e->hoists_comparisons;
+    l->e->hoists_comparisons = !result->type->shape.rank;
+    Ref element = compute(l, op, layout, index);
+    l->e->hoists_comparisons = was;
+    return element;
 }

@@ -55,41 +55,66 @@ static void build_by_threads(Rewriter *r, const Transferred *access, Value *stag
              (Attributes){.buffer = access->buffer, .flags = flags}, 3 + loads, operands, 0, NULL);
 }
 
-/* Returns the bytes that the engine will move. */
-static Value *build_by_tma(Rewriter *r, const Transferred *access, Value *stage)
+static void commit(Builder *b, const Batch *batch, Value *stage, Value *bytes)
+{
+    build_op(b, OP_CHANNEL_COMMIT, (Attributes){.channel = batch->channel}, 2, (Value *[]){stage, bytes}, 0,
+             NULL);
+}
+
+/* Makes those of a batch's accesses that have a tensor map: by the engine if it can make them all. Where
+ * nothing else fills the stage, it is committed too. Returns the bytes that the engine will move. */
+static Value *build_by_tma(Rewriter *r, const Batch *batch, Value *stage)
 {
     const Splitter *s = r->state;
     Builder *b = &r->builder;
-    Value *operands[1 + MAP_MAX_RANK] = {stage}, *usable;
-    int count = tma_build_coordinates(s->spec, r, access->tma, operands + 1, &usable);
-    Region *then = region_open(b);
-    build_op(b, access->access->code == OP_LOAD ? OP_TMA_LOAD : OP_TMA_STORE,
-             (Attributes){.integer = access->tma->map, .buffer = access->buffer}, 1 + count, operands, 0,
-             NULL);
-    region_close(b);
-    Region *otherwise = region_open(b);
-    if (!value_equals(usable, 1))
-        build_by_threads(r, access, stage, FLAG_RARE);
-    region_close(b);
-    build_if(b, usable, then, otherwise);
-    return build_select(b, usable, build_i32(b, access->buffer->offsets.bytes), build_i32(b, 0));
+    const Transferred *accesses = batch->accesses.items;
+    Value *(*operands)[2 + MAP_MAX_RANK] =
+        arena_alloc(&b->context->arena, sizeof *operands * batch->accesses.count);
+    Value *usable = build_bool(b, true), *own;
+    int bytes = 0;
+    for (int i = 0; i < batch->accesses.count; i++) {
+        if (!accesses[i].tma)
+            continue;
+        b->location = accesses[i].access->location;
+        operands[i][0] = stage;
+        tma_build_coordinates(s->spec, r, accesses[i].tma, operands[i] + 1, &own);
+        usable = build_binary(b, OP_AND, usable, own);
+        bytes += accesses[i].buffer->offsets.bytes;
+    }
+    Value *brought[] = {build_i32(b, bytes), build_i32(b, 0)};
+    Region *arms[2];
+    for (int arm = 0; arm < 2; arm++) {
+        arms[arm] = region_open(b);
+        for (int i = 0; i < batch->accesses.count && !(arm && value_equals(usable, 1)); i++) {
+            const TmaPlan *tma = accesses[i].tma;
+            b->location = accesses[i].access->location;
+            if (tma && arm)
+                build_by_threads(r, &accesses[i], stage, FLAG_RARE);
+            else if (tma)
+                build_op(b, tma->access->code == OP_LOAD ? OP_TMA_LOAD : OP_TMA_STORE,
+                         (Attributes){.integer = tma->map, .buffer = accesses[i].buffer},
+                         1 + s->spec->variant->maps[tma->map].rank, operands[i], 0, NULL);
+        }
+        if (batch->channel->by_tma && !batch->channel->by_copies)
+            commit(b, batch, stage, brought[arm]);
+        region_close(b);
+    }
+    build_if(b, usable, arms[0], arms[1]);
+    return build_select(b, usable, brought[0], brought[1]);
 }
 
 static void fill_stage(Rewriter *r, const Batch *batch)
 {
     Builder *b = &r->builder;
-    Value *stage = channel_take(b, OP_CHANNEL_ACQUIRE, batch->channel), *bytes = build_i32(b, 0);
-    for (int by_tma = 1; by_tma >= 0; by_tma--)
-        for (int i = 0; i < batch->accesses.count; i++) {
-            const Transferred *load = &batch->accesses.items[i];
-            b->location = load->access->location;
-            if (by_tma && load->tma)
-                bytes = build_binary(b, OP_ADD, bytes, build_by_tma(r, load, stage));
-            else if (!by_tma && !load->tma)
-                build_by_threads(r, load, stage, 0);
-        }
-    build_op(b, OP_CHANNEL_COMMIT, (Attributes){.channel = batch->channel}, 2, (Value *[]){stage, bytes}, 0,
-             NULL);
+    Value *stage = channel_take(b, OP_CHANNEL_ACQUIRE, batch->channel);
+    Value *bytes = batch->channel->by_tma ? build_by_tma(r, batch, stage) : build_i32(b, 0);
+    for (int i = 0; i < batch->accesses.count; i++) {
+        b->location = batch->accesses.items[i].access->location;
+        if (!batch->accesses.items[i].tma)
+            build_by_threads(r, &batch->accesses.items[i], stage, 0);
+    }
+    if (batch->channel->by_copies)
+        commit(b, batch, stage, bytes);
 }
 
 /* Stores of the engine have no order among themselves, so each is complete before the next starts. */
@@ -97,7 +122,7 @@ static void empty_stage(Rewriter *r, const Batch *batch)
 {
     Builder *b = &r->builder;
     Value *stage = channel_take(b, OP_CHANNEL_WAIT, batch->channel);
-    build_by_tma(r, batch->accesses.items, stage);
+    build_by_tma(r, batch, stage);
     channel_release(b, batch->channel, stage);
     build_op(b, OP_TMA_WAIT, (Attributes){0}, 0, NULL, 0, NULL);
 }

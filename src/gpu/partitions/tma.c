@@ -22,6 +22,27 @@ static bool is_multiple(const TmaAnalysis *a, Polynomial p, int multiple)
     return true;
 }
 
+Polynomial tma_expand(TmaAnalysis *a, Polynomial p, TmaPlan *plan)
+{
+    Context *context = context_of(a);
+    Polynomial sum = {0};
+    for (int i = 0; i < p.count; i++) {
+        Polynomial product = polynomial_constant(context, p.terms[i].coefficient);
+        for (int f = 0; f < p.terms[i].count; f++) {
+            Value *factor = p.terms[i].factors[f];
+            Polynomial own = polynomial_of(context, factor), parts = affine_of(a->affine, factor)->offset;
+            bool expands = !plan || (host_knows(factor) && host_knows_polynomial(parts) &&
+                                     !polynomial_equal(own, parts));
+            if (!polynomial_multiply(context, product, expands ? parts : own, &product))
+                return p;
+            if (plan && expands)
+                VEC_PUSH(&context->arena, &plan->expanded, ((Expansion){factor, parts}));
+        }
+        sum = polynomial_add(context, sum, product, 1);
+    }
+    return sum;
+}
+
 /* ---- Bounds ---- */
 
 /* Reads `index + offset < 0` as `start + index < extent`, with an extent that the host knows. */
@@ -162,8 +183,9 @@ static bool walks_columns(const Term *term, const TmaAxis *columns)
            term->coefficient <= MOST_COLUMN_STEPS * columns->length;
 }
 
-static bool find_rest(Context *context, TmaPlan *plan)
+static bool find_rest(TmaAnalysis *a, TmaPlan *plan)
 {
+    Context *context = context_of(a);
     plan->rest = plan->address->offset;
     for (int d = 0; d < plan->rank; d++) {
         Polynomial part;
@@ -171,6 +193,7 @@ static bool find_rest(Context *context, TmaPlan *plan)
             return false;
         plan->rest = polynomial_add(context, plan->rest, part, -1);
     }
+    plan->rest = tma_expand(a, plan->rest, plan);
     return true;
 }
 
@@ -179,12 +202,13 @@ static bool split_offset(TmaAnalysis *a, TmaPlan *plan)
 {
     Context *context = context_of(a);
     TmaAxis *columns = &plan->axes[0], *rows = &plan->axes[1];
-    if (!find_rest(context, plan))
+    rows->stride = tma_expand(a, rows->stride, plan);
+    if (!find_rest(a, plan))
         return false;
     for (int i = 0; i < plan->rest.count; i++)
         if (rows->extent.count && shifts_rows(&plan->rest.terms[i], rows->stride))
             *rows = (TmaAxis){.axis = rows->axis, .length = rows->length, .stride = rows->stride};
-    find_rest(context, plan);
+    find_rest(a, plan);
     for (int i = 0; i < plan->rest.count; i++) {
         const Term *term = &plan->rest.terms[i];
         Term *quotient = NEW(&context->arena, Term);
@@ -193,7 +217,7 @@ static bool split_offset(TmaAnalysis *a, TmaPlan *plan)
         else if (!columns->extent.count && walks_columns(term, columns))
             columns->start = polynomial_add(context, columns->start, (Polynomial){term, 1}, 1);
     }
-    return find_rest(context, plan) && plan->rest.count <= MOST_TERMS;
+    return find_rest(a, plan) && plan->rest.count <= MOST_TERMS;
 }
 
 static const char *make_plan(TmaAnalysis *a, TmaPlan *plan, const Op **culprit)

@@ -17,14 +17,22 @@ typedef struct TmaAxis {
     Polynomial start;
     Polynomial extent; /* the mask's bound, which the map then has too; zero if the launcher knows of none */
     bool clips_below;  /* the mask drops negative positions, as the engine does */
+    StepId width;      /* the map's extent */
     StepId outer;      /* the stride of the map's next axis in bytes, if there is an `extent` and a rest */
 } TmaAxis;
+
+/* A 32-bit scalar that is read as a sum of products. The launcher checks that it has not wrapped. */
+typedef struct Expansion {
+    const Value *factor;
+    Polynomial sum;
+} Expansion;
 
 typedef struct TmaPlan {
     const Op *access;
     int rank; /* of the block: 1 or 2 axes, the innermost first */
     TmaAxis axes[2];
     Polynomial rest; /* of the offset, in elements */
+    VEC(Expansion) expanded;
     const Affine *address;
     int base_parameter;
     MaskBounds mask;
@@ -41,14 +49,17 @@ typedef struct TmaAnalysis {
 
 /* NULL, with a remark that says why, if the engine cannot make this access. */
 TmaPlan *tma_plan(TmaAnalysis *analysis, const Op *access);
+/* The same modulo 2^32, with the sums and products inside its factors written out. With a `plan`, only those
+ * that the launcher knows are, and they are listed there. */
+Polynomial tma_expand(TmaAnalysis *analysis, Polynomial p, TmaPlan *plan);
 /* Whether the elements of a loaded block at which `range` wraps can reach no effect. */
 bool tma_wrap_is_harmless(TmaAnalysis *analysis, const Op *load, const Range *range);
 
 /* Adds the plan's map to the variant, for boxes of this buffer. */
 void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer);
-/* Builds the coordinates, and returns how many there are. `usable` says whether they stand for the access. */
-int tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan, Value **coordinates,
-                          Value **usable);
+/* Builds a coordinate for each axis of the map. `usable` says whether they stand for the access. */
+void tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan, Value **coordinates,
+                           Value **usable);
 
 static inline int tma_element_bytes(const TmaPlan *plan)
 {

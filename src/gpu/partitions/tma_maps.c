@@ -42,25 +42,39 @@ static StepId stride_of_term(Specialisation *spec, const TmaPlan *plan, int inde
     return in_bytes(spec, plan, (Polynomial){&known, 1});
 }
 
-/* The least stride in the rest that spans `span`, is a multiple of `inner`, and divides `next` if there is
- * one; else the span itself; else `next`. */
-static StepId choose_outer(Specialisation *spec, const TmaPlan *plan, StepId span, StepId inner,
-                           const StepId *next)
+/* Sets the stride of the axis that follows a bounded one: the least in the rest that spans the bound, and
+ * that divides `next` if there is one; else the span itself. The engine can clip at the bound only if all the
+ * rest's strides that move along the axis are multiples of that. Otherwise the axis gets all of `next`, and
+ * the kernel tests the bound. */
+static void choose_outer(Specialisation *spec, const TmaPlan *plan, TmaAxis *axis, StepId unit,
+                         const StepId *next)
 {
-    StepId none = step_constant(spec->host, MOST_STRIDE), least = none;
+    StepBuilder *s = spec->host;
+    StepId none = step_constant(s, MOST_STRIDE), least = none, pitch = in_bytes(spec, plan, axis->stride);
+    StepId span =
+        step_make(s, STEP_MUL, step_divide_up(s, step_make(s, STEP_MUL, axis->width, pitch), unit), unit);
     for (int i = 0; i < plan->rest.count; i++) {
         StepId stride = stride_of_term(spec, plan, i);
-        StepId fits =
-            step_make(spec->host, STEP_AND,
-                      step_make(spec->host, STEP_LT, step_with(spec->host, STEP_SUB, span, 1), stride),
-                      divides(spec, inner, stride));
-        fits = next ? step_make(spec->host, STEP_AND, fits, divides(spec, stride, *next)) : fits;
-        least = step_make(spec->host, STEP_MIN, least, step_select(spec->host, fits, stride, none));
+        StepId fits = step_make(s, STEP_AND, step_make(s, STEP_LT, step_with(s, STEP_SUB, span, 1), stride),
+                                divides(spec, unit, stride));
+        least = step_make(s, STEP_MIN, least, step_select(s, fits, stride, none));
     }
-    StepId otherwise = next ? step_select(spec->host, divides(spec, span, *next), span, *next) : span;
-    return checked(spec,
-                   step_select(spec->host, step_make(spec->host, STEP_EQ, least, none), otherwise, least),
-                   MOST_STRIDE);
+    least = step_select(s, step_make(s, STEP_EQ, least, none), span, least);
+    StepId clips = step_make(s, STEP_AND, step_make(s, STEP_LT, least, none),
+                             next ? divides(spec, least, *next) : step_constant(s, 1));
+    for (int i = 0; i < plan->rest.count; i++) {
+        StepId stride = stride_of_term(spec, plan, i);
+        StepId is_inner = axis == plan->axes ? step_constant(s, 0) : step_make(s, STEP_LT, stride, pitch);
+        clips = step_make(s, STEP_AND, clips, step_make(s, STEP_OR, is_inner, divides(spec, least, stride)));
+    }
+    StepId all =
+        next ? *next
+             : step_make(s, STEP_MUL, step_make(s, STEP_DIV, step_constant(s, MOST_COLUMNS), unit), unit);
+    all = axis == plan->axes
+              ? all
+              : step_make(s, STEP_MUL, step_make(s, STEP_DIV, step_constant(s, MOST_STRIDE - 1), unit), unit);
+    axis->outer = step_select(s, clips, least, all);
+    axis->width = step_select(s, clips, axis->width, step_make(s, STEP_DIV, all, pitch));
 }
 
 static void add_axis(TensorMapPlan *map, StepId stride, StepId extent, int box)
@@ -80,38 +94,37 @@ void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer)
                            .element_bytes = (uint8_t)size,
                            .swizzle_bytes =
                                (uint8_t)(rows && buffer->row_bytes > VECTOR_BYTES ? buffer->row_bytes : 0)};
-    StepId endless = step_constant(spec->host, INT32_MAX), vector = step_constant(spec->host, VECTOR_BYTES);
+    for (int i = 0; i < plan->expanded.count; i++)
+        launcher_require(spec, step_make(spec->host, STEP_EQ,
+                                         step_of_scalar(spec->host, plan->expanded.items[i].factor),
+                                         step_of_polynomial(spec->host, plan->expanded.items[i].sum)));
+    StepBuilder *s = spec->host;
+    StepId endless = step_constant(s, MOST_COLUMNS - 1), vector = step_constant(s, VECTOR_BYTES);
     StepId pitch = rows ? checked(spec, in_bytes(spec, plan, rows->stride), MOST_STRIDE) : endless;
-    StepId width = columns->extent.count ? step_of_polynomial(spec->host, columns->extent)
-                   : rows                ? step_with(spec->host, STEP_DIV, pitch, size)
-                                         : endless;
-    add_axis(map, 0, rows || columns->extent.count ? checked(spec, width, MOST_COLUMNS) : width,
-             rows ? buffer->row_bytes / size : columns->length);
-    StepId span = step_with(
-        spec->host, STEP_AND,
-        step_with(spec->host, STEP_ADD, step_with(spec->host, STEP_MUL, width, size), VECTOR_BYTES - 1),
-        -VECTOR_BYTES);
+    columns->width = columns->extent.count
+                         ? checked(spec, step_of_polynomial(s, columns->extent), MOST_COLUMNS)
+                     : rows ? step_make(s, STEP_MIN, step_with(s, STEP_DIV, pitch, size), endless)
+                            : step_constant(s, INT32_MAX);
     /* Rows that overlap have no map. */
+    StepId row = columns->extent.count ? columns->width : step_constant(s, columns->length);
     if (rows)
-        launcher_require(spec, step_make(spec->host, STEP_LT,
-                                         columns->extent.count
-                                             ? step_with(spec->host, STEP_SUB, span, 1)
-                                             : step_constant(spec->host, columns->length * size - 1),
-                                         pitch));
-    if (has_outer_axis(plan, 0)) {
-        columns->outer = choose_outer(spec, plan, span, vector, rows ? &pitch : NULL);
-        add_axis(map, columns->outer, rows ? step_make(spec->host, STEP_DIV, pitch, columns->outer) : endless,
-                 1);
-    }
+        launcher_require(
+            spec, step_make(s, STEP_LT, step_with(s, STEP_SUB, step_with(s, STEP_MUL, row, size), 1), pitch));
+    if (has_outer_axis(plan, 0))
+        choose_outer(spec, plan, columns, vector, rows ? &pitch : NULL);
+    add_axis(map, 0, columns->width, rows ? buffer->row_bytes / size : columns->length);
+    if (has_outer_axis(plan, 0))
+        add_axis(map, columns->outer,
+                 rows ? step_make(s, STEP_DIV, pitch, columns->outer) : step_constant(s, INT32_MAX), 1);
     if (!rows)
         return;
-    StepId height =
-        rows->extent.count ? checked(spec, step_of_polynomial(spec->host, rows->extent), INT32_MAX) : endless;
-    add_axis(map, pitch, height, rows->length);
-    if (has_outer_axis(plan, 1)) {
-        rows->outer = choose_outer(spec, plan, step_make(spec->host, STEP_MUL, height, pitch), pitch, NULL);
-        add_axis(map, rows->outer, endless, 1);
-    }
+    rows->width = rows->extent.count ? checked(spec, step_of_polynomial(s, rows->extent), INT32_MAX)
+                                     : step_constant(s, INT32_MAX);
+    if (has_outer_axis(plan, 1))
+        choose_outer(spec, plan, rows, pitch, NULL);
+    add_axis(map, pitch, rows->width, rows->length);
+    if (has_outer_axis(plan, 1))
+        add_axis(map, rows->outer, step_constant(s, INT32_MAX), 1);
 }
 
 /* ---- The coordinates ---- */
@@ -123,23 +136,60 @@ static Value *lies_in(Builder *b, Value *x, int64_t low, int64_t high)
     return build_with_constant(b, OP_LT, above, high - low);
 }
 
-static Value *range_holds(Rewriter *r, const TmaPlan *plan, const Range *range)
-{
-    Builder *b = &r->builder;
-    Value *first = polynomial_build(r, range->start, SCALAR_I64);
-    int last = plan->access->operands[ACCESS_POINTER]->type->shape.dims[range->axis] - 1;
-    int64_t low = range_folds_back(range) ? 0 : INT32_MIN, step;
-    if (polynomial_is_constant(range->step, &step) && step >= 0 && step < 1 << 10)
-        return lies_in(b, first, low, (INT64_C(1) << 31) - step * last);
-    Value *end = build_binary(
-        b, OP_ADD, first, build_with_constant(b, OP_MUL, polynomial_build(r, range->step, SCALAR_I64), last));
-    return build_binary(b, OP_AND, lies_in(b, first, low, INT64_C(1) << 31),
-                        lies_in(b, end, low, INT64_C(1) << 31));
-}
-
 static Value *both(Builder *b, Value *x, Value *y)
 {
     return build_binary(b, OP_AND, x, y);
+}
+
+/* A factor that is the loop's iteration number, if the polynomial is linear in that and nothing else in it
+ * changes. */
+static const Value *linear_in(const Op *loop, Polynomial p)
+{
+    const Value *found = NULL;
+    for (int i = 0; i < p.count && loop && loop->code == OP_FOR; i++)
+        for (int f = 0, varying = 0; f < p.terms[i].count; f++) {
+            const Value *factor = p.terms[i].factors[f], *number = loop->regions[0]->arguments.items[0];
+            if (!region_contains(loop->regions[0], factor->region))
+                continue;
+            bool is_widened = defined_by(factor, OP_CAST) && factor->op->operands[0] == number &&
+                              factor->type->scalar == SCALAR_I64;
+            if (varying++ || (found && found != factor) || (factor != number && !is_widened))
+                return NULL;
+            found = factor;
+        }
+    return found;
+}
+
+/* The same for a polynomial. Where it is linear in its loop, the test is of the first and last iterations,
+ * and so can leave the loop: a loading warp's time goes into such tests. */
+static Value *always_lies_in(Rewriter *r, const TmaPlan *plan, Polynomial p, int64_t low, int64_t high)
+{
+    Builder *b = &r->builder;
+    const Op *loop = op_loop(plan->access);
+    const Value *number = linear_in(loop, p);
+    if (!number)
+        return lies_in(b, polynomial_build(r, p, SCALAR_I64), low, high);
+    Value *own = rewritten(r, number), *holds = build_bool(b, true);
+    Value *last = build_cast(b, build_with_constant(b, OP_SUB, rewritten(r, loop->operands[0]), 1),
+                             own->type->scalar, 0);
+    for (int end = 0; end < 2; end++) {
+        rewrite_as(r, number, end ? last : build_zero(b, own->type));
+        holds = both(b, holds, lies_in(b, polynomial_build(r, p, SCALAR_I64), low, high));
+    }
+    rewrite_as(r, number, own);
+    return holds;
+}
+
+static Value *range_holds(Rewriter *r, const TmaPlan *plan, const Range *range)
+{
+    int last = plan->access->operands[ACCESS_POINTER]->type->shape.dims[range->axis] - 1;
+    int64_t low = range_folds_back(range) ? 0 : INT32_MIN, high = INT64_C(1) << 31, step;
+    if (polynomial_is_constant(range->step, &step) && step >= 0 && step < 1 << 10)
+        return always_lies_in(r, plan, range->start, low, high - step * last);
+    Value *first = always_lies_in(r, plan, range->start, low, high);
+    return both(&r->builder, first,
+                always_lies_in(r, plan, polynomial_add(r->builder.context, range->start, range->step, last),
+                               low, high));
 }
 
 /* Nothing wraps, and the bounds that the map does not have hold in the whole box. */
@@ -154,65 +204,82 @@ static Value *reading_holds(Rewriter *r, const TmaPlan *plan)
     for (int i = 0; i < plan->mask.bounds.count; i++) {
         const Bound *bound = &plan->mask.bounds.items[i];
         const TmaAxis *axis = &plan->axes[bound->axis != plan->axes[0].axis];
-        Value *offset = polynomial_build(r, bound->offset, SCALAR_I64);
-        if (!axis->extent.count)
-            holds = both(b, holds,
-                         bound->upper ? build_with_constant(b, OP_LE, offset, -axis->length)
-                                      : build_binary(b, OP_LE, build_i64(b, 0), offset));
+        if (axis->extent.count)
+            continue;
+        Value *offset = polynomial_build(r, bound->offset, SCALAR_I32);
+        holds = both(b, holds, always_lies_in(r, plan, bound->offset, INT32_MIN, INT32_MAX));
+        holds = both(b, holds,
+                     bound->upper ? build_with_constant(b, OP_LE, offset, -axis->length)
+                                  : build_binary(b, OP_LE, build_i32(b, 0), offset));
     }
     return holds;
+}
+
+/* The mask changes nothing that is used, but shows the bounds. */
+static Value *as_count(Builder *b, Value *x)
+{
+    return build_with_constant(b, OP_AND, build_cast(b, x, SCALAR_I32, 0), INT32_MAX);
 }
 
 /* Takes the whole strides out of `rest`. Both count vectors. */
 static Value *take_strides(Builder *b, Value **rest, Value *stride)
 {
-    stride = build_cast(b, stride, SCALAR_U32, 0);
+    stride = as_count(b, stride);
     Value *count = value_equals(*rest, 0) ? *rest : build_binary(b, OP_DIV, *rest, stride);
-    *rest = build_binary(b, OP_SUB, *rest, build_binary(b, OP_MUL, count, stride));
+    *rest = as_count(b, build_binary(b, OP_SUB, *rest, build_binary(b, OP_MUL, count, stride)));
     return build_cast(b, count, SCALAR_I64, 0);
 }
 
-/* The engine clips a box as the mask does only if the rest has not shifted it. */
-static Value *lies_right(Rewriter *r, const TmaPlan *plan, int d, Value *start, Value *shift)
+/* The engine clips a box as the mask does only if the map has the mask's bound, and the rest has not shifted
+ * the box. Otherwise that must lie inside both. */
+static Value *lies_right(Specialisation *spec, Rewriter *r, const TmaPlan *plan, const TmaAxis *axis,
+                         Value *shift)
 {
     Builder *b = &r->builder;
-    const TmaAxis *axis = &plan->axes[d];
-    Polynomial limit = axis->extent.count || d ? axis->extent : plan->axes[1].stride;
-    Value *first = build_binary(b, OP_ADD, start, shift);
-    if (!limit.count)
-        return lies_in(b, first, 0, INT32_MAX - axis->length);
-    Value *inside = both(b, build_binary(b, OP_LE, build_i64(b, 0), axis->extent.count ? start : first),
-                         build_binary(b, OP_LE, build_with_constant(b, OP_ADD, first, axis->length),
-                                      polynomial_build(r, limit, SCALAR_I64)));
-    if (!axis->extent.count)
-        return inside;
-    int64_t lowest = axis->clips_below && plan->access->code == OP_LOAD ? INT32_MIN : 0;
-    return build_select(b, build_with_constant(b, OP_EQ, shift, 0),
-                        lies_in(b, start, lowest, INT32_MAX - axis->length), inside);
+    int64_t most = INT32_MAX - axis->length,
+            least = axis->clips_below && plan->access->code == OP_LOAD ? INT32_MIN : 0;
+    Value *holds = always_lies_in(r, plan, axis->start, least, most),
+          *start = polynomial_build(r, axis->start, SCALAR_I32);
+    if (axis->extent.count && !plan->rest.count)
+        return holds;
+    Value *width = launcher_pass(spec, b, axis->width), *room = build_binary(b, OP_SUB, width, shift);
+    if (axis->extent.count) {
+        Value *extent = polynomial_build(r, axis->extent, SCALAR_I64);
+        Value *clips =
+            both(b, build_with_constant(b, OP_EQ, shift, 0), build_binary(b, OP_EQ, width, extent));
+        room = build_select(b, clips, build_i64(b, INT32_MAX), build_binary(b, OP_MIN, room, extent));
+        if (least)
+            holds =
+                both(b, holds, build_binary(b, OP_OR, clips, build_binary(b, OP_LE, build_i32(b, 0), start)));
+    }
+    room = build_with_constant(b, OP_MAX, build_with_constant(b, OP_SUB, room, axis->length), -1);
+    return value_equals(room, most)
+               ? holds
+               : both(b, holds, build_binary(b, OP_LE, start, build_cast(b, room, SCALAR_I32, 0)));
 }
 
-int tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan, Value **coordinates,
-                          Value **usable)
+void tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan, Value **coordinates,
+                           Value **usable)
 {
     Builder *b = &r->builder;
     int vector_bits = log2_ceil(VECTOR_BYTES / tma_element_bytes(plan));
     int count = spec->variant->maps[plan->map].rank, at = count;
-    Value *rest = build_with_constant(b, OP_SHR, polynomial_build(r, plan->rest, SCALAR_I64), vector_bits);
-    Value *holds = both(b, reading_holds(r, plan), lies_in(b, rest, 0, INT32_MAX));
-    rest = build_cast(b, rest, SCALAR_U32, 0);
+    Value *rest =
+        as_count(b, build_with_constant(b, OP_SHR, polynomial_build(r, plan->rest, SCALAR_I64), vector_bits));
+    Value *holds = both(b, reading_holds(r, plan),
+                        always_lies_in(r, plan, plan->rest, 0, (int64_t)INT32_MAX << vector_bits));
     for (int d = plan->rank - 1; d >= 0; d--) {
         const TmaAxis *axis = &plan->axes[d];
         if (has_outer_axis(plan, d))
             coordinates[--at] = take_strides(
                 b, &rest, launcher_pass(spec, b, step_with(spec->host, STEP_DIV, axis->outer, VECTOR_BYTES)));
-        Value *shift =
-            d ? take_strides(b, &rest,
-                             build_with_constant(b, OP_SHR, polynomial_build(r, axis->stride, SCALAR_I64),
-                                                 vector_bits))
-              : build_with_constant(b, OP_SHL, build_cast(b, rest, SCALAR_I64, 0), vector_bits);
-        Value *start = polynomial_build(r, axis->start, SCALAR_I64);
-        holds = both(b, holds, lies_right(r, plan, d, start, shift));
-        coordinates[--at] = build_binary(b, OP_ADD, start, shift);
+        Value *stride =
+            build_with_constant(b, OP_SHR, polynomial_build(r, axis->stride, SCALAR_I64), vector_bits);
+        Value *shift = d ? take_strides(b, &rest, stride)
+                         : build_with_constant(b, OP_SHL, build_cast(b, rest, SCALAR_I64, 0), vector_bits);
+        holds = both(b, holds, lies_right(spec, r, plan, axis, shift));
+        coordinates[--at] = build_binary(b, OP_ADD, polynomial_build(r, axis->start, SCALAR_I32),
+                                         build_cast(b, shift, SCALAR_I32, 0));
     }
     for (int i = 0; i < count; i++)
         coordinates[i] = build_cast(b, coordinates[i], SCALAR_I32, 0);
@@ -223,5 +290,4 @@ int tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan
             build_select(b, rewritten(r, plan->mask.scalars.items[i]), coordinates[0],
                          build_i32(b, plan->access->code == OP_LOAD ? -plan->axes[0].length : MOST_COLUMNS));
     *usable = holds;
-    return count;
 }

@@ -27,22 +27,6 @@ static int through_view(const Op *op, int axis)
     return -1;
 }
 
-/* The same modulo 2^32, with the sums and products inside its factors written out. */
-static Polynomial expanded(const Trace *t, Polynomial p)
-{
-    Context *context = t->analysis->spec->context;
-    Polynomial sum = {0};
-    for (int i = 0; i < p.count; i++) {
-        Polynomial product = polynomial_constant(context, p.terms[i].coefficient);
-        for (int f = 0; f < p.terms[i].count; f++)
-            if (!polynomial_multiply(context, product,
-                                     affine_of(t->analysis->affine, p.terms[i].factors[f])->offset, &product))
-                return p;
-        sum = polynomial_add(context, sum, product, 1);
-    }
-    return sum;
-}
-
 static bool store_masks(Trace *t, const Op *store, int axis)
 {
     Polynomial wanted = polynomial_add(t->analysis->spec->context, t->range->start, t->range->limit, -1);
@@ -54,7 +38,8 @@ static bool store_masks(Trace *t, const Op *store, int axis)
         const Bound *bound = &mask.bounds.items[i];
         if (bound->axis == axis && bound->upper &&
             (polynomial_equal(bound->offset, wanted) ||
-             (bound->narrow && polynomial_equal(expanded(t, bound->offset), expanded(t, wanted)))))
+             (bound->narrow && polynomial_equal(tma_expand(t->analysis, bound->offset, NULL),
+                                                tma_expand(t->analysis, wanted, NULL)))))
             return true;
     }
     return false;

@@ -269,6 +269,10 @@ int gpu_long_row_elements(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
     Fusion plan = fusion_plan(context, function, spec->has_peeled_rows ? LONG_RAGGED_ROW : LONG_ROW);
+    /* A loop walks this row in pieces already. */
+    if (plan.list.count && region_is_in_loop(plan.list.items[0]->region) &&
+        plan.length * plan.rows <= LONG_ROW && !spec->has_peeled_rows)
+        return 0;
     Dependences d = plan.loads.count ? dependences_analyse(context, function) : (Dependences){0};
     for (int i = 0; i < plan.loads.count && !plan.obstacle; i++)
         if (!can_be_copied(context, function, plan.loads.items[i].load) &&

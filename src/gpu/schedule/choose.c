@@ -116,6 +116,16 @@ static void choose_chunks(const Survey *s, Schedule *schedule)
     schedule->packed = 1;
 }
 
+/* ptxas cannot spill what one wgmma takes. */
+static int fitting_ctas(const Survey *s, int all_warps, int ctas, int computing_warps)
+{
+    int least = s->wgmma_rows ? pressure_of(s->accumulator, computing_warps) + RESERVED_REGISTERS : 0;
+    while (ctas > 1 &&
+           (ctas * all_warps > s->spec->target->sm_warps || target_registers(ctas * all_warps) < least))
+        ctas--;
+    return ctas;
+}
+
 /* ---- Warp specialisation ---- */
 
 /* Half as many warps need half the scratch. */
@@ -126,15 +136,15 @@ static int buffer_bytes_for(const Survey *s, int warps, int ctas)
            (ctas > 1 && warps <= GROUP_WARPS ? 8 * 1024 : 0);
 }
 
-/* Threads that copy hold an address for each vector; they get more where the computing ones can spare them.
- */
+/* Threads that copy hold an address for each vector. Helpers get more where the computing threads can spare them. */
 static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
 {
+    int peak = pressure_analyse(s->spec->context, s->function, schedule->warps).peak;
     if (!needs->has_copies)
-        return 40;
-    if (s->dots > 1 || schedule->ctas > 1)
-        return schedule->ctas > 1 || pressure_of(s->accumulator, schedule->warps) > 64 ? 56 : 72;
-    return pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR ? 88 : 72;
+        return peak >= MOST_ACCUMULATOR ? 40 : 56;
+    if (schedule->ctas > 1 || (s->dots > 1 && peak > MOST_ACCUMULATOR))
+        return 56;
+    return s->dots == 1 && peak < MOST_ACCUMULATOR ? 88 : 72;
 }
 
 /* Helpers either are a whole warpgroup, which gives up registers to the others, or are only the warps that
@@ -165,8 +175,8 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     bool shares = schedule->warps <= GROUP_WARPS &&
                   pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR &&
                   needs->outer_bytes + least * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 2);
-    int most_ctas = s->spec->target->sm_warps / (schedule->warps + GROUP_WARPS);
-    schedule->ctas = max_int(1, min_int(requested(request->ctas, 1 + shares), most_ctas));
+    schedule->ctas = fitting_ctas(s, schedule->warps + (needs->has_copies ? GROUP_WARPS : 2),
+                                  requested(request->ctas, 1 + shares), schedule->warps);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent ? requested(request->band, needs->grows ? BAND : 1) : 1;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
@@ -227,7 +237,7 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
     PartitionPlan *plan = choose_partitions(&s, &schedule);
     if (!plan) {
         int warps = schedule.warps * schedule.packed;
-        schedule.ctas = min_int(requested(request->ctas, schedule.ctas), spec->target->sm_warps / warps);
+        schedule.ctas = fitting_ctas(&s, warps, requested(request->ctas, schedule.ctas), schedule.warps);
         schedule.registers =
             min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule.ctas * warps));
         if (!schedule.chunk)

@@ -35,7 +35,7 @@ static Value *test_whole_grid(Specialisation *spec, const Dependences *d, Reorde
 {
     const GpuVariant *variant = spec->variant;
     if (!variant || !spec->has_dots ||
-        variant->plan.extra_count + 2 * variant->plan.map_count > PLAN_MAX_EXTRAS - SPARE_EXTRAS)
+        variant->plan.extra_count + 4 * variant->plan.map_count > PLAN_MAX_EXTRAS - SPARE_EXTRAS)
         return NULL;
     Builder scratch;
     builder_init(&scratch, spec->context, "", NULL);
