@@ -26,11 +26,8 @@ _IGNORED_OPTIONS = frozenset(
 _UNSUPPORTED_OPTIONS = frozenset({"launch_cooperative_grid", "extern_libs", "ir_override"})
 _TRUE = ("1", "true", "yes", "on", "y")
 # A tuner meets configs that spill all the time, so this warning, with its line and caret, becomes `n_spills`.
-# One that has the note on wrong results is also kept, for `warn_of_heavy_spills`.
 _SPILLS = re.compile(
-    r"^.*: warning: \w+ spills registers on \w+ \((?P<bytes>\d+) bytes stored.*\n.*\n.*\^~*\n?"
-    r"(?P<note>.*note: ptxas .* wrong results .*\n?)?",
-    re.MULTILINE,
+    r"^.*: warning: \w+ spills registers on \w+ \((?P<bytes>\d+) bytes stored.*\n.*\n.*\^~*\n?", re.MULTILINE
 )
 # A GPU's code is never unloaded, so a kernel that is compiled again must not load it again.
 _gpu_code = functools.cache(_native.Code)
@@ -111,15 +108,7 @@ class CompiledKernel:
         )
         # Without ptxas the count is not known; this is the most that a thread can have.
         self.n_regs: int = facts.get("registers", min(255, 65536 // threads))
-        spills = list(_SPILLS.finditer(text))
-        self.n_spills = max((int(spill["bytes"]) for spill in spills), default=0) // 4
-        self._heavy_spills = next((spill[0] for spill in spills if spill["note"]), None)
-
-    def warn_of_heavy_spills(self) -> None:
-        """Warns once. It is for a kernel whose results count, which those of a config that a tuner drops do not."""
-        if self._heavy_spills:
-            warnings.warn(self._snapshot.relocate(self._heavy_spills), RuntimeWarning, stacklevel=3)
-            self._heavy_spills = None
+        self.n_spills = max((int(spill["bytes"]) for spill in _SPILLS.finditer(text)), default=0) // 4
 
     def _compile(self, *extensions: str) -> tuple[list[bytes], bytes]:
         outputs, messages = _native.compile(PATH, self._snapshot.text, self._options, list(extensions))

@@ -138,8 +138,6 @@ class Kernel(_native.Launcher):
             parameter["argument"] = name
             if isinstance(leaf, Array) and leaf.read_only and "write" in parameter["access"]:
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
-        if not on_trial.get():
-            compiled.warn_of_heavy_spills()
         compiled.relaunch = functools.partial(self._relaunch, constants, options or {})
         find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
         result = (compiled.code, snapshot.guards, find_stream, compiled)

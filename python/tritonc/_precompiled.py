@@ -38,7 +38,6 @@ class Precompiled(CompiledKernel):
 
     def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
         """After the stream come five things of Triton's own, then every argument."""
-        self.warn_of_heavy_spills()
         values = [rest[5 + position] for position in self._positions]
         if not self._is_flat:
             leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value, values)]

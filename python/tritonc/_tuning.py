@@ -126,9 +126,7 @@ class Trial:
                 raise pairs[0][1]
             self.fell_back = True
             return others[0]
-        config, kernel = sound[self._best(sound, before, after, remember_as)]
-        kernel.warn_of_heavy_spills()
-        return config
+        return sound[self._best(sound, before, after, remember_as)][0]
 
     def _best(self, sound: list[tuple[Any, CompiledKernel]], before: Hook, after: Hook, remember_as: str | None) -> int:
         """The winner's place among pairs of a config and its kernel."""

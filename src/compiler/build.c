@@ -36,6 +36,32 @@ static Image compile_image(TritoncJob *job, const JobTarget *target, BuildKind k
     return image;
 }
 
+/* An entry that turns out to spill heavily is compiled again, without what ptxas miscompiles then. */
+static void assemble_image(TritoncJob *job, const JobTarget *target, BuildKind kind, const char *ptxas,
+                           Image *image)
+{
+    Context *context = &job->context;
+    int first = context->diagnostics.count;
+    ptxas_assemble(context, ptxas, image, job->options.debug);
+    JobTarget marked = *target;
+    marked.kernels.items =
+        arena_copy(&context->arena, target->kernels.items, image->kernel_count * sizeof(GpuKernel));
+    bool again = false;
+    for (int k = 0; k < image->kernel_count; k++) {
+        marked.kernels.items[k].heavy_spillers = image->kernels[k].heavy_spillers;
+        again |= image->kernels[k].heavy_spillers != 0;
+    }
+    if (again) {
+        const char *dump_pass = context->dump_pass;
+        context->dump_pass = NULL;
+        context->diagnostics.count = first;
+        *image = compile_image(job, &marked, kind);
+        context->dump_pass = dump_pass;
+        ptxas_assemble(context, ptxas, image, job->options.debug);
+    }
+    job_drop_repeats(job, first);
+}
+
 Bundle job_build_gpu(TritoncJob *job, BuildKind kind, bool assemble)
 {
     Context *context = &job->context;
@@ -48,11 +74,8 @@ Bundle job_build_gpu(TritoncJob *job, BuildKind kind, bool assemble)
         job->images[kind] = images;
     }
     const char *ptxas = assemble && !images[0].cubin.length ? ptxas_find(context, job->options.ptxas) : NULL;
-    for (int i = 0; ptxas && i < job->targets.count; i++) {
-        int first = context->diagnostics.count;
-        ptxas_assemble(context, ptxas, &images[i], job->options.debug);
-        job_drop_repeats(job, first);
-    }
+    for (int i = 0; ptxas && i < job->targets.count; i++)
+        assemble_image(job, &job->targets.items[i], kind, ptxas, &images[i]);
     Bundle bundle = job->bundle;
     bundle.images = images;
     bundle.image_count = job->targets.count;

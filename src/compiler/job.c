@@ -57,6 +57,29 @@ void job_wrong_call(TritoncJob *job, const char *format, ...)
     error_at(&job->context, NULL, "%s", message);
 }
 
+/* --dump also knows these passes by a second name. */
+static const char *pass_named(const char *name)
+{
+    static const char *const synonyms[][2] = {{"producer", "load-partition"},
+                                              {"consumer", "compute-partition"},
+                                              {"tile", "operands"},
+                                              {"rotate", "overlap-dots"},
+                                              {"schedule", "waits"},
+                                              {"late-stores", "overlap-epilogues"},
+                                              {"aligned-tiles", "version-accesses"},
+                                              {"coalesce", "layouts"},
+                                              {"rotate-rows", "realign"},
+                                              {"peel-rows", "peel"},
+                                              {"long-rows", "chunk"},
+                                              {"row-tails", "skip-tails"},
+                                              {"load-ahead", "pipeline"},
+                                              {"late-sums", "sink-reductions"}};
+    for (int i = 0; name && i < COUNT_OF(synonyms); i++)
+        if (strcmp(name, synonyms[i][0]) == 0)
+            return synonyms[i][1];
+    return name;
+}
+
 static bool same_diagnostic(const Diagnostic *a, const Diagnostic *b)
 {
     const Location *x = location_in_user_code(a->location), *y = location_in_user_code(b->location);
@@ -156,7 +179,7 @@ void job_open(TritoncJob *job)
     if (options->num_stages > MAX_STAGES)
         job_wrong_call(job, "--num-stages may be at most %d", MAX_STAGES);
     job->context.explain = options->explain;
-    job->context.dump_pass = options->dump;
+    job->context.dump_pass = pass_named(options->dump);
     choose_targets(job);
     for (JobTarget *target = job->targets.items; target < job->targets.items + job->targets.count; target++) {
         FrontOptions *front = NEW(&job->context.arena, FrontOptions);

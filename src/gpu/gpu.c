@@ -223,8 +223,12 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         .entry = launched ? arena_format(&context->arena, "%s__form%d", name, kernel->variants.count) : name,
         .summary = describe_assumptions(job, launched ? versions : &versions[count - 1])};
     int limit = job->options->target->shared_bytes, remarks = context->diagnostics.count;
-    Advice advice = {kernel->num_warps, kernel->num_stages, kernel->request, limit - USUAL_SCRATCH_BYTES,
-                     true};
+    Advice advice = {kernel->num_warps,
+                     kernel->num_stages,
+                     kernel->request,
+                     limit - USUAL_SCRATCH_BYTES,
+                     true,
+                     kernel->heavy_spillers >> kernel->variants.count & 1};
     for (;; context->diagnostics.count = remarks) {
         Specialisation *specs[MOST_SPECIALISATIONS];
         int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
@@ -236,7 +240,7 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
             context->diagnostics.count = remarks;
             return;
         }
-        int bytes = entry_emit(job->unit, job->lines, variant.entry, specs, kept);
+        int bytes = entry_emit(job->unit, job->lines, &variant, specs, kept);
         if (bytes <= (is_packed ? 0 : limit)) {
             add_variant(job, specs[0], &variant, bytes);
             return;

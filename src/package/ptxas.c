@@ -31,14 +31,21 @@ typedef struct Report {
     int spilled;       /* bytes that each of its threads stores */
 } Report;
 
-static const Location *location_of(const Report *report, const char *entry)
+/* The first kernel, and -1, if none has this entry. */
+static GpuKernel *kernel_of(const Report *report, const char *entry, int *variant)
 {
     const Image *image = report->image;
-    for (int k = 0; entry && k < image->kernel_count; k++)
-        for (int v = 0; v < image->kernels[k].variants.count; v++)
-            if (strcmp(image->kernels[k].variants.items[v].entry, entry) == 0)
-                return image->kernels[k].function->location;
-    return image->kernels[0].function->location;
+    for (GpuKernel *kernel = image->kernels; entry && kernel < image->kernels + image->kernel_count; kernel++)
+        for (*variant = 0; *variant < kernel->variants.count; ++*variant)
+            if (strcmp(kernel->variants.items[*variant].entry, entry) == 0)
+                return kernel;
+    *variant = -1;
+    return image->kernels;
+}
+
+static const Location *location_of(const Report *report, const char *entry)
+{
+    return kernel_of(report, entry, &(int){0})->function->location;
 }
 
 static void warn_of_spills(const Report *report, int stores, int loads)
@@ -50,13 +57,14 @@ static void warn_of_spills(const Report *report, int stores, int loads)
                   report->entry, report->image->target->name, stores, loads);
 }
 
-/* Each kernel that ptxas is known to have miscompiled so spills over twice what its registers hold. */
-static void note_heavy_spills(const Report *report, int registers)
+/* Each kernel that ptxas is known to have miscompiled spilled over twice what its registers hold. */
+static void mark_heavy_spills(const Report *report, int registers)
 {
-    if (report->spilled && report->spilled >= 4 * registers)
-        report_at(report->context, SEVERITY_NOTE, NULL,
-                  "ptxas can compute wrong results in code that spills this much; if the spills must stay, "
-                  "check the results, and prefer ptxas 13.5 or later");
+    int variant;
+    GpuKernel *kernel = kernel_of(report, report->entry, &variant);
+    if (variant >= 0 && report->spilled && report->spilled >= 4 * registers &&
+        kernel->variants.items[variant].has_wide_shared_stores)
+        kernel->heavy_spillers |= UINT64_C(1) << variant;
 }
 
 static void warn_of_advice(const Report *report, const char *advice)
@@ -81,14 +89,13 @@ static void read_line(Report *report, const char *line)
         int registers = (int)strtol(at + strlen(used), NULL, 10);
         *map_slot(arena, &report->image->registers, report->entry, strlen(report->entry)) =
             arena_copy(arena, &registers, sizeof registers);
-        note_heavy_spills(report, registers);
-    } else if (report->quiet) {
-        return;
+        mark_heavy_spills(report, registers);
     } else if (report->entry && sscanf(line, "%9d bytes stack frame, %9d bytes spill stores, %9d", &stack,
                                        &stores, &loads) == 3) {
-        warn_of_spills(report, stores, loads);
+        if (!report->quiet)
+            warn_of_spills(report, stores, loads);
         report->spilled = stores;
-    } else if ((at = strstr(line, "(C75"))) {
+    } else if (!report->quiet && (at = strstr(line, "(C75"))) {
         warn_of_advice(report, at);
     }
 }

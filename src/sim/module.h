@@ -33,8 +33,9 @@ typedef struct PtxInstruction {
     uint8_t rounding, comparison, mode, vector;
     uint16_t m, n, k;
     bool guard_is_negated;
-    int guard;   /* or NO_REGISTER */
-    int members; /* the register that holds the mask of lanes that take part, or NO_REGISTER */
+    int guard;         /* or NO_REGISTER */
+    int members;       /* the register that holds the mask of lanes that take part, or NO_REGISTER */
+    int steering_poll; /* see ptx_find_divergence */
     int operand_count;
     PtxOperand *operands;
     int file, line, column, ptx_line;
@@ -123,6 +124,10 @@ typedef struct PtxModule {
 /* Fills a module that has its pool and text, and allocates its global variables. Raises a fault on text that
  * it cannot read. */
 void ptx_parse(PtxModule *module);
+
+/* Where a guard depends on a volatile load and decides which barrier comes next, sets `steering_poll` to one
+ * more than the load's index. */
+void ptx_find_divergence(SimPool *pool, PtxKernel *kernel);
 
 /* NULL for a number that no `.file` has. */
 const char *ptx_file_name(const PtxModule *module, int number);

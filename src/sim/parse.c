@@ -403,6 +403,7 @@ static void parse_kernel(PtxParser *parser)
         parse_statement(parser);
     append(parser, (PtxInstruction){.opcode = DO_EXIT}, name.line);
     resolve_labels(parser);
+    ptx_find_divergence(parser->pool, kernel);
 
     kernel->dynamic_limit = SHARED_START + DEFAULT_DYNAMIC_LIMIT - kernel->dynamic_start;
     kernel->dynamic_start =

@@ -176,6 +176,12 @@ static void step(Warp *warp, Path *path)
     if (launch->stats_rows)
         warp->stats = &launch->sim->stats[launch->stats_rows[pc]];
 
+    if (instruction->steering_poll && launch->warp_count > 1) {
+        fault_note(launch, (uint32_t)instruction->steering_poll - 1, "the value is loaded here");
+        warp_fault(
+            warp, SIM_FAULT_DEADLOCK,
+            "warps may part ways at a barrier: each goes by a volatile value that it loads for itself");
+    }
     Outcome outcome = warp->active ? execute(warp, instruction, present) : OUTCOME_DONE;
     if (outcome == OUTCOME_BLOCKED) {
         path->is_parked = true;

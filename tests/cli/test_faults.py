@@ -232,19 +232,28 @@ def test_ptxas_findings_become_warnings_at_the_kernel(tritonc):
     assert "accumulate.tri:2:5: warning: accumulate spills registers on sm_80 (120 bytes stored and 136" in messages
     assert "warning: ptxas serialises tensor-core instructions on sm_80: (C7510)" in messages
     assert "error: accumulate spills" in tritonc("check", SOURCE, "--werror", env=environment, status=1).stderr
-    assert "wrong results" not in messages
 
 
 @pytest.mark.parametrize(
     ("registers", "spilled", "is_heavy"), [(24, 264, True), (44, 812, True), (64, 252, False), (255, 812, False)]
 )
-def test_spills_beyond_what_the_registers_hold_get_a_note(tritonc, registers, spilled, is_heavy):
-    script = f"""for last; do :; done; echo code > "$last"
-        echo "ptxas info    : Function properties for accumulate"
+def test_an_entry_that_spills_heavily_is_compiled_again_with_narrow_shared_stores(
+    tritonc, registers, spilled, is_heavy
+):
+    source = """
+        @triton.jit
+        def k(x, y):
+            at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+            tl.store(y + at, tl.trans(tl.load(x + at)))
+    """
+    script = f"""for word; do case $word in *.ptx) input=$word; esac; done; cat "$input" > "$word"
+        echo "ptxas info    : Function properties for k"
         echo "    64 bytes stack frame, {spilled} bytes spill stores, {spilled} bytes spill loads"
         echo "ptxas info    : Used {registers} registers, used 1 barriers" """
-    messages = tritonc(SOURCE, "-o", "k.cubin", env=fake_program(tritonc, "ptxas", script)).stderr
-    assert "spills registers" in messages and ("note: ptxas can compute wrong results" in messages) == is_heavy
+    environment = fake_program(tritonc, "ptxas", script)
+    messages = tritonc(tritonc.source(source), "-T*=*fp16:16", "-o", "k.cubin", env=environment).stderr
+    assert messages.count("spills registers") == 1
+    assert ("st.shared.v" not in (tritonc.folder / "k.cubin").read_text()) == is_heavy
 
 
 def test_a_ptxas_too_old_to_work_in_parallel(tritonc):

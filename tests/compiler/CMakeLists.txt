@@ -1,1 +1,3 @@
 tritonc_unit_test(test_library tc_compiler)
+tritonc_python_test(test_overlap)
+tritonc_python_test(test_rounding)

@@ -1,3 +1,4 @@
-foreach(name rows blocks addresses bundles division fp8 hopper late_stores narrow negations operands targets reductions llvm_rules)
+foreach(name addresses blocks division epilogues fast_paths fp8 hopper llvm_rules narrow negations operands packing
+             placement reductions rows targets)
   tritonc_python_test(test_${name})
 endforeach()

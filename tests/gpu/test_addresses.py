@@ -97,7 +97,7 @@ def test_pointers_from_tables(tritonc, hint, output):
     arguments |= dict(inputs=np.zeros(3, np.int64), outputs=np.zeros(1, np.int64))
     arguments = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "addresses"])
     done = tritonc.run(source, arguments, 1, "sim-sm_90a", ["-n", "k", "--explain"])
-    assert ("[warp-specialised]" in done.stderr) == (output == "outputs")
+    assert "[warp-specialised]" in done.stderr
     assert (f"17:28: remark: {TWO_VERSIONS}" in done.stderr) == (hint == "pass")
     assert "17:28: remark: copied to shared memory by cp.async, 16 bytes" in done.stderr
     np.testing.assert_array_equal(done["c"][:, :64], np.einsum("isk,ksj->ij", a.astype(np.float32), b))

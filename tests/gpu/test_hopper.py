@@ -65,7 +65,7 @@ def test_a_slot_that_lanes_read_is_safe_from_the_next_copy(hopper):
     np.testing.assert_array_equal(done["out"], a.astype(np.float32) @ (v * 2) * scales.T[:, :, None])
 
 
-def test_a_load_behind_a_store_and_a_barrier_stays_with_the_consumers(hopper):
+def test_a_load_behind_a_store_and_a_barrier_waits_for_them(hopper):
     source = """
         @triton.jit
         def k(a, b, scratch, again, out, steps):
@@ -81,7 +81,7 @@ def test_a_load_behind_a_store_and_a_barrier_stays_with_the_consumers(hopper):
     a, b = small(3 * 64 + 1, 64), small(3, 64, 64, seed=1)
     arguments = dict(a=a, b=b, scratch=np.zeros_like(b), again=b, out=np.zeros((3, 64, 64), np.float32), steps=2)
     done = hopper(source, arguments, 3)
-    assert "[warp-specialised]" in done.stderr and "a barrier comes before it" in done.stderr
+    assert "[warp-specialised]" in done.stderr and "[handoff]" in done.stderr
     np.testing.assert_array_equal(done["scratch"], (a[:-1] + a[1:]).reshape(b.shape).astype(np.float32) @ b)
     np.testing.assert_array_equal(done["out"], b.astype(np.float32) @ b)
 

@@ -60,7 +60,7 @@ def test_a_window_that_is_aligned_in_the_first_trip_alone(tritonc, gpu_device):
 
 def test_a_large_narrow_operand_takes_all_the_warps(tritonc):
     remarks = multiply(tritonc, "sim-sm_90a", 128, 128, 67, block_n=128)
-    assert "no producer warps, since this load is under 4 bytes wide" in remarks
+    assert "[no-warp-specialisation]" in remarks and "under 4 bytes wide" in remarks
     assert "copied to shared memory by cp.async" in remarks
 
 

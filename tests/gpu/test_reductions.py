@@ -6,6 +6,7 @@ import pytest
 RANDOM = np.random.default_rng(0)
 # Rows, columns and warps: a row in a few lanes, in a whole warp, in several warps, and several rows in each thread.
 SHAPES = [(16, 128, 4), (4, 128, 4), (1, 2048, 4), (64, 16, 2), (2, 2048, 16), (8, 32, 1)]
+STATEMENTS_LINE = 12
 
 
 def run(tritonc, device, statements, x, warps, axis=1):
@@ -39,6 +40,11 @@ def run(tritonc, device, statements, x, warps, axis=1):
 
 def total(got, name):
     return sum(line[name] for line in got.stats)
+
+
+def barriers(got):
+    """Without those ahead of the stores, which keep the order of arguments that may overlap."""
+    return sum(line["barriers"] for line in got.stats if line["line"] == STATEMENTS_LINE)
 
 
 @pytest.mark.parametrize("rows, columns, warps", SHAPES)
@@ -105,7 +111,7 @@ def test_all_threads_get_the_same_bits_of_a_variance(tritonc, rows, columns, war
     statement = f"value = tl.reduce((x, tl.zeros_like(x), tl.zeros_like(x) + 1), {axis}, merge)[1]"
     got = run(tritonc, "sim-sm_80", statement, x, warps, axis)
     np.testing.assert_allclose(got["values"], x.var(axis) * x.shape[axis], rtol=1e-4, atol=1e-6)
-    assert total(got, "barriers") <= warps
+    assert barriers(got) <= warps
 
 
 def test_rows_in_one_thread_share_their_shuffles(tritonc):
@@ -121,5 +127,5 @@ def test_few_lanes_share_a_row_that_is_reduced_often(tritonc):
     got = run(tritonc, "sim-sm_80", "; ".join([pick] * 4), x, 4)
     np.testing.assert_array_equal(got["indices"], np.argsort(-x, 1)[:, 3])
     assert total(got, "shuffles") == 4 * 4 * 2 * 3  # warps, picks, a value and an index, and steps among 8 lanes
-    assert total(got, "barriers") == 0
+    assert barriers(got) == 0
     assert total(got, "sector_bytes_used") >= 0.99 * 32 * total(got, "sectors")

@@ -119,7 +119,7 @@ def test_a_long_row_that_keeps_its_positions_is_rotated_but_not_peeled(tritonc, 
     """
     x = normal(2, 20001, dtype=np.float32)
     done = tritonc.run(source, {"x": x, "out": np.zeros(2, np.int32), "n": 20001}, 2, gpu_device, ["--explain"])
-    assert "[realigned]" in done.stderr and "[chunked]" in done.stderr and "peeled" not in done.stderr
+    assert "[realigned]" in done.stderr and "[chunked]" in done.stderr and "[peeled]" not in done.stderr
     np.testing.assert_array_equal(done["out"], x.argmax(1))
 
 

@@ -119,4 +119,4 @@ def test_an_unused_atomic_acquires_what_was_polled_for(tritonc, poll, acquires, 
     """
     tritonc(tritonc.source(source), "-T*=*i32:16", "-t", "sm_80", "-o", "k.ptx")
     between = re.search(r"\bred\.(.*?)ld\.global", (tritonc.folder / "k.ptx").read_text(), re.S)[1]
-    assert re.findall(r"fence\.acq_rel\.gpu|bar\.sync", between) == ["fence.acq_rel.gpu", "bar.sync"] * acquires
+    assert re.findall(r"fence\.acq_rel\.gpu|bar\.sync", between) == ["fence.acq_rel.gpu"] * acquires + ["bar.sync"]

@@ -199,43 +199,6 @@ def test_compiling_for_a_gpu_counts_spills_and_does_not_warn(ptxas, monkeypatch)
     assert small.n_spills == 0 and large.n_spills > 0 and ".target sm_80" in small.asm["ptx"]
 
 
-@pytest.fixture
-def messages_of_a_gpu(ptxas, monkeypatch, tmp_path):
-    """Kernels for the CPU come with what the compiler says of them for a GPU."""
-    compile_for_real = tritonc._native.compile
-
-    def compile_both(path, text, options, extensions):
-        for_gpu = [(name, "sm_80" if name == "target" else value) for name, value in options]
-        return compile_for_real(path, text, options, extensions)[0], compile_for_real(path, text, for_gpu, ["o"])[1]
-
-    monkeypatch.setattr("tritonc._native.compile", compile_both)
-    monkeypatch.setenv("TRITONC_CACHE_DIR", str(tmp_path))
-
-
-def warnings_of(launch):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        launch()
-        launch()
-    return [str(warning.message) for warning in caught]
-
-
-def test_heavy_spills_warn_once_in_a_kernel_whose_results_count(messages_of_a_gpu, monkeypatch):
-    x = torch.zeros(512, 512)
-    (direct,) = warnings_of(lambda: iterate[1,](x, 512))
-    assert "test_install.py:" in direct and "iterate spills registers" in direct and "wrong results" in direct
-
-    source = triton.compiler.ASTSource(iterate, {"x": "*fp32", "N": "constexpr"}, {"N": 512})
-    compiled = triton.compile(source, triton.backends.compiler.GPUTarget("cpu", 0, 0))
-    assert len(warnings_of(lambda: compiled[1,](x))) == 1
-
-    tritonc.install()  # which forgets what is compiled
-    for winner, expected in ((16, 0), (512, 1)):
-        monkeypatch.setattr("tritonc._tuning.Trial._time", lambda _, config, *rest, n=winner: config.kwargs["N"] != n)
-        tuned = triton.autotune([triton.Config({"N": n}) for n in (512, 16)], key=[])(iterate)
-        assert len(warnings_of(lambda tuned=tuned: tuned[1,](x))) == expected
-        assert tuned.best_config.kwargs["N"] == winner
-
-
 def test_current_stream_and_graph_capture(gpu):
     x, out, graph = torch.ones(64, device=gpu), torch.zeros(64, device=gpu), torch.cuda.CUDAGraph()
     update[1,](x, out, 64, 64)

@@ -277,7 +277,9 @@ FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_t
 FAMILIES += [carried] * 2
 
 
-SCHEDULES = dict(specialised=(0, 1, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3), ctas=(1, 2, 3), persistent=(0,), band=(2, 8))
+SCHEDULES = dict(
+    specialised=(0, 1, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3), ctas=(1, 2, 3), persistent=(0,), band=(2, 8)
+)
 
 
 def options(w):

@@ -7,6 +7,8 @@ import time
 import warnings
 from dataclasses import replace
 
+from program import alias_of
+
 
 def symptom(fault):
     """What stays the same of a fault while its program shrinks."""

@@ -430,7 +430,20 @@ def replace(w, x):
 
 
 LOCAL = [arithmetic] * 5 + [with_constant, with_constant, convert, choose, special]
-ANY = [*LOCAL, reused_product, *[reduce] * 3, widen, widen, scan, permute, reshape, reorder, reorder, multiply, multiply]
+ANY = [
+    *LOCAL,
+    reused_product,
+    *[reduce] * 3,
+    widen,
+    widen,
+    scan,
+    permute,
+    reshape,
+    reorder,
+    reorder,
+    multiply,
+    multiply,
+]
 ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange, replace]
 
 

@@ -28,13 +28,13 @@ def test_regression(tritonc, device, path):
     assert not fault, fault
 
 
-def test_heavy_spills_are_right_in_ptx_and_come_with_a_note_on_ptxas(tritonc, ptxas):
+def test_heavy_spills_are_right_and_have_no_wide_store_to_shared_memory(tritonc, gpu_device):
     path = Path(__file__).with_name("heavy_spills.tri")
     program = Program.parse(path.read_text())
     arrays = program.meaning()
-    assert check(tritonc.path, program, arrays, "sim-sm_90a")[0] is None
-    done = tritonc(path, "-t", "sm_90a", "-s", ", ".join(on_gpu.signature(program, arrays)), "-o", "k.cubin")
-    assert "spills registers" in done.stderr and "note: ptxas can compute wrong results" in done.stderr
+    assert check(tritonc.path, program, arrays, gpu_device)[0] is None
+    ptx = tritonc.compile(path, "-t", "sm_90a", "-s", ", ".join(on_gpu.signature(program, arrays)))
+    assert "st.volatile.shared" in ptx and "st.shared.v" not in ptx and "stmatrix" not in ptx
 
 
 def test_a_built_library_runs_a_program(tritonc, mock_cuda, monkeypatch):

@@ -81,6 +81,10 @@ NEEDED = {
         <wait: wgmma.wait_group.sync.aligned 0;> add.f32 %r10, %r10, %r11;
         <fence: wgmma.fence.sync.aligned;> {WGMMA} wgmma.commit_group.sync.aligned;
         <wait: wgmma.wait_group.sync.aligned 0;> add.u32 %r4, %r4, 1;""",
+    "a polled value steers a barrier": f"""{LEADER} ld.volatile.global.u32 %r1, [%x];
+        @%p0 st.shared.u32 [%smem], %r1; <race unwritten: bar.sync 0;> ld.shared.u32 %r2, [%smem];
+        setp.eq.u32 %p1, %r2, 0; @%p1 bra skipped; bar.sync 0; skipped: setp.eq.u32 %p2, %r1, 0; @%p2 bra met;
+        add.u32 %r3, %r1, 1; met: bar.sync 0;""",
     "global store then load": """mad.wide.u32 %rd1, %thread, 4, %x;
         xor.b32 %r2, %thread, 32; mad.wide.u32 %rd2, %r2, 4, %x;
         st.global.u32 [%rd1], 0; <race: bar.sync 0;> ld.global.u32 %r3, [%rd2];""",
@@ -105,6 +109,23 @@ def assert_every_part_is_needed(text, **options):
         body, kinds = without(text, dropped)
         result = launch(body, **options)
         assert result.kind in kinds, (dropped, result.facts)
+
+
+@pytest.mark.parametrize(
+    "steered",
+    [
+        "@%p1 bra again;",
+        "@%p1 bra skipped; bar.sync 0; skipped: mov.u32 %r3, 0;",
+        "@%p1 bar.sync 0;",
+    ],
+)
+def test_a_barrier_may_not_hang_on_what_each_warp_polls_for_itself(steered):
+    body = (
+        f"again: bar.sync 0; ld.volatile.global.u32 %r1, [%x]; and.b32 %r2, %r1, 3; setp.eq.u32 %p1, %r2, 0; {steered}"
+    )
+    assert launch(body).kind == "deadlock"
+    assert launch(body, threads=32).message is None
+    assert launch(body.replace(".volatile", "")).message is None
 
 
 @pytest.mark.parametrize("name", NEEDED)

@@ -1,1 +1,2 @@
 tritonc_python_test(test_folders)
+tritonc_python_test(test_remarks)

@@ -13,6 +13,7 @@
 #include "gpu/layout/queries.h"
 #include "gpu/loops/expand.h"
 #include "gpu/loops/loops.h"
+#include "gpu/prepare/prepare.h"
 #include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
@@ -113,7 +114,8 @@ static void give_buffer(Pipeliner *p, Assignment *a, const Op *load)
     Context *context = p->spec->context;
     Buffer *buffer = p->buffers[load->id] = buffer_for_load(context, p->facts, load);
     int registers = (int)(shape_count(&buffer->type->shape) >> spec_thread_bits(p->spec));
-    bool is_staged = contiguity_is_narrow(p->facts, load) && !buffer->constant && registers <= a->spare;
+    bool is_staged = contiguity_is_narrow(p->facts, load) && !buffer->constant && registers <= a->spare &&
+                     !gpu_find_testable_accesses(context, p->dependences.function, p->facts)[load->id];
     VEC_PUSH(&context->arena, is_staged ? &a->staged : &a->copied, load);
     a->spare -= is_staged ? registers : 0;
     a->staged_bytes += is_staged ? REGISTER_STAGES * buffer->stage_bytes : 0;
@@ -163,7 +165,8 @@ static void assign_prefetches(Pipeliner *p, Assignment *a, const Accesses *loads
     }
     /* Short of room for all, the smallest are still worth it: they are indices and scales. */
     for (int i = 0; i < wanted.count; i++)
-        if (room < 0 && (pressure_of(wanted.items[i]->results[0]->type, warps) > 1 || wanted.count > MOST_PREFETCHED_BESIDE_DOTS * 2))
+        if (room < 0 && (pressure_of(wanted.items[i]->results[0]->type, warps) > 1 ||
+                         wanted.count > MOST_PREFETCHED_BESIDE_DOTS * 2))
             explain_at(p->spec->context, wanted.items[i]->location, "no-prefetch",
                        "not loaded ahead, since the loop's loads would take too many registers");
         else if (can_start_early(p, a, wanted.items[i]))

@@ -216,12 +216,13 @@ static void run_alone(Entry *entry, Specialisation *const *specs, Shared *shared
     for_chosen_spec(entry, specs, shared, count, schedule->packed > 1 ? compute_packed : compute);
     if (schedule->registers < target_registers(schedule->ctas * spec_threads(specs[0]) / WARP))
         set_directive(e->unit, e->function, "maxnreg", "maxnreg", schedule->registers);
-    else if (schedule->ctas > 1)
+    else if (schedule->ctas > 1 || schedule->spills_heavily)
         set_directive(e->unit, e->function, "minctasm", "minctasm", schedule->ctas);
 }
 
-int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const *specs, int count)
+int entry_emit(Unit *unit, Lines *lines, GpuVariant *variant, Specialisation *const *specs, int count)
 {
+    const char *name = variant->entry;
     const Specialisation *first = specs[0];
     const Function *kernel = first->partitions.items[0].function;
     Entry entry = {.name = name, .lines = lines};
@@ -239,6 +240,7 @@ int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const
     }
     (first->schedule.specialised ? run_partitions : run_alone)(&entry, specs, shared, count);
     LLVMBuildRetVoid(unit->builder);
+    variant->has_wide_shared_stores = entry.has_wide_shared_stores;
     set_directive(unit, e->function, "reqntid", "reqntidx", spec_threads(first));
     int bytes = 0;
     for (int i = 0; i < count; i++)

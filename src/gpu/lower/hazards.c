@@ -68,9 +68,11 @@ static void resolve_conflicts(Hazards *h, const Touch *touch, bool next_iteratio
     LLVMBuilderRef builder = h->emitter->unit->builder;
     LLVMBasicBlockRef here = LLVMGetInsertBlock(builder);
     bool goes_back = worst == IF_PARAMETERS_OVERLAP && h->settled && emit_is_in_scope(h->emitter, h->settled);
+    LLVMMetadataRef line = LLVMGetCurrentDebugLocation2(builder);
     if (goes_back)
         LLVMPositionBuilder(builder, LLVMGetInstructionParent(h->settled),
                             LLVMGetNextInstruction(h->settled));
+    LLVMSetCurrentDebugLocation2(builder, line);
     if (worst == CONFLICT || (worst && !h->overlaps)) {
         hazards_barrier(h);
     } else if (worst) {

@@ -29,6 +29,7 @@ typedef struct Entry {
     Ref thread, shared_base;
     Ref packed[2]; /* where programs are packed: the program id and the number of programs, along axis 0 */
     Ref warp;      /* where there are partitions */
+    bool has_wide_shared_stores;
 } Entry;
 
 /* What lowering knows of a buffer or a channel. */
@@ -212,7 +213,7 @@ const char *lines_file_name(const Source *source);
 /* ---- entry.c ---- */
 /* Adds an entry that runs the first of these specialisations whose assumptions hold; the last is taken to.
  * Returns the shared memory that it needs. */
-int entry_emit(Unit *unit, Lines *lines, const char *name, Specialisation *const *specs, int count);
+int entry_emit(Unit *unit, Lines *lines, GpuVariant *variant, Specialisation *const *specs, int count);
 /* Declares what every entry refers to. */
 void entry_prepare_module(Unit *unit, bool has_counters);
 /* The warp's number in its CTA. It passes through a shuffle, so that ptxas knows it to be uniform. */

@@ -67,7 +67,8 @@ void lower_view_read(Lowering *l, const SharedView *view, const Layout *layout, 
 
 static bool has_stmatrix(const Lowering *l, const Layout *layout)
 {
-    return target_has(l->spec->target, HAS_STMATRIX) && !layout_copies(layout, l->thread_bits);
+    return target_has(l->spec->target, HAS_STMATRIX) && !layout_copies(layout, l->thread_bits) &&
+           !l->spec->schedule.spills_heavily;
 }
 
 void lower_view_write(Lowering *l, const SharedView *view, const Layout *layout, const Bits *order,
@@ -84,6 +85,14 @@ void lower_view_write(Lowering *l, const SharedView *view, const Layout *layout,
         for (int j = 0; j < length; j++)
             written[j] = elements[bits_extract(index | bits_spell(&transfer.bits, (uint32_t)j), registers)];
         Words words = words_pack(l->e, view->scalar, written, length);
+        bool splits = words.count > 1 && l->spec->schedule.spills_heavily;
+        l->entry->has_wide_shared_stores |= words.count > 1 && !splits;
+        /* ptxas would join plain stores again. */
+        for (int w = 0, bytes = words.type == l->e->i64 ? 8 : 4; splits && w < words.count; w++)
+            ptx_do(l->e, "%pst.volatile.shared.b%d %a, %l;", owner, 8 * bytes,
+                   emit_with(l->e, LLVMAdd, address, w * bytes), &words.word[w], 1);
+        if (splits)
+            continue;
         if (transfer.kind == TRANSFER_VECTOR)
             ptx_do(l->e, "%pst.shared%s %a, %l;", owner, words.suffix, address, words.word, words.count);
         else

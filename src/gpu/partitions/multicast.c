@@ -14,7 +14,7 @@ typedef enum Variation { BY_ARGUMENTS, BY_PROGRAM, BY_UNKNOWNS } Variation;
 
 typedef struct SharedLoad {
     const Op *op;
-    Values keys; /* the scalars of the program, ahead of its loops, that decide it */
+    Values keys; /* the scalars that decide it and are the same in each iteration */
     Value *agreed;
 } SharedLoad;
 
@@ -22,6 +22,7 @@ typedef struct Sharer {
     Specialisation *spec;
     const Function *function;
     Variation *variations; /* by value id */
+    bool *iterated;        /* by value id: it depends on an iteration number */
     bool in_step;          /* all programs fill the same stages in the same order */
     VEC(SharedLoad) loads;
     StepId straddles;
@@ -35,13 +36,20 @@ static void classify(Op *op, void *state)
     Variation most = op->code == OP_PROGRAM_ID ? BY_PROGRAM : BY_ARGUMENTS;
     if ((op_kind(op->code) > KIND_VIEW && op->code != OP_LOAD) || op->code == OP_ASM || op_has_effects(op))
         most = BY_UNKNOWNS;
-    for (int i = 0; i < op->operand_count; i++)
+    bool iterated = false;
+    for (int i = 0; i < op->operand_count; i++) {
         most = max_int(most, s->variations[op->operands[i]->id]);
+        iterated |= s->iterated[op->operands[i]->id];
+    }
     most = op->code == OP_LOAD && most ? BY_UNKNOWNS : most;
     /* A neighbour's load would not wait for this program's writes. */
     s->in_step &= op->code != OP_CHANNEL_WAIT;
-    for (int i = 0; i < op->result_count; i++)
+    for (int i = 0; i < op->result_count; i++) {
         s->variations[op->results[i]->id] = most;
+        s->iterated[op->results[i]->id] = iterated;
+    }
+    if (op->code == OP_FOR)
+        s->iterated[op->regions[0]->arguments.items[0]->id] = true;
     for (int r = 0; r < 2 && op->regions[r]; r++) {
         const Region *region = op->regions[r];
         for (int i = op->code == OP_FOR; i < region->arguments.count; i++)
@@ -66,7 +74,7 @@ static bool add_keys(const Sharer *s, SharedLoad *load, Value *value, bool *seen
     if (s->variations[value->id] != BY_PROGRAM || seen[value->id])
         return s->variations[value->id] != BY_UNKNOWNS;
     seen[value->id] = true;
-    if (!value->region->parent || value->op->code == OP_PROGRAM_ID) {
+    if (!s->iterated[value->id]) {
         VEC_PUSH(&s->spec->context->arena, &load->keys, value);
         return !value->type->shape.rank && scalar_is_integer(value->type->scalar) && !surely_differs(value);
     }
@@ -187,7 +195,11 @@ void gpu_multicast(Specialisation *spec, StepId total, StepId room)
 {
     Context *context = spec->context;
     Function **loader = &spec->partitions.items[1].function;
-    Sharer s = {spec, *loader, NEW_ARRAY(&context->arena, Variation, (*loader)->value_count), true,
+    Sharer s = {spec,
+                *loader,
+                NEW_ARRAY(&context->arena, Variation, (*loader)->value_count),
+                NEW_ARRAY(&context->arena, bool, (*loader)->value_count),
+                true,
                 .straddles = step_constant(spec->host, 0)};
     region_walk(s.function->body, classify, &s);
     if (s.in_step)

@@ -1,6 +1,7 @@
 /* Passes that put a kernel, or single accesses, into the shape that the rest expects. */
 #pragma once
 
+#include "gpu/layout/contiguity.h"
 #include "gpu/target/specialisation.h"
 
 /* Pads every length to a power of two. */
@@ -9,6 +10,8 @@ Function *gpu_pad(Context *context, const Function *function);
 Function *gpu_find_static_shuffles(Context *context, const Function *function);
 /* Sets FLAG_AGREED and FLAG_DIVERGENT. */
 Function *gpu_keep_control_uniform(Context *context, const Function *function);
+/* By op id: the accesses whose alignment hangs on scalars from memory, which a test at run time can read. */
+const bool *gpu_find_testable_accesses(Context *context, const Function *function, const Contiguity *facts);
 /* Gives two versions to each copy or store whose alignment no assumption can show. It comes last, since a
  * further copy of the function would fold what keeps the versions' layouts apart. */
 Function *gpu_version_accesses(const Specialisation *spec, const Function *function);

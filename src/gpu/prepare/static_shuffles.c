@@ -110,5 +110,6 @@ Function *gpu_find_static_shuffles(Context *context, const Function *function)
 {
     Constants constants = {context, NEW_ARRAY(&context->arena, const int64_t *, function->value_count),
                            NEW_ARRAY(&context->arena, bool, function->value_count)};
-    return ir_pass_done(context, "picks", rewrite_function(context, function, find_shuffle, &constants));
+    return ir_pass_done(context, "static-shuffles",
+                        rewrite_function(context, function, find_shuffle, &constants));
 }

@@ -45,7 +45,8 @@ static const Contiguity *hoped_facts(Tester *t)
 static void consider(Op *op, void *state)
 {
     Tester *t = state;
-    if (op->code != OP_STORE && (op->code != OP_ASYNC_COPY || op->attr.flags & FLAG_RARE))
+    if (op->code != OP_STORE && op->code != OP_LOAD &&
+        (op->code != OP_ASYNC_COPY || op->attr.flags & FLAG_RARE))
         return;
     const Value *pointer = op->operands[ACCESS_POINTER];
     if (shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee) < LEAST_TILE_BYTES)
@@ -56,7 +57,19 @@ static void consider(Op *op, void *state)
     t->wanted[op->id] = vector && !(vector & ~contiguity_constant(mask) & ~mask->bounded) &&
                         contiguity_alignment(&t->facts[pointer->id], vector) < VECTOR_BITS &&
                         contiguity_alignment(&hoped_facts(t)[pointer->id], vector) < VECTOR_BITS;
-    t->wanted_count += t->wanted[op->id];
+    t->wanted_count += t->wanted[op->id] && op->code != OP_LOAD;
+}
+
+static Tester survey(Context *context, const Function *function, const Contiguity *facts)
+{
+    Tester t = {context, function, facts, .wanted = NEW_ARRAY(&context->arena, bool, function->op_count)};
+    region_walk(function->body, consider, &t);
+    return t;
+}
+
+const bool *gpu_find_testable_accesses(Context *context, const Function *function, const Contiguity *facts)
+{
+    return survey(context, function, facts).wanted;
 }
 
 /* ---- The test ---- */
@@ -125,7 +138,7 @@ static bool build_versions(Rewriter *r, const Op *access)
 {
     Tester *t = r->state;
     Builder *b = &r->builder;
-    if (!t->wanted[access->id])
+    if (!t->wanted[access->id] || access->code == OP_LOAD)
         return false;
     Value *pointer = access->operands[ACCESS_POINTER];
     int axis;
@@ -156,9 +169,7 @@ static bool build_versions(Rewriter *r, const Op *access)
 Function *gpu_version_accesses(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
-    Tester t = {context, function, contiguity_analyse(context, function),
-                .wanted = NEW_ARRAY(&context->arena, bool, function->op_count)};
-    region_walk(function->body, consider, &t);
+    Tester t = survey(context, function, contiguity_analyse(context, function));
     if (!t.wanted_count)
         return (Function *)function;
     return ir_pass_done(context, "version-accesses", rewrite_function(context, function, build_versions, &t));

@@ -29,6 +29,7 @@ typedef struct Survey {
     int64_t own_bytes;       /* that a program moves and its neighbours do not */
     const Type *accumulator; /* the largest */
     int dots, wgmma_rows, wgmma_columns;
+    int stages; /* the most that the source asks for */
     bool has_loop_or_call;
     bool is_placed; /* it has assembly that can tell how it is run */
 } Survey;
@@ -40,6 +41,8 @@ static void measure(Op *op, void *state)
         s->largest = max64(s->largest, shape_count(&op->operands[0]->type->shape));
     s->has_loop_or_call |= op_is_loop(op) || op->code == OP_PRINT || op->code == OP_ASSERT ||
                            (op->code == OP_ASM && op_has_effects(op));
+    if (op->code == OP_FOR)
+        s->stages = (int)max64(s->stages, min64(op->attr.integer, MOST_STAGES));
     const Value *pointer = op_is_access(op) ? op->operands[ACCESS_POINTER] : NULL;
     if (pointer && gpu_depends_on(pointer, OP_PROGRAM_ID))
         s->own_bytes += shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee);
@@ -136,7 +139,8 @@ static int buffer_bytes_for(const Survey *s, int warps, int ctas)
            (ctas > 1 && warps <= GROUP_WARPS ? 8 * 1024 : 0);
 }
 
-/* Threads that copy hold an address for each vector. Helpers get more where the computing threads can spare them. */
+/* Threads that copy hold an address for each vector. Helpers get more where the computing threads can spare
+ * them. */
 static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
 {
     int peak = pressure_analyse(s->spec->context, s->function, schedule->warps).peak;
@@ -223,12 +227,12 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
 PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice)
 {
     Survey s = {spec, function, advice, .is_placed = gpu_find_placed_assembly(function)};
+    s.stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
     region_walk(function->body, measure, &s);
     const Schedule *request = &advice->request;
-    int stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
     Schedule schedule = {.warps = choose_warps(&s),
                          .packed = 1,
-                         .stages = requested(request->stages, stages),
+                         .stages = requested(request->stages, s.stages),
                          .ctas = 1,
                          .band = 1,
                          .buffer_bytes = advice->buffer_bytes};
@@ -243,6 +247,8 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
         if (!schedule.chunk)
             schedule.buffer_bytes = buffer_bytes_for(&s, warps, schedule.ctas);
     }
+    int peak = schedule.chunk ? 0 : pressure_analyse(spec->context, function, schedule.warps).peak;
+    schedule.spills_heavily = advice->spills_heavily || 2 * peak >= 3 * schedule.registers;
     spec->schedule = schedule;
     return plan;
 }

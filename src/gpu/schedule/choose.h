@@ -9,6 +9,7 @@ typedef struct Advice {
     Schedule request;
     int buffer_bytes; /* the most that pipelines may take of a whole SM's shared memory */
     bool may_pack;
+    bool spills_heavily; /* as ptxas has reported */
 } Advice;
 
 /* Sets the specialisation's schedule. Returns the plan of its partitions if it specialises the warps, or

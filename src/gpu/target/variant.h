@@ -10,8 +10,9 @@ enum { GPU_COUNTER_COUNT = 1024 };
 
 typedef struct GpuVariant {
     const char *entry;
-    const char *summary;  /* for people: what it assumes and uses */
-    const char *schedule; /* as --schedule takes it */
+    const char *summary;         /* for people: what it assumes and uses */
+    const char *schedule;        /* as --schedule takes it */
+    bool has_wide_shared_stores; /* of several registers each */
     LaunchPlan plan;
     TensorMapPlan maps[PLAN_MAX_MAPS];
     Steps steps;
