@@ -1,6 +1,6 @@
-/* What the types do not promise, the compiler guesses: that pointers are aligned, that a stride is 1, that a
- * size is a multiple of a vector. Each guess becomes a specialisation of the kernel, which is picked at run
- * time. */
+/* Wide accesses need facts that the types may not promise: that pointers are aligned, that a stride is 1,
+ * that a size is a multiple of a vector. Each set of such assumptions becomes a specialisation of the kernel,
+ * and a test at run time picks one. */
 #include "gpu/multiversion.h"
 
 #include "gpu/layout/contiguity.h"
@@ -58,7 +58,7 @@ Function *gpu_assume(Context *context, const Function *function, const Assumptio
     return r.builder.function;
 }
 
-/* ---- What there is to guess about ---- */
+/* ---- What there is to assume ---- */
 
 static void mark_address(Versioner *g, const Value *value)
 {
@@ -230,7 +230,7 @@ static Assumptions needed_multiples(Context *context, const Function *original, 
         int *multiple = &function->parameters.items[i].multiple_of, enough = *multiple;
         if (enough == promised[i])
             continue;
-        /* Sizes are often odd, so none is guessed for the sake of a few words. */
+        /* Sizes are often odd, so nothing is assumed of one for the sake of a few words. */
         bool is_pointer = function->parameters.items[i].type->scalar == SCALAR_PTR;
         int least = is_pointer ? 0 : LINE_BYTES, best = widths(&g, aim, least);
         *multiple = promised[i];

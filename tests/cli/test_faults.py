@@ -244,7 +244,7 @@ def test_an_entry_that_spills_heavily_is_compiled_again_with_narrow_shared_store
         @triton.jit
         def k(x, y):
             at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
-            tl.store(y + at, tl.trans(tl.load(x + at)))
+            tl.store(y + at, tl.dot(tl.load(x + at) * 3, tl.load(x + at) * 2))
     """
     script = f"""for word; do case $word in *.ptx) input=$word; esac; done; cat "$input" > "$word"
         echo "ptxas info    : Function properties for k"

@@ -1,5 +1,5 @@
 /* Narrow elements in 32-bit registers. Arithmetic is emitted element by element; where two 16-bit results
- * are packed, the same work on the pair replaces theirs, so pairs specialisation along whichever axis their
+ * are packed, the same work on the pair replaces theirs, so pairs form along whichever axis their
  * user needs.
  */
 #include "gpu/emit/ptx.h"

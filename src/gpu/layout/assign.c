@@ -472,7 +472,7 @@ static void place_all(Assigner *c)
 
 /* ---- Whether few threads should share a row ---- */
 
-/* Of the elements that a reduction, a scan or a pick passes between threads. */
+/* Of the elements that a reduction, a scan or a static shuffle passes between threads. */
 static int64_t mixing_cost(const Node *node)
 {
     enum { SHUFFLE_COST = 4, SHARED_COST = 8 };

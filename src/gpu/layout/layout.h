@@ -45,7 +45,7 @@ bool layout_serves(const Layout *have, const Layout *want);
 const char *layout_name(Context *context, const Layout *layout, int thread_bits);
 
 BitMap bitmap_identity(void);
-/* From the result of a view or a pick to its operand. */
+/* From the result of a view or a static shuffle to its operand. */
 BitMap bitmap_of_view(const Op *op);
 /* Closes the gap that some removed bits leave. */
 BitMap bitmap_without(uint32_t removed);

@@ -129,7 +129,7 @@ static Ref with_byte(Emitter *e, Ref byte, int mask, int flipped, Scalar to)
     return emit_cast(e, LLVMBitCast, emit_cast(e, LLVMTrunc, bits, e->i16), emit_type(e, to));
 }
 
-/* In a specialisation that pairs well. bf16 has room for only seven bits, so its sign bit is a number of its
+/* In a form that pairs well. bf16 has room for only seven bits, so its sign bit is a number of its
  * own. */
 static Ref signed_byte_to_half(Emitter *e, Ref byte, Scalar to)
 {

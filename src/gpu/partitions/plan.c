@@ -92,8 +92,8 @@ static void consider_load(Planner *p, const Op *load, Batch **open)
         return;
     const char *why = obstacle_to(p, load);
     if (why) {
-        explain_at(p->context, load->location, "no-producer-load", "not given to the loading warps, since %s",
-                   why);
+        explain_at(p->context, load->location, "no-delegated-load",
+                   "not given to the loading warps, since %s", why);
         return;
     }
     TmaPlan *tma = p->may_use_tma && (dot || p->plan->spec->variant) ? tma_plan(&p->plan->tma, load) : NULL;
