@@ -5,8 +5,8 @@
  * results are the same bits. */
 #include "gpu/dots/dot.h"
 #include "gpu/layout/pressure.h"
-#include "gpu/loops/expand.h"
 #include "gpu/loops/loops.h"
+#include "ir/expand.h"
 #include "ir/passes.h"
 
 #include <string.h>

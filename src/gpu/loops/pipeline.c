@@ -11,10 +11,10 @@
 #include "gpu/layout/buffer.h"
 #include "gpu/layout/pressure.h"
 #include "gpu/layout/queries.h"
-#include "gpu/loops/expand.h"
 #include "gpu/loops/loops.h"
 #include "gpu/prepare/prepare.h"
 #include "gpu/target/launcher.h"
+#include "ir/expand.h"
 #include "ir/passes.h"
 
 #include <stddef.h>

@@ -5,8 +5,8 @@
 #include "gpu/dots/dot.h"
 #include "gpu/layout/pressure.h"
 #include "gpu/layout/queries.h"
-#include "gpu/loops/expand.h"
 #include "gpu/rows/rows.h"
+#include "ir/expand.h"
 
 enum {
     DEFAULT_WARPS = 4,

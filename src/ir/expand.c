@@ -1,4 +1,4 @@
-#include "gpu/loops/expand.h"
+#include "ir/expand.h"
 
 #include "base/bits.h"
 #include "ir/footprint.h"
