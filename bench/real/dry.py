@@ -76,8 +76,8 @@ def _compile_only() -> None:
     from tritonc import _compile, _cuda, _kernel, _reference
 
     def compile_for_h100(*arguments: Any) -> Any:
-        snapshot, kinds, constants, options, _ = arguments
-        return _compile.CompiledKernel(snapshot, kinds, constants, options, 0)
+        snapshot, kinds, constants, options, _, example = arguments
+        return _compile.CompiledKernel(snapshot, kinds, constants, options, 0, example)
 
     bind = _kernel.Kernel.__getitem__
     vars(_cuda).update(target=lambda device: "sm_90a")

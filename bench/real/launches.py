@@ -36,6 +36,10 @@ def build(command: list[str], launch: Launch, folder: Path, *words: str) -> subp
     (folder / "k.py").write_text(launch["source"])
     overridden = {word.partition("=")[0] for word in (*command, *words)}
     options = [f"--{name}" if value is None else f"--{name}={value}" for name, value in launch["options"]]
+    if "--only-for=" in command:  # stands for this launch's arguments
+        numbers = [value["offset"] if isinstance(value, dict) else value for value in launch["arguments"]]
+        example = "--only-for=" + ",".join(str(int(value) if isinstance(value, int) else 0) for value in numbers)
+        command = [example if word == "--only-for=" else word for word in command]
     options = [option for option in options if option.partition("=")[0] not in overridden]
     return subprocess.run(
         [*command, "k.py", *options, *words], cwd=folder, capture_output=True, text=True, errors="replace"

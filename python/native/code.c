@@ -5,6 +5,7 @@
 typedef struct Code {
     PyObject base;
     TritoncKernel *kernel;
+    PyObject *complete; /* returns the object file with every entry, if `kernel` lacks some; or NULL */
     int device, count;
     void *primary_context; /* of `device`, once it has been needed */
     bool takes_real[BLOB_MAX_PARAMETERS];
@@ -85,7 +86,8 @@ static bool read_arguments(const Code *code, const Numbers *numbers, TritoncArgu
 
 /* The data decide the device. If another is current, it is so again afterwards; to other libraries, a thread
  * with no context is on device 0. */
-static int launch_on_gpu(Code *code, void *stream, const uint32_t grid[3], const TritoncArgument *arguments)
+static int launch_on_gpu(Code *code, TritoncKernel *kernel, void *stream, const uint32_t grid[3],
+                         const TritoncArgument *arguments)
 {
     const CudaDriver *driver;
     int current, result = cuda_driver_load(&driver);
@@ -94,7 +96,7 @@ static int launch_on_gpu(Code *code, void *stream, const uint32_t grid[3], const
     void *before = NULL;
     if (driver->cuCtxGetCurrent(&before) == 0 && before && driver->cuCtxGetDevice(&current) == 0 &&
         current == code->device)
-        return tritonc_launch(code->kernel, stream, grid, arguments);
+        return tritonc_launch(kernel, stream, grid, arguments);
     void *context = __atomic_load_n(&code->primary_context, __ATOMIC_RELAXED);
     if (!context)
         result = driver->cuDevicePrimaryCtxRetain(&context, code->device);
@@ -103,10 +105,37 @@ static int launch_on_gpu(Code *code, void *stream, const uint32_t grid[3], const
     __atomic_store_n(&code->primary_context, context, __ATOMIC_RELAXED);
     result = driver->cuCtxSetCurrent(context);
     if (!result)
-        result = tritonc_launch(code->kernel, stream, grid, arguments);
+        result = tritonc_launch(kernel, stream, grid, arguments);
     if (before || code->device != 0)
         driver->cuCtxSetCurrent(before);
     return result;
+}
+
+static TritoncKernel *load(PyObject *object)
+{
+    TritoncJob *job = tritonc_create(NULL, NULL, 0);
+    if (!job)
+        return (TritoncKernel *)PyErr_NoMemory();
+    TritoncKernel *kernel = tritonc_load(job, PyBytes_AsString(object), (size_t)PyBytes_Size(object), NULL);
+    if (!kernel)
+        PyErr_SetString(PyExc_RuntimeError, tritonc_messages(job));
+    tritonc_destroy(job);
+    return kernel;
+}
+
+/* Another thread may do the same meanwhile, since compiling lets go of the interpreter's lock. */
+static bool complete(Code *code)
+{
+    PyObject *function = Py_XNewRef(code->complete);
+    PyObject *object = function ? PyObject_CallNoArgs(function) : NULL;
+    TritoncKernel *kernel = object && code->complete ? load(object) : NULL;
+    if (kernel) {
+        code->kernel = kernel;
+        Py_CLEAR(code->complete);
+    }
+    Py_XDECREF(object);
+    Py_XDECREF(function);
+    return !PyErr_Occurred();
 }
 
 bool code_launch(PyObject *self, PyObject *grid, PyObject *stream, const Numbers *numbers)
@@ -117,10 +146,13 @@ bool code_launch(PyObject *self, PyObject *grid, PyObject *stream, const Numbers
     void *handle = stream && code->device >= 0 ? PyLong_AsVoidPtr(stream) : NULL;
     if (PyErr_Occurred() || !read_grid(grid, sizes) || !read_arguments(code, numbers, arguments))
         return false;
+    TritoncKernel *kernel = code->kernel;
     PyThreadState *thread = PyEval_SaveThread();
-    int result = code->device >= 0 ? launch_on_gpu(code, handle, sizes, arguments)
-                                   : tritonc_launch(code->kernel, NULL, sizes, arguments);
+    int result = code->device >= 0 ? launch_on_gpu(code, kernel, handle, sizes, arguments)
+                                   : tritonc_launch(kernel, NULL, sizes, arguments);
     PyEval_RestoreThread(thread);
+    if (result == TRITONC_ERROR_NO_VARIANT && (code->complete || code->kernel != kernel))
+        return complete(code) && code_launch(self, grid, stream, numbers);
     if (result <= TRITONC_ERROR_PROMISE)
         PyErr_Format(PyExc_ValueError, "'%s' breaks the promise in its type",
                      tritonc_parameter(code->kernel, TRITONC_ERROR_PROMISE - result)->name);
@@ -140,29 +172,18 @@ static PyObject *launch(PyObject *self, PyObject *arguments)
     return Py_NewRef(Py_None);
 }
 
-static TritoncKernel *load(PyObject *object)
-{
-    TritoncJob *job = tritonc_create(NULL, NULL, 0);
-    if (!job)
-        return (TritoncKernel *)PyErr_NoMemory();
-    TritoncKernel *kernel = tritonc_load(job, PyBytes_AsString(object), (size_t)PyBytes_Size(object), NULL);
-    if (!kernel)
-        PyErr_SetString(PyExc_RuntimeError, tritonc_messages(job));
-    tritonc_destroy(job);
-    return kernel;
-}
-
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     (void)keywords;
-    PyObject *object;
+    PyObject *object, *completion = Py_None;
     int device;
-    if (!PyArg_ParseTuple(arguments, "Si", &object, &device))
+    if (!PyArg_ParseTuple(arguments, "Si|O", &object, &device, &completion))
         return NULL;
     Code *code = (Code *)PyType_GenericAlloc(type, 0);
     if (!code)
         return NULL;
     code->device = device;
+    code->complete = completion == Py_None ? NULL : Py_NewRef(completion);
     code->kernel = load(object);
     if (!code->kernel) {
         Py_DECREF(code);
@@ -179,6 +200,7 @@ static void destroy(PyObject *self)
     Code *code = (Code *)self;
     if (code->device < 0)
         tritonc_unload(code->kernel);
+    Py_XDECREF(code->complete);
     native_free(self);
 }
 

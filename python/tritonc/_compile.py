@@ -1,12 +1,11 @@
 """Compiles one form of a kernel for one device, through the cache on disk."""
 
-import functools
 import json
 import os
 import re
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _cache, _cuda, _native
@@ -30,7 +29,13 @@ _SPILLS = re.compile(
     r"^.*: warning: \w+ spills registers on \w+ \((?P<bytes>\d+) bytes stored.*\n.*\n.*\^~*\n?", re.MULTILINE
 )
 # A GPU's code is never unloaded, so a kernel that is compiled again must not load it again.
-_gpu_code = functools.cache(_native.Code)
+_loaded: dict[tuple[bytes, int], _native.Code] = {}
+
+
+def _gpu_code(object_file: bytes, device: int, complete: Callable[[], bytes] | None) -> _native.Code:
+    if (object_file, device) not in _loaded:
+        _loaded[object_file, device] = _native.Code(object_file, device, complete)
+    return _loaded[object_file, device]
 
 
 class CompilationError(Exception):
@@ -74,8 +79,15 @@ class CompiledKernel:
     relaunch: Callable[..., Any]
 
     def __init__(
-        self, snapshot: Snapshot, kinds: dict[str, str], constants: dict[str, Any], options: dict[str, Any], device: int
+        self,
+        snapshot: Snapshot,
+        kinds: dict[str, str],
+        constants: dict[str, Any],
+        options: dict[str, Any],
+        device: int,
+        example: Sequence[int] | None = None,
     ) -> None:
+        """With an `example` of its run-time arguments, a GPU's other entries are compiled when a launch needs one."""
         self.name, self.device, self._snapshot = snapshot.name, device, snapshot
         self._constants = constants
         self._options: Options = [("kernel-name", self.name), ("out-name", "kernel"), *_launch_options(options)]
@@ -87,16 +99,13 @@ class CompiledKernel:
             except Unwritable as error:
                 raise CompilationError(f"the argument '{name}' of {self.name} is {error}") from None
         self.hash = _cache.key(snapshot.text, self._options, _cache.processor() if device == CPU else None)
-        entry = _cache.read(self.hash)
-        if entry is None:
-            (object_file, description), messages = self._compile("o", "json")
-            entry = b"\0".join([description, messages.replace(b"\0", b" "), object_file])
-            _cache.write(self.hash, entry)
-        description, messages, object_file = entry.split(b"\0", 2)
+        only_for = None if example is None or device == CPU or _cache.read(self.hash) else ",".join(map(str, example))
+        description, messages, object_file = self._build(only_for)
         text = messages.decode(errors="replace")
         if "warning:" in (others := _SPILLS.sub("", text)):
             warnings.warn(snapshot.relocate(others), RuntimeWarning, stacklevel=4)
-        self.code = _native.Code(object_file, device) if device == CPU else _gpu_code(object_file, device)
+        complete = None if only_for is None else lambda: self._build(None)[2]
+        self.code = _native.Code(object_file, device) if device == CPU else _gpu_code(object_file, device, complete)
         self.asm = _Listings(lambda extension: self._compile(extension)[0][0])
 
         facts = json.loads(description)["kernels"][0]
@@ -110,8 +119,19 @@ class CompiledKernel:
         self.n_regs: int = facts.get("registers", min(255, 65536 // threads))
         self.n_spills = max((int(spill["bytes"]) for spill in _SPILLS.finditer(text)), default=0) // 4
 
-    def _compile(self, *extensions: str) -> tuple[list[bytes], bytes]:
-        outputs, messages = _native.compile(PATH, self._snapshot.text, self._options, list(extensions))
+    def _build(self, only_for: str | None) -> list[bytes]:
+        """The description, the messages and the object file. One example's entry stands for any other's."""
+        name = self.hash if only_for is None else _cache.key(self.hash, "one entry")
+        entry = _cache.read(name)
+        if entry is None:
+            (object_file, description), messages = self._compile("o", "json", only_for=only_for)
+            entry = b"\0".join([description, messages.replace(b"\0", b" "), object_file])
+            _cache.write(name, entry)
+        return entry.split(b"\0", 2)
+
+    def _compile(self, *extensions: str, only_for: str | None = None) -> tuple[list[bytes], bytes]:
+        options = self._options if only_for is None else [*self._options, ("only-for", only_for)]
+        outputs, messages = _native.compile(PATH, self._snapshot.text, options, list(extensions))
         if None in outputs:
             raise CompilationError(self._snapshot.relocate(messages.decode(errors="replace")))
         return [output for output in outputs if output is not None], messages

@@ -128,8 +128,12 @@ class Kernel(_native.Launcher):
         debug = self.debug or os.environ.get("TRITON_DEBUG") == "1"
         patterns = {name: _arguments.split_tuple(name, bound[name], []) for name in kinds if kinds[name][0] == "("}
         snapshot = take_snapshot(self._origin, tuple(self.arg_names), patterns)
+        example = [
+            leaf.address if isinstance(leaf, Array) else leaf if isinstance(leaf, int) else 0 for _, leaf in leaves
+        ]
         try:
-            compiled = CompiledKernel(snapshot, kinds, constants, {"debug": debug, **(options or {})}, device)
+            chosen = {"debug": debug, **(options or {})}
+            compiled = CompiledKernel(snapshot, kinds, constants, chosen, device, [int(value) for value in example])
         except CompilationError as error:
             self._entries[key] = entry = (None, snapshot.guards, constants, self._refuse(error))
             return entry

@@ -12,7 +12,9 @@ def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int, int], tup
     """The address, device type, (code, bits, lanes), shape, strides (none if compact), and whether it is read-only."""
 
 class Code:
-    def __new__(cls, object_file: bytes, device: int, /) -> Code: ...
+    """`complete` gives the object with every entry, when a launch finds none that fits."""
+
+    def __new__(cls, object_file: bytes, device: int, complete: Callable[[], bytes] | None = None, /) -> Code: ...
     def launch(self, grid: Any, stream: int, numbers: tuple[int | float, ...], /) -> None: ...
 
 class Launcher:

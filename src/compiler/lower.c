@@ -6,6 +6,7 @@
 #include "ir/alias.h"
 #include "ir/passes.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct Lowering {
@@ -107,6 +108,23 @@ static int first_given(int64_t option, int config, int source)
     return option ? (int)option : config ? config : source;
 }
 
+static const int64_t *read_example(TritoncJob *job, const Function *function)
+{
+    int count = function->parameters.count;
+    int64_t *values = NEW_ARRAY(&job->context.arena, int64_t, count + 1);
+    const char *text = job->options.only_for;
+    int read = 0;
+    for (char *end; read < count; text = end + (*end == ','), read++) {
+        values[read] = (int64_t)strtoull(text, &end, 0);
+        if (end == text)
+            break;
+    }
+    if (read < count || *text)
+        job_wrong_call(
+            job, "--only-for needs %d integers with commas between, one for each run-time parameter", count);
+    return values;
+}
+
 static void add_kernel(const Lowering *l, JobTarget *target, const LoweredKernel *lowered)
 {
     TritoncJob *job = l->job;
@@ -121,6 +139,7 @@ static void add_kernel(const Lowering *l, JobTarget *target, const LoweredKernel
     const char *mistake = schedule_parse(&job->context, job->options.schedule, &kernel.request);
     if (mistake)
         job_wrong_call(job, "--schedule: %s", mistake);
+    kernel.example = job->options.only_for ? read_example(job, kernel.function) : NULL;
     VEC_PUSH(&job->context.arena, &target->kernels, kernel);
 }
 

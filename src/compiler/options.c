@@ -37,6 +37,9 @@ const Option compile_options[] = {
     {"ptxas", NULL, "PATH", FIELD(TEXT, ptxas),
      "the assembler to use, or 'none'; by default from PATH, then CUDA_HOME"},
     {"fp-fusion", NULL, "on|off", FIELD(TEXT, fp_fusion), "whether a multiply may be fused with an add"},
+    {"only-for", NULL, "NUMBERS", FIELD(TEXT, only_for),
+     "build only the GPU entry that these arguments take; other launches may return "
+     "TRITONC_ERROR_NO_VARIANT"},
     {"schedule", NULL, "FIELDS", FIELD(TEXT, schedule),
      "overrule parts of a GPU kernel's schedule, as --explain prints it: warps=4,specialised=0"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),

@@ -190,7 +190,7 @@ static Object *tl_dot(Front *f, const Call *call)
     Value *product =
         build_value(b, OP_DOT, attr, sum->type, 3,
                     (Value *[]){one_batch_axis(f, operands[0]), one_batch_axis(f, operands[1]), sum});
-    return object_tensor(f, build_cast(b, build_reshape(b, product, &shape), scalar, 0));
+    return object_tensor(f, build_cast(b, build_reshape(b, product, &shape), scalar, FLAG_OF_PRODUCT));
 }
 
 /* ---- Code for single elements ---- */

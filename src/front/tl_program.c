@@ -97,6 +97,36 @@ static Object *give_hint(Front *f, const Call *call)
     return hinted;
 }
 
+/* `x >= 0`, `x > 0` and `x % n == 0` of an integer scalar become hints, also where an `and` joins them. */
+static void assume_condition(Front *f, const Value *condition)
+{
+    const Op *op = condition->op;
+    int64_t number;
+    if (!op || op->operand_count != 2 || condition->type->shape.rank)
+        return;
+    for (int i = 0; i < 2 && op->code == OP_AND; i++)
+        assume_condition(f, op->operands[i]);
+    const Op *remainder =
+        op->code == OP_EQ && value_equals(op->operands[1], 0) ? defined_by(op->operands[0], OP_REM) : NULL;
+    bool is_bound =
+        (op->code == OP_LT || op->code == OP_LE) && value_integer(op->operands[0], &number) && number >= 0;
+    if (!is_bound && !(remainder && value_integer(remainder->operands[1], &number) && number > 0))
+        return;
+    Value *plain = is_bound ? op->operands[1] : remainder->operands[0];
+    if (scalar_is_signed(plain->type->scalar) || !is_bound)
+        rebind_hinted(
+            f, plain,
+            object_tensor(f, build_hint(&f->builder, plain, is_bound ? HINT_NOT_NEGATIVE : HINT_MULTIPLE_OF,
+                                        0, is_bound ? 0 : number)));
+}
+
+static Object *assume(Front *f, const Call *call)
+{
+    if (is_tensor(call->at[0].object) && call->at[0].object->value->type->scalar == SCALAR_BOOL)
+        assume_condition(f, call->at[0].object->value);
+    return object_none(f);
+}
+
 /* ---- Checks and output ---- */
 
 static Object *static_assertion(Front *f, const Call *call)
@@ -191,7 +221,7 @@ const Builtin program_builtins[] = {
     {"multiple_of", "input values", give_hint, HINT_MULTIPLE_OF, 0},
     {"max_contiguous", "input values", give_hint, HINT_CONTIGUOUS, 0},
     {"max_constancy", "input values", give_hint, HINT_CONSTANT, 0},
-    {"assume", "cond", no_effect, 0, 0},
+    {"assume", "cond", assume, 0, 0},
     {"compile_hint", "ptr hint_name hint_val?", no_effect, 0, 0},
     {"multibuffer", "src size", no_effect, 0, 0},
     {"static_assert", "cond msg?", static_assertion, 0, BUILTIN_STATIC},

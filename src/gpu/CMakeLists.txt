@@ -1,5 +1,5 @@
 # Each folder uses only those before it. The files here drive them all.
-foreach(folder target layout prepare dots rows loops partitions schedule emit lower)
+foreach(folder target layout prepare dots tiling rows loops partitions schedule emit lower)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   list(APPEND parts ${sources})
 endforeach()

@@ -10,6 +10,7 @@
 #include "gpu/rows/rows.h"
 #include "gpu/schedule/choose.h"
 #include "gpu/target/launcher.h"
+#include "gpu/tiling/tiling.h"
 #include "ir/passes.h"
 #include "ir/soft_float.h"
 
@@ -79,10 +80,12 @@ static void pack_programs(Specialisation *spec, const Location *location)
 static bool run_passes(const Job *job, Specialisation *spec, const Advice *advice)
 {
     Context *context = job->context;
-    Function *f = gpu_swap_operands(spec, gpu_assume(context, job->prepared, &spec->assumptions));
+    Function *f = gpu_assume(context, job->prepared, &spec->assumptions);
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
-    if (!has_dots)
-        f = gpu_peel_rows(spec, gpu_realign_rows(spec, f));
+    spec->grid = gpu_read_grid(context, f);
+    gpu_choose_tiling(spec, f, advice);
+    f = has_dots ? gpu_swap_operands(spec, gpu_merge_iterations(spec, f))
+                 : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
     VEC_PUSH(&context->arena, &spec->partitions,
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
@@ -97,10 +100,10 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     for (int i = 0; i < spec->partitions.count && !spec->schedule.chunk; i++)
         if (partitions[i].role != ROLE_STORE)
             partitions[i].function = gpu_pipeline_loads(spec, partitions[i].role, partitions[i].function);
-    if (spec->schedule.persistent)
-        gpu_persist(spec, plan);
-    compute->function =
-        has_dots ? finish_dots(spec, compute->function) : gpu_sink_reductions(spec, compute->function);
+    if (spec->schedule.persistent || spec->schedule.band > 1)
+        gpu_map_programs(spec, plan);
+    compute->function = has_dots ? finish_dots(spec, compute->function)
+                                 : gpu_unroll_streams(spec, gpu_sink_reductions(spec, compute->function));
     for (int i = 0; i < spec->partitions.count && has_dots; i++)
         partitions[i].function = gpu_version_accesses(spec, partitions[i].function);
     return true;
@@ -159,8 +162,10 @@ static Specialisation *build_spec(const Job *job, const Assumptions *assumptions
                              .dependent_launch = options->dependent_launch &&
                                                  target_has(options->target, HAS_DEPENDENT_LAUNCH),
                              .shares_entry = shares_entry};
-    if (variant)
+    if (variant) {
         start_variant(spec, variant);
+        require_assumptions(spec);
+    }
     int remarks = context->diagnostics.count;
     if (run_passes(job, spec, &advice))
         return spec;
@@ -198,11 +203,36 @@ static int build_specs(const Job *job, const Assumptions *versions, int count, G
     return kept;
 }
 
+static bool example_fits(const Job *job, const Assumptions *assumptions)
+{
+    bool fits = true;
+    for (int i = 0; i < assumptions->list.count; i++) {
+        const Assumption *assumption = &assumptions->list.items[i];
+        int64_t value = job->kernel->example[assumption->parameter];
+        fits &= assumption->multiple_of ? value % assumption->multiple_of == 0 : value == 1;
+    }
+    return fits;
+}
+
+/* On a grid of a usual size. */
+static bool suits_example(const Job *job, const GpuVariant *variant)
+{
+    enum { PROGRAMS = 8192, SMS = 128 };
+    int64_t *values = NEW_ARRAY(&job->context->arena, int64_t, variant->steps.count);
+    for (int i = 0; i < variant->steps.count && job->kernel->example; i++) {
+        const Step *step = &variant->steps.items[i];
+        values[i] = step->code >= STEP_ADD         ? step_apply(step->code, values[step->a], values[step->b])
+                    : step->code == STEP_PARAMETER ? job->kernel->example[step->value]
+                    : step->code == STEP_GRID      ? (step->value ? 1 : PROGRAMS)
+                    : step->code == STEP_CONSTANT  ? step->value
+                                                   : SMS;
+    }
+    return !job->kernel->example || values[variant->plan.condition];
+}
+
 static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int shared_bytes)
 {
-    if (spec->variant)
-        require_assumptions(spec);
-    else
+    if (!spec->variant)
         start_variant(spec, variant);
     variant->schedule = schedule_print(job->context, &spec->schedule);
     variant->plan.threads = (uint16_t)spec_threads(spec);
@@ -214,7 +244,7 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
 
 /* Builds one entry from these assumptions, with fewer stages until it fits in shared memory. With `launched`,
  * it may depend on the launcher, and is dropped unless it assumes something or does so. */
-static void add_entry(Job *job, const Assumptions *versions, int count, bool launched)
+static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request)
 {
     Context *context = job->context;
     const GpuKernel *kernel = job->kernel;
@@ -222,10 +252,12 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
     GpuVariant variant = {
         .entry = launched ? arena_format(&context->arena, "%s__form%d", name, kernel->variants.count) : name,
         .summary = describe_assumptions(job, launched ? versions : &versions[count - 1])};
+    if (kernel->example && (kernel->variants.count || (launched && !example_fits(job, versions))))
+        return;
     int limit = job->options->target->shared_bytes, remarks = context->diagnostics.count;
     Advice advice = {kernel->num_warps,
                      kernel->num_stages,
-                     kernel->request,
+                     request,
                      limit - USUAL_SCRATCH_BYTES,
                      true,
                      kernel->heavy_spillers >> kernel->variants.count & 1};
@@ -234,15 +266,20 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
         bool is_packed = specs[0]->schedule.packed > 1;
         /* After the assumptions, only the copy engine and packing are worth one more entry. */
-        bool helped =
-            variant.plan.map_count || is_packed || (variant.plan.extra_count && !kernel->variants.count);
-        if (launched && !assumes_anything(versions) && !helped) {
+        bool helped = variant.plan.map_count || is_packed || specs[0]->schedule.iterations > 1 ||
+                      specs[0]->schedule.persistent || (variant.plan.extra_count && !kernel->variants.count);
+        request.iterations = 1;
+        if (launched && ((!assumes_anything(versions) && !helped) || !suits_example(job, &variant))) {
             context->diagnostics.count = remarks;
+            if (specs[0]->needs_unmerged)
+                add_entry(job, versions, count, launched, request);
             return;
         }
         int bytes = entry_emit(job->unit, job->lines, &variant, specs, kept);
         if (bytes <= (is_packed ? 0 : limit)) {
             add_variant(job, specs[0], &variant, bytes);
+            if (specs[0]->needs_unmerged)
+                add_entry(job, versions, count, launched, request);
             return;
         }
         LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
@@ -281,12 +318,12 @@ static void compile_kernel(Job *job)
     Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
     int count = versions.specs.count;
     if (!job->options->has_launcher) {
-        add_entry(job, versions.specs.items, count, false);
+        add_entry(job, versions.specs.items, count, false, job->kernel->request);
         return;
     }
     for (int i = 0; i < count; i++)
-        add_entry(job, &versions.specs.items[i], 1, true);
-    add_entry(job, &versions.specs.items[count - 1], 1, false);
+        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request);
+    add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request);
 }
 
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)

@@ -11,7 +11,9 @@ typedef struct GpuKernel {
     const Function *function;  /* its name is the entry's */
     int num_warps, num_stages; /* advice; 0 for none */
     Schedule request;          /* followed wherever the kernel allows */
-    uint64_t heavy_spillers;   /* a bit for each variant in which ptxas has spilled heavily */
+    /* A value for each parameter, or NULL. With them, there is only the variant that those would take. */
+    const int64_t *example;
+    uint64_t heavy_spillers; /* a bit for each variant in which ptxas has spilled heavily */
 
     /* Filled in: the best first. The last has the function's name, its parameters alone and the source's
      * grid, and its condition always holds. */

@@ -18,9 +18,10 @@ typedef struct Versioner {
     const Function *function;
     VEC(const Op *) accesses; /* of blocks */
     int dots;
-    bool chained;     /* one dot feeds another */
-    const Op **fed;   /* by value id: the first dot that it feeds */
-    bool *in_address; /* by value id */
+    bool chained;   /* one dot feeds another */
+    const Op **fed; /* by value id: the first dot that it feeds */
+    int *scales; /* by value id: 0 unless it is in an address; else by how much it is divided on the way there
+                  */
 } Versioner;
 
 /* Two strides of a dot's operand, of which either may be the 1. */
@@ -60,20 +61,26 @@ Function *gpu_assume(Context *context, const Function *function, const Assumptio
 
 /* ---- What there is to assume ---- */
 
-static void mark_address(Versioner *g, const Value *value)
+static void mark_address(Versioner *g, const Value *value, int scale)
 {
-    if (g->in_address[value->id])
+    enum { MOST_SCALE = 16 };
+    if (g->scales[value->id] >= scale)
         return;
-    g->in_address[value->id] = true;
+    g->scales[value->id] = scale;
     const Op *op = value->op ? value->op : value->region->owner;
     if (!op || (op_kind(op->code) > KIND_VIEW && op_kind(op->code) != KIND_CONTROL))
         return;
+    int64_t by;
+    if ((op->code == OP_DIV || op->code == OP_SHR) && !value->type->shape.rank &&
+        value_integer(op->operands[1], &by) && by > 0)
+        scale = min_int(scale << min_int(op->code == OP_SHR ? (int)min64(by, 8) : trailing_zeros(by), 8),
+                        MOST_SCALE);
     for (int i = op_kind(op->code) == KIND_CONTROL && op->code != OP_LOOP; i < op->operand_count; i++)
-        mark_address(g, op->operands[i]);
+        mark_address(g, op->operands[i], scale);
     for (int r = 0; r < 2 && op->regions[r]; r++)
         for (int i = 0; i < op->result_count; i++)
             if (!scalar_is_float(op->results[i]->type->scalar))
-                mark_address(g, op->regions[r]->yields.items[i]);
+                mark_address(g, op->regions[r]->yields.items[i], scale);
 }
 
 static void collect(Op *op, void *state)
@@ -85,14 +92,14 @@ static void collect(Op *op, void *state)
         !index_mask(op->operands[ACCESS_POINTER]))
         return;
     VEC_PUSH(&g->context->arena, &g->accesses, op);
-    mark_address(g, op->operands[ACCESS_POINTER]);
-    mark_address(g, op->operands[ACCESS_MASK]);
+    mark_address(g, op->operands[ACCESS_POINTER], 1);
+    mark_address(g, op->operands[ACCESS_MASK], 1);
 }
 
 static Versioner survey(Context *context, const Function *function)
 {
     Versioner g = {context, function, .fed = gpu_first_dots(context, function),
-                   .in_address = NEW_ARRAY(&context->arena, bool, function->value_count)};
+                   .scales = NEW_ARRAY(&context->arena, int, function->value_count)};
     region_walk(function->body, collect, &g);
     return g;
 }
@@ -218,11 +225,12 @@ static Assumptions needed_multiples(Context *context, const Function *original, 
         Parameter *parameter = &function->parameters.items[i];
         Scalar scalar = parameter->type->scalar;
         promised[i] = parameter->multiple_of;
-        if (g.in_address[function->body->arguments.items[i]->id] &&
+        int scale = g.scales[function->body->arguments.items[i]->id];
+        if (scale &&
             (scalar == SCALAR_PTR ||
              (aim != BY_POINTERS_ALONE && scalar_is_integer(scalar) && scalar_bits(scalar) >= 32)) &&
             room-- > 0)
-            parameter->multiple_of = max_int(promised[i], VECTOR_BYTES);
+            parameter->multiple_of = max_int(promised[i], VECTOR_BYTES * scale);
     }
 
     Assumptions all = with(context, units, NULL, 0);

@@ -231,7 +231,7 @@ static Value *fold_elementwise(Builder *b, Opcode code, Attributes attr, const T
     int64_t integer;
     double real;
     if (code == OP_HINT)
-        return attr.integer <= 1 || value_integer(x, &integer) ? x : NULL;
+        return (attr.integer <= 1 && attr.hint != HINT_NOT_NEGATIVE) || value_integer(x, &integer) ? x : NULL;
     if (code == OP_CAST)
         folded = fold_cast(b, attr, type, x);
     else if (code == OP_BITCAST)

@@ -133,12 +133,21 @@ enum {
     /* On a load or a copy: it stands in for a faster one, and its code is kept small. */
     FLAG_RARE = 1 << 16,
     FLAG_MULTICAST = 1 << 17,
+    /* On a cast: it gives a dot its `out_dtype`, and a sum over a loop may do without it. */
+    FLAG_OF_PRODUCT = 1 << 18,
 };
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a
- * pointer; the other two give the length of aligned runs that are consecutive, or equal. The last is the GPU
- * passes' own: a pointer is aligned to so many bytes wherever its index along the axis is. */
-typedef enum Hint { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT, HINT_ALIGNED_VECTORS } Hint;
+ * pointer; the other two give the length of aligned runs that are consecutive, or equal. The fourth is the
+ * GPU passes' own: a pointer is aligned to so many bytes wherever its index along the axis is. The last has
+ * no number. */
+typedef enum Hint {
+    HINT_MULTIPLE_OF,
+    HINT_CONTIGUOUS,
+    HINT_CONSTANT,
+    HINT_ALIGNED_VECTORS,
+    HINT_NOT_NEGATIVE
+} Hint;
 
 typedef enum Precision { PRECISION_IEEE, PRECISION_TF32, PRECISION_TF32X3 } Precision;
 

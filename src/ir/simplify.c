@@ -2,7 +2,7 @@
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
-/* ---- Constant control flow, repeated reductions, and sums that a dot can make itself ---- */
+/* ---- Constant control flow and repeated reductions ---- */
 
 static void inline_region(Rewriter *r, const Op *op, const Region *region)
 {
@@ -29,25 +29,6 @@ static bool fold_control(Rewriter *r, const Op *op)
             rewrite_as(r, op->results[i], rewritten(r, op->operands[i + 1]));
     }
     return true;
-}
-
-/* Tensor cores add fp8 products at less than full precision, so there the source's own addition stays. */
-static bool fold_into_dot(Rewriter *r, const Op *add)
-{
-    const int *uses = r->state;
-    for (int side = 1; side >= 0; side--) {
-        const Op *dot = defined_by(add->operands[side], OP_DOT);
-        if (!dot || dot->parent != add->parent || uses[dot->results[0]->id] != 1 ||
-            !value_is_zero(dot->operands[2]) || scalar_is_fp8(dot->operands[0]->type->scalar))
-            continue;
-        Value **operands = rewritten_operands(r, dot);
-        r->builder.location = dot->location;
-        rewrite_as(r, add->results[0],
-                   build_dot(&r->builder, operands[0], operands[1], rewritten(r, add->operands[1 - side]),
-                             dot->attr.precision));
-        return true;
-    }
-    return false;
 }
 
 /* The builder numbers no operation that has a region, but a combiner of one operation can stand in a key. */
@@ -77,10 +58,8 @@ static bool reuse_reduction(Rewriter *r, const Op *op)
 static bool fold_op(Rewriter *r, const Op *op)
 {
     if (op->code == OP_IF || op->code == OP_FOR)
-        return fold_control(r, op);
-    if (op->code == OP_REDUCE)
-        return reuse_reduction(r, op);
-    return op->code == OP_ADD && fold_into_dot(r, op);
+        return fold_control(r, op) || ir_fold_accumulators(r, op);
+    return op->code == OP_REDUCE ? reuse_reduction(r, op) : ir_fold_accumulators(r, op);
 }
 
 /* ---- Invariant work ---- */

@@ -99,8 +99,8 @@ Bits contiguity_memory_order(const Contiguity *all, const Value *pointer)
                         axis_mask(&pointer->type->shape, axis_of_bit(&pointer->type->shape, order.bit[0])));
     for (int64_t reach = size; reach < 128; reach *= 2)
         bits_append_mask(&order, moving & bits_with_step(facts, -reach, reach));
-    if (!order.count)
-        bits_append_mask(&order, moving & facts->near);
+    for (int grade = 0; grade < NEAR_GRADES && !order.count; grade++)
+        bits_append_mask(&order, moving & facts->near[grade]);
     bits_append_mask(&order, moving);
     bits_append_mask(&order, index_mask(pointer));
     return order;
@@ -270,6 +270,10 @@ static Contiguity of_division(const Op *op, const Contiguity *dividend, const Co
             facts.step[bit] = x.step[bit] >> twos;
         facts.align = quotient ? x.align - twos : x.align;
     }
+    if (exactly && quotient && contiguity_alignment(&x, 0) >= twos)
+        facts.align = max_int(
+            facts.align,
+            min_int(contiguity_alignment(&x, 0), scalar_bits(op->results[0]->type->scalar) - 1) - twos);
     uint32_t still = bits_with_step(dividend, 0, 0) & dividend->tested & contiguity_constant(y);
     facts.known |= still;
     facts.tested |= still;
@@ -370,6 +374,10 @@ static void apply_hint(Contiguity *facts, const Op *hint)
     int64_t unit = type->scalar == SCALAR_PTR ? scalar_bytes(type->pointee) : 1;
     uint32_t axis = type->shape.rank ? axis_mask(&type->shape, hint->attr.axis) : 0;
     int twos = min_int(MOST_ALIGN, trailing_zeros(hint->attr.integer));
+    if (hint->attr.hint == HINT_NOT_NEGATIVE) {
+        facts->low = min64(max64(facts->low, 0), facts->high);
+        return;
+    }
     if (hint->attr.hint == HINT_ALIGNED_VECTORS) {
         uint32_t vector = bits_deposit((uint32_t)(hint->attr.integer / unit - 1), axis);
         bool is_row = axis == index_mask(hint->results[0]);
@@ -531,7 +539,7 @@ static Contiguity of_result(const Contiguity *all, const Op *op, const Value *re
 }
 
 /* As of the `x % W` in `x // W * pitch + x % W`, where no step is known. */
-static uint32_t near_bits(const Contiguity *all, const Op *op, const Value *result)
+static uint32_t near_bits(const Contiguity *all, const Op *op, const Value *result, int grade)
 {
     enum { MOST_FACTOR = 4, LEAST_SPAN = 8 };
     const Contiguity *own = &all[result->id];
@@ -541,7 +549,7 @@ static uint32_t near_bits(const Contiguity *all, const Op *op, const Value *resu
     if (op_kind(op->code) == KIND_VIEW) {
         BitMap map = bitmap_of_view(op);
         EACH_BIT(bit, index_mask(result))
-            near |= (map.to[bit] != NO_BIT && all[op->operands[0]->id].near >> map.to[bit] & 1) << bit;
+            near |= (map.to[bit] != NO_BIT && all[op->operands[0]->id].near[grade] >> map.to[bit] & 1) << bit;
         return near;
     }
     if (op_kind(op->code) != KIND_ELEMENTWISE || (op->code == OP_REM && own->high < LEAST_SPAN))
@@ -551,8 +559,10 @@ static uint32_t near_bits(const Contiguity *all, const Op *op, const Value *resu
         bool scales = op->code == OP_MUL || (op->code == OP_SHL && i == 0);
         const Contiguity *factor = scales ? &all[op->operands[!i]->id] : NULL;
         if (op->operands[i]->type->scalar != SCALAR_BOOL &&
-            (!factor || (factor->low >= -MOST_FACTOR && factor->high <= MOST_FACTOR)))
-            near |= operand->near;
+            (!factor || (factor->low >= -MOST_FACTOR && factor->high <= MOST_FACTOR) ||
+             (grade && factor->low != factor->high &&
+              contiguity_alignment(factor, 0) < log2_ceil(VECTOR_BYTES))))
+            near |= operand->near[grade];
     }
     return near;
 }
@@ -624,7 +634,8 @@ static void walk_region(Walk *walk, const Region *region)
         for (int i = 0; i < op->result_count; i++) {
             Contiguity *facts = &walk->all[op->results[i]->id];
             *facts = of_result(walk->all, op, op->results[i]);
-            facts->near = near_bits(walk->all, op, op->results[i]);
+            for (int grade = 0; grade < NEAR_GRADES; grade++)
+                facts->near[grade] = near_bits(walk->all, op, op->results[i], grade);
         }
     }
 }

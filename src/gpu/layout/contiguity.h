@@ -7,6 +7,8 @@
 #include "gpu/layout/layout.h"
 #include "gpu/target/target.h"
 
+enum { NEAR_GRADES = 2 };
+
 typedef struct Contiguity {
     uint32_t known;
     /* Known bits whose step holds only where a test at run time finds no wrap: see `contiguity_needs_test`.
@@ -14,9 +16,9 @@ typedef struct Contiguity {
     uint32_t tested;
     /* Of a bool: the bits along which it is a conjunction of bounds, so that two ends tell all between. */
     uint32_t bounded;
-    /* A guess, which only orders accesses: the bits along which some term of the value has no large factor.
-     */
-    uint32_t near;
+    /* Guesses, which only order accesses: the bits along which some term of the value has no large factor;
+     * and those along which it has none that is a multiple of 16, as outer strides tend to be. */
+    uint32_t near[NEAR_GRADES];
     int align;                    /* elements whose known bits are 0 are multiples of 2^align */
     int64_t low, high;            /* bounds of every integer element */
     int64_t step[MAX_INDEX_BITS]; /* in bytes for a pointer */

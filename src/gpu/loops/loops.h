@@ -10,6 +10,9 @@ Function *gpu_test_independence(Specialisation *spec, const Function *function);
 Function *gpu_pipeline_loads(Specialisation *spec, Role role, const Function *function);
 /* Keeps a total that a loop carries in parts, one for each thread, and combines those after the loop. */
 Function *gpu_sink_reductions(const Specialisation *spec, const Function *function);
+/* Unrolls the loops that only read a few bytes for each thread, by this factor. */
+Function *gpu_unroll_streams(const Specialisation *spec, const Function *function);
+int gpu_unroll_factor(const Specialisation *spec, const Op *loop);
 /* Software pipelining again: delays the wgmmas that only accumulate by one iteration, so that they run beside
  * the work that feeds the next ones. */
 Function *gpu_overlap_dots(const Specialisation *spec, const Function *function);

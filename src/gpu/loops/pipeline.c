@@ -90,6 +90,8 @@ static bool wants_prefetches(const Pipeliner *p, const Op *loop)
 {
     const Region *body = loop->regions[0];
     int carried_blocks = 0;
+    if (gpu_unroll_factor(p->spec, loop) > 1)
+        return false;
     for (int i = 0; i < loop->result_count; i++)
         carried_blocks += loop->results[i]->type->shape.rank > 0;
     return loop->attr.integer > 1 || gpu_depends_on(loop->operands[0], OP_NUM_PROGRAMS) ||

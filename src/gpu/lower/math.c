@@ -275,7 +275,9 @@ static Ref on_floats(Lowering *l, const Op *op, Ref *x)
     case OP_DIV:
         return approximate ? ptx_pure(e, e->f32, "div.full.f32 $0, %v, %v;", x[0], x[1])
                            : emit_float(e, LLVMFDiv, x[0], x[1], true);
-    case OP_NEG:
+    case OP_NEG: /* LLVM would flip a bit of an unpacked word, where ptxas negates an operand for free */
+        if (LLVMTypeOf(x[0]) == e->f32 && LLVMGetInstructionOpcode(x[0]) == LLVMBitCast)
+            return ptx_pure(e, e->f32, "neg.f32 $0, %v;", x[0]);
         return emit_float(e, LLVMFSub, LLVMConstReal(LLVMTypeOf(x[0]), -0.0), x[0], false);
     case OP_MIN:
         return emit_intrinsic(e, keeps_nan ? "llvm.minimum" : "llvm.minnum", x, 2);

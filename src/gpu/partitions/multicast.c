@@ -103,6 +103,7 @@ static void consider_load(Op *op, void *state)
             return;
     StepId astray =
         step_with(spec->host, STEP_AND, map->strides[map->box[1] == 1 ? 2 : 1], map->swizzle_bytes - 1);
+    astray = spec->schedule.multicast == MULTICAST_ALWAYS ? step_constant(spec->host, 1) : astray;
     if (!in_loop || astray == step_constant(spec->host, 0))
         return;
     s->straddles = step_make(spec->host, STEP_OR, s->straddles, astray);

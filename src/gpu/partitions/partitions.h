@@ -21,7 +21,7 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
                                    PartitionNeeds *needs);
 /* Makes the partitions and their channels. False, with a remark, if one would have to compute a block. */
 bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan);
-/* Makes every partition walk many programs, on a grid that just fills the GPU. */
-void gpu_persist(Specialisation *spec, const PartitionPlan *plan);
+/* Deals the programs out to CTAs, as the schedule's persistence and band say. `plan` may be NULL. */
+void gpu_map_programs(Specialisation *spec, const PartitionPlan *plan);
 /* Keeps a tile's results in registers, and stores them while the next tile's wgmmas run. */
 Function *gpu_overlap_epilogues(Specialisation *spec, const Function *function);

@@ -8,7 +8,7 @@
 #include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
-#include <stddef.h>
+#include <stdlib.h>
 
 enum { MOST_DEPTH = 32 };
 
@@ -94,26 +94,46 @@ static Value *grid_size(Persister *p, Builder *b, int axis)
     return passed(p, b, step_leaf(p->spec->host, STEP_GRID, axis));
 }
 
+/* The place of a number in a matrix whose rows are walked a band at a time, column by column. */
+static void find_in_bands(Builder *b, Value *number, Value *length, Value *rows, int band, Value **column,
+                          Value **row)
+{
+    Value *first = build_with_constant(
+        b, OP_MUL, build_with_constant(b, OP_DIV, build_binary(b, OP_DIV, number, length), band), band);
+    Value *rank = build_binary(b, OP_SUB, number, build_binary(b, OP_MUL, first, length));
+    Value *height = build_with_constant(b, OP_MIN, build_binary(b, OP_SUB, rows, first), band);
+    *column = band == 1 ? rank : build_binary(b, OP_DIV, rank, height);
+    *row = band == 1 ? first : build_binary(b, OP_ADD, first, build_binary(b, OP_REM, rank, height));
+}
+
+/* Taken row by row, a wide matrix of tiles reads all of one operand for each row, which L2 may not hold. */
+static Value *reorder_tiles(Persister *p, Builder *b, Value *number)
+{
+    StepBuilder *host = p->spec->host;
+    const Value *own = p->spec->grid.width;
+    StepId width = own ? step_of_scalar(host, own) : step_leaf(host, STEP_GRID, 0);
+    StepId is_wide = step_make(
+        host, STEP_AND,
+        step_make(host, STEP_LT, step_with(host, STEP_DIV, step_leaf(host, STEP_SM_COUNT, 0), 4), width),
+        step_with(host, STEP_EQ, step_make(host, STEP_REM, p->total, width), 0));
+    width = step_select(host, is_wide, width, p->total);
+    Value *length = passed(p, b, width), *column, *row;
+    find_in_bands(b, number, length, passed(p, b, step_make(host, STEP_DIV, p->total, width)),
+                  p->spec->schedule.band, &column, &row);
+    return build_binary(b, OP_ADD, build_binary(b, OP_MUL, row, length), column);
+}
+
 /* Reversing one row of the grid at a time would leave a long program near the end. A band of rows shortens
  * that tail, and is still few enough for their data to share the cache. */
 static void locate(Persister *p, Builder *b, Value *number, Value **ids)
 {
     int first = max_int(p->reversed, 0), second = first == 0, third = first == 2 ? 1 : 2;
+    int band = p->spec->schedule.band;
+    if (p->reversed < 0 && band > 1)
+        number = reorder_tiles(p, b, number);
     Value *length = grid_size(p, b, first), *row;
-    int rows_together = p->spec->schedule.band;
-    if (rows_together == 1) {
-        ids[first] = build_binary(b, OP_REM, number, length);
-        row = build_binary(b, OP_DIV, number, length);
-    } else {
-        Value *band = build_with_constant(
-            b, OP_MUL, build_with_constant(b, OP_DIV, build_binary(b, OP_DIV, number, length), rows_together),
-            rows_together);
-        Value *rank = build_binary(b, OP_SUB, number, build_binary(b, OP_MUL, band, length));
-        Value *rows = build_binary(b, OP_MUL, grid_size(p, b, second), grid_size(p, b, third));
-        Value *width = build_with_constant(b, OP_MIN, build_binary(b, OP_SUB, rows, band), rows_together);
-        ids[first] = build_binary(b, OP_DIV, rank, width);
-        row = build_binary(b, OP_ADD, band, build_binary(b, OP_REM, rank, width));
-    }
+    find_in_bands(b, number, length, build_binary(b, OP_MUL, grid_size(p, b, second), grid_size(p, b, third)),
+                  p->reversed < 0 ? 1 : band, &ids[first], &row);
     if (p->reversed >= 0)
         ids[first] = build_binary(b, OP_SUB, build_with_constant(b, OP_SUB, length, 1), ids[first]);
     ids[second] = build_binary(b, OP_REM, row, grid_size(p, b, second));
@@ -233,28 +253,57 @@ static StepId ctas_for_uneven(Specialisation *spec, StepId total, StepId room)
                      step_make(spec->host, STEP_MUL, total, has_no_counter));
 }
 
-void gpu_persist(Specialisation *spec, const PartitionPlan *partitioned)
+/* Equal programs go to the fewest clusters that finish them in as many turns. */
+static StepId ctas_for_even(Specialisation *spec, StepId total, StepId room)
+{
+    StepId cluster = spec->variant->plan.cluster;
+    StepId each = step_make(spec->host, STEP_MUL, step_divide_up(spec->host, total, room), cluster);
+    return step_make(spec->host, STEP_MUL, step_divide_up(spec->host, total, each), cluster);
+}
+
+/* A program that loads a count and returns holds its CTA's place until memory answers. In a CTA that runs
+ * several, the later ones find that count in L1. Enough CTAs are left for the GPU to balance them, and an odd
+ * number deals out evenly the programs that have work. */
+static StepId ctas_for_sparse(Specialisation *spec, StepId total)
+{
+    int CTAS_OF_AN_SM = getenv("XS") ? atoi(getenv("XS")) : 32, LEAST_PROGRAMS = 4;
+    StepId few =
+        step_with(spec->host, STEP_OR,
+                  step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), CTAS_OF_AN_SM), 1);
+    return step_select(
+        spec->host,
+        step_make(spec->host, STEP_LT, total, step_with(spec->host, STEP_MUL, few, LEAST_PROGRAMS)), total,
+        few);
+}
+
+void gpu_map_programs(Specialisation *spec, const PartitionPlan *partitioned)
 {
     Context *context = spec->context;
-    bool uneven = spec->uses_counter = partitioned->is_uneven;
-    Persister p = {spec, .reversed = partitioned->growing_axis};
+    const Schedule *schedule = &spec->schedule;
+    const Location *location = spec->partitions.items[0].function->location;
+    bool fills_gpu = partitioned && schedule->persistent;
+    bool uneven = spec->uses_counter = fills_gpu && partitioned->is_uneven;
+    Persister p = {spec, .reversed = partitioned ? partitioned->growing_axis : -1};
     LaunchPlan *plan = &spec->variant->plan;
     p.total = step_make(spec->host, STEP_MUL, step_make(spec->host, STEP_MUL, plan->grid[0], plan->grid[1]),
                         plan->grid[2]);
     launcher_require(spec, step_with(spec->host, STEP_LT, p.total, INT32_MAX));
-    StepId room =
-        step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), spec->schedule.ctas);
-    if (!uneven)
+    StepId room = step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), schedule->ctas);
+    if (fills_gpu && !uneven && schedule->multicast)
         gpu_multicast(spec, p.total, room);
-    /* Equal programs go to the fewest clusters that finish them in as many turns. */
-    StepId each = step_make(spec->host, STEP_MUL, step_divide_up(spec->host, p.total, room), plan->cluster);
-    plan->grid[0] =
-        uneven ? ctas_for_uneven(spec, p.total, room)
-               : step_make(spec->host, STEP_MUL, step_divide_up(spec->host, p.total, each), plan->cluster);
+    plan->grid[0] = !schedule->persistent ? p.total
+                    : !fills_gpu          ? ctas_for_sparse(spec, p.total)
+                    : uneven              ? ctas_for_uneven(spec, p.total, room)
+                                          : ctas_for_even(spec, p.total, room);
     plan->grid[1] = plan->grid[2] = step_constant(spec->host, 1);
-    explain_at(context, partitioned->function->location, "persistent", "a persistent grid, %s%s",
-               uneven ? "whose CTAs take uneven programs from a counter" : "whose CTAs take programs in turn",
-               p.reversed >= 0 ? ", the longest first" : "");
+    if (schedule->persistent)
+        explain_at(context, location, "persistent", "a persistent grid, %s%s",
+                   uneven ? "whose CTAs take uneven programs from a counter"
+                          : "whose CTAs take programs in turn",
+                   p.reversed >= 0 ? ", the longest first" : "");
+    if (schedule->band > 1 && p.reversed < 0)
+        explain_at(context, location, "tile-order", "%d rows of a wide grid are walked together",
+                   schedule->band);
     Partition *partitions = spec->partitions.items;
     for (int i = 0; i < spec->partitions.count && uneven; i++)
         if (partitions[i].role != ROLE_LOAD)
@@ -265,8 +314,10 @@ void gpu_persist(Specialisation *spec, const PartitionPlan *partitioned)
         rewriter_init(&r, context, partitions[i].function, substitute, &p);
         if (uneven)
             take_from_counter(&r, partitions[i].role);
-        else
+        else if (schedule->persistent)
             deal_in_turn(&r);
+        else
+            run_program(&r, cta_query(&r.builder, OP_PROGRAM_ID));
         partitions[i].function =
             ir_pass_done(context, "persist", ir_remove_dead(context, r.builder.function));
     }

@@ -206,21 +206,6 @@ static const Op *find_too_narrow(const Planner *p)
 
 /* ---- The kernel ---- */
 
-/* A program that waits for another must not hold the CTA that the other was dealt to. */
-static bool may_wait(const Dependences *d, const Region *region)
-{
-    EACH_OP(op, region) {
-        bool is_looped = op->attr.flags & FLAG_AGREED || op_synchronises(d, op);
-        for (const Op *loop = op_loop(op); loop && is_looped; loop = op_loop(loop))
-            if (loop->code == OP_LOOP)
-                return true;
-        for (int r = 0; r < 2 && op->regions[r]; r++)
-            if (may_wait(d, op->regions[r]))
-                return true;
-    }
-    return false;
-}
-
 static PartitionPlan *refuse(Context *context, const Location *location, const char *why)
 {
     explain_at(context, location, "no-warp-specialisation", "the warps are not specialised, since %s", why);
@@ -247,7 +232,7 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
     const Op *narrow = spec->shares_entry ? NULL : find_too_narrow(&p);
     if (narrow)
         return refuse(context, narrow->location, "this load is under 4 bytes wide");
-    *needs = (PartitionNeeds){.may_persist = spec->variant && !may_wait(&plan->dependences, function->body)};
+    *needs = (PartitionNeeds){.may_persist = spec->variant && !spec->grid.may_wait};
     count_needs(plan, needs);
     /* With no loop, programs overlap by sharing an SM. Where their buffers are too large for that, the
      * persistent grid is the loop. */

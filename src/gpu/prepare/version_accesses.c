@@ -1,6 +1,6 @@
 /* The alignment of a tile may hang on pointers, strides or offsets that are read from memory, where no
  * assumption about the parameters reaches. Those are scalars, so one test tells for the whole tile, and its
- * copy or store gets a second version with whole vectors. */
+ * access gets a second version with whole vectors. */
 #include "gpu/layout/contiguity.h"
 #include "gpu/prepare/prepare.h"
 #include "ir/rewrite.h"
@@ -49,7 +49,8 @@ static void consider(Op *op, void *state)
         (op->code != OP_ASYNC_COPY || op->attr.flags & FLAG_RARE))
         return;
     const Value *pointer = op->operands[ACCESS_POINTER];
-    if (shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee) < LEAST_TILE_BYTES)
+    if (op->attr.flags & (FLAG_REGISTER_STAGED | FLAG_VOLATILE | FLAG_AGREED) ||
+        shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee) < LEAST_TILE_BYTES)
         return;
     int axis;
     uint32_t vector = vector_bits(t->facts, pointer, &axis);
@@ -57,7 +58,7 @@ static void consider(Op *op, void *state)
     t->wanted[op->id] = vector && !(vector & ~contiguity_constant(mask) & ~mask->bounded) &&
                         contiguity_alignment(&t->facts[pointer->id], vector) < VECTOR_BITS &&
                         contiguity_alignment(&hoped_facts(t)[pointer->id], vector) < VECTOR_BITS;
-    t->wanted_count += t->wanted[op->id] && op->code != OP_LOAD;
+    t->wanted_count += t->wanted[op->id];
 }
 
 static Tester survey(Context *context, const Function *function, const Contiguity *facts)
@@ -138,7 +139,7 @@ static bool build_versions(Rewriter *r, const Op *access)
 {
     Tester *t = r->state;
     Builder *b = &r->builder;
-    if (!t->wanted[access->id] || access->code == OP_LOAD)
+    if (!t->wanted[access->id])
         return false;
     Value *pointer = access->operands[ACCESS_POINTER];
     int axis;
@@ -160,9 +161,11 @@ static bool build_versions(Rewriter *r, const Op *access)
         if (access->code == OP_STORE && !(access->attr.flags & FLAG_PART))
             operands[ACCESS_VALUE] = own_copy(b, operands[ACCESS_VALUE]);
         rewrite_copy(r, access, operands);
+        if (access->code == OP_LOAD)
+            region_add_yield(b, arms[arm], rewritten(r, access->results[0]));
         region_close(b);
     }
-    build_if(b, aligned, arms[0], arms[1]);
+    rewrite_results(r, access, build_if(b, aligned, arms[0], arms[1]));
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "gpu/layout/pressure.h"
 #include "gpu/layout/queries.h"
 #include "gpu/rows/rows.h"
+#include "gpu/tiling/tiling.h"
 #include "ir/expand.h"
 
 enum {
@@ -182,7 +183,9 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     schedule->ctas = fitting_ctas(s, schedule->warps + (needs->has_copies ? GROUP_WARPS : 2),
                                   requested(request->ctas, 1 + shares), schedule->warps);
     schedule->persistent = needs->may_persist && request->persistent != 0;
-    schedule->band = schedule->persistent ? requested(request->band, needs->grows ? BAND : 1) : 1;
+    schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
+    schedule->multicast =
+        schedule->persistent ? requested(request->multicast, MULTICAST_IF_STRADDLING) : MULTICAST_NEVER;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
     bool may_store = needs->store_bytes && !needs->has_copies &&
                      budget - needs->store_bytes >= needs->outer_bytes + 2 * needs->inner_bytes;
@@ -224,23 +227,42 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
     return why ? NULL : plan;
 }
 
+void gpu_choose_tiling(Specialisation *spec, const Function *function, const Advice *advice)
+{
+    enum { LEAST_LOADED_BYTES = 16 * 1024, MOST_LOADED_BYTES = 48 * 1024, MOST_COMPUTED_BYTES = 32 * 1024 };
+    LoopShape loop = spec->has_dots ? gpu_measure_products(spec, function) : (LoopShape){.most_merged = 1};
+    int factor = 1;
+    while ((factor * loop.k_bytes < LINE_BYTES || factor * loop.loaded_bytes < LEAST_LOADED_BYTES) &&
+           factor < MOST_MERGED)
+        factor *= 2;
+    factor = min_int(requested(advice->request.iterations, factor), loop.most_merged);
+    while (factor > 1 && (factor * loop.loaded_bytes > MOST_LOADED_BYTES ||
+                          factor * loop.computed_bytes > MOST_COMPUTED_BYTES))
+        factor /= 2;
+    spec->schedule.iterations = factor;
+}
+
 PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice)
 {
     Survey s = {spec, function, advice, .is_placed = gpu_find_placed_assembly(function)};
     s.stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
     region_walk(function->body, measure, &s);
     const Schedule *request = &advice->request;
-    Schedule schedule = {.warps = choose_warps(&s),
-                         .packed = 1,
-                         .stages = requested(request->stages, s.stages),
-                         .ctas = 1,
-                         .band = 1,
-                         .buffer_bytes = advice->buffer_bytes};
+    bool may_move = spec->variant && s.dots && !s.is_placed && !spec->grid.may_wait;
+    Schedule schedule = {
+        .warps = choose_warps(&s),
+        .packed = 1,
+        .stages = requested(request->stages, s.stages),
+        .ctas = 1,
+        .iterations = spec->schedule.iterations,
+        .band = may_move ? requested(request->band, s.dots == 1 && spec->grid.walks_rows ? BAND : 1) : 1,
+        .buffer_bytes = advice->buffer_bytes};
     choose_packing(&s, &schedule);
     choose_chunks(&s, &schedule);
     PartitionPlan *plan = choose_partitions(&s, &schedule);
     if (!plan) {
         int warps = schedule.warps * schedule.packed;
+        schedule.persistent = may_move && requested(request->persistent, spec->grid.may_return_early);
         schedule.ctas = fitting_ctas(&s, warps, requested(request->ctas, schedule.ctas), schedule.warps);
         schedule.registers =
             min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule.ctas * warps));

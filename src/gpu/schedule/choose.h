@@ -12,6 +12,8 @@ typedef struct Advice {
     bool spills_heavily; /* as ptxas has reported */
 } Advice;
 
-/* Sets the specialisation's schedule. Returns the plan of its partitions if it specialises the warps, or
- * NULL. */
+/* Sets the part of the specialisation's schedule that changes the kernel's blocks. */
+void gpu_choose_tiling(Specialisation *spec, const Function *function, const Advice *advice);
+/* Sets the rest of the specialisation's schedule. Returns the plan of its partitions if it specialises the
+ * warps, or NULL. */
 PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice);

@@ -5,12 +5,15 @@
 
 typedef enum TmaUse { TMA_NONE, TMA_LOADS, TMA_LOADS_AND_STORES } TmaUse;
 
+typedef enum Multicast { MULTICAST_NEVER, MULTICAST_IF_STRADDLING, MULTICAST_ALWAYS } Multicast;
+
 /* In a request, a field that is left to the compiler. */
 enum { UNSET = -1 };
 
 typedef struct Schedule {
     int warps;       /* that compute one program */
     int packed;      /* programs in each CTA, one to a warp; or 1 */
+    int iterations;  /* of the source, that a loop of products does in one */
     int specialised; /* whether other warps load and store for those */
     int tma;         /* a TmaUse */
     int stages;      /* of each pipeline, at most */
@@ -18,6 +21,7 @@ typedef struct Schedule {
     int registers;   /* that a computing thread may have */
     int persistent;  /* whether each CTA runs many programs */
     int band;        /* the order of those: so many rows of the grid are walked together */
+    int multicast;   /* a Multicast */
 
     /* What follows from these. */
     int outer_stages;     /* of the channels outside the dots' loops */

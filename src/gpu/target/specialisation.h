@@ -30,6 +30,16 @@ typedef struct Partition {
     Function *function;
 } Partition;
 
+/* How a kernel uses its grid. */
+typedef struct GridUse {
+    /* Programs are the tiles of a matrix, row by row: along two axes of the grid, or along the first if that
+     * is divided by a `width` that the host knows. */
+    bool walks_rows;
+    const Value *width;
+    bool may_return_early; /* by what it loads, before it has done anything */
+    bool may_wait;         /* for another program, so it must not hold the CTA that the other was dealt to */
+} GridUse;
+
 typedef struct Specialisation {
     Context *context;
     const GpuTarget *target;
@@ -40,6 +50,7 @@ typedef struct Specialisation {
     StepBuilder *host; /* of its steps */
     bool dependent_launch;
     bool shares_entry; /* with other specialisations, which must all have the same warps */
+    GridUse grid;
     Schedule schedule;
 
     /* What the passes have made. */
@@ -48,6 +59,7 @@ typedef struct Specialisation {
     int buffer_bytes; /* of shared memory that pipelines took */
     int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
     bool has_dots, uses_counter, has_peeled_rows;
+    bool needs_unmerged; /* usual arguments may fail the conditions under which its iterations are merged */
 } Specialisation;
 
 static inline int spec_thread_bits(const Specialisation *spec)
