@@ -103,15 +103,17 @@ static LLVMValueRef integer_arithmetic(Emitter *e, const Op *op, LLVMValueRef *o
 
 /* ---- Floats ---- */
 
-/* AArch64's plain instructions skip only a quiet NaN; LLVM's newer intrinsics quieten any other first. */
-static const char *extreme_intrinsic(const Emitter *e, const Op *op)
+/* llvm.minnum would not do: on AArch64 it skips only a quiet NaN. */
+static LLVMValueRef extreme(Emitter *e, const Op *op, LLVMValueRef x, LLVMValueRef y)
 {
     bool lesser = op->code == OP_MIN;
     if (op->attr.flags & FLAG_PROPAGATE_NAN)
-        return lesser ? "llvm.minimum" : "llvm.maximum";
+        return code_intrinsic(e, lesser ? "llvm.minimum" : "llvm.maximum", 2, (LLVMValueRef[]){x, y});
     if (e->target->family == CPU_AARCH64 && LLVM_VERSION_MAJOR >= 22)
-        return lesser ? "llvm.minimumnum" : "llvm.maximumnum";
-    return lesser ? "llvm.minnum" : "llvm.maxnum";
+        return code_intrinsic(e, lesser ? "llvm.minimumnum" : "llvm.maximumnum", 2, (LLVMValueRef[]){x, y});
+    LLVMValueRef x_wins = LLVMBuildFCmp(e->builder, lesser ? LLVMRealOLT : LLVMRealOGT, x, y, "");
+    LLVMValueRef unless_nan = code_select(e, x_wins, x, y);
+    return code_select(e, LLVMBuildFCmp(e->builder, LLVMRealORD, y, y, ""), unless_nan, x);
 }
 
 static LLVMValueRef float_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands)
@@ -124,7 +126,7 @@ static LLVMValueRef float_arithmetic(Emitter *e, const Op *op, LLVMValueRef *ope
     case OP_SUB: return LLVMBuildFSub(b, x, y, "");
     case OP_MUL: return LLVMBuildFMul(b, x, y, "");
     case OP_DIV: return LLVMBuildFDiv(b, x, y, "");
-    case OP_MIN: case OP_MAX: return code_intrinsic(e, extreme_intrinsic(e, op), 2, operands);
+    case OP_MIN: case OP_MAX: return extreme(e, op, x, y);
     case OP_EQ: return LLVMBuildFCmp(b, LLVMRealOEQ, x, y, "");
     case OP_NE: return LLVMBuildFCmp(b, LLVMRealUNE, x, y, "");
     case OP_LT: return LLVMBuildFCmp(b, LLVMRealOLT, x, y, "");

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-enum { TRIPS_PER_PAUSE = 256 };
+/* A loop that is more likely at work must not be given threads for that. */
+enum { TRIPS_PER_PAUSE = 256, TRIPS_PER_DOUBTFUL_PAUSE = 65536 };
 
 /* ---- Reports ---- */
 
@@ -203,8 +204,10 @@ void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRe
 
 /* ---- Waiting ---- */
 
-void emit_pause(Emitter *e, LLVMValueRef trips)
+void emit_pause(Emitter *e, LLVMValueRef trips, Polling polling)
 {
+    /* So that a plain load stays in the loop. */
+    LLVMBuildFence(e->builder, LLVMAtomicOrderingAcquire, true, "");
     LLVMValueRef count = code_binary(e, LLVMAdd, code_read(e, trips), code_i64(e, 1));
     code_store(e, count, trips);
     /* With no host to start the program that it waits for, it gives up after some seconds. */
@@ -212,11 +215,12 @@ void emit_pause(Emitter *e, LLVMValueRef trips)
         stop(e, code_when(e, code_compare(e, LLVMIntEQ, count, code_i64(e, INT64_C(1) << 31)), "abandon"));
         return;
     }
-    LLVMValueRef phase = code_binary(e, LLVMURem, count, code_i64(e, TRIPS_PER_PAUSE));
+    int period = polling == POLLS_LIKELY ? TRIPS_PER_PAUSE : TRIPS_PER_DOUBTFUL_PAUSE;
+    LLVMValueRef phase = code_binary(e, LLVMURem, count, code_i64(e, period));
     LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, phase, code_i64(e, 0)), "pause");
     LLVMValueRef pause = code_load(e, e->pointer, field(e, e->host, offsetof(CpuHost, pause)));
-    LLVMValueRef answer =
-        LLVMBuildCall2(e->builder, LLVMFunctionType(e->i32, &e->pointer, 1, false), pause, &e->host, 1, "");
+    LLVMTypeRef type = LLVMFunctionType(e->i32, (LLVMTypeRef[]){e->pointer, e->i64}, 2, false);
+    LLVMValueRef answer = LLVMBuildCall2(e->builder, type, pause, (LLVMValueRef[]){e->host, count}, 2, "");
     stop(e, code_when(e, code_compare(e, LLVMIntNE, answer, code_like(e, answer, 0)), "abandon"));
     code_jump(e, done, done);
 }

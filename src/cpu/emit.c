@@ -72,7 +72,7 @@ static void emit_for(Emitter *e, const Stage *stage, const LLVMValueRef *variabl
 static void emit_loop(Emitter *e, const Stage *stage, const LLVMValueRef *variables)
 {
     const Op *op = stage->op;
-    LLVMValueRef trips = op_polls(op) ? code_variable(e, e->i64) : NULL;
+    LLVMValueRef trips = stage->polling ? code_variable(e, e->i64) : NULL;
     if (trips)
         code_store(e, code_i64(e, 0), trips);
     LLVMBasicBlockRef head = code_block(e, "loop");
@@ -81,7 +81,7 @@ static void emit_loop(Emitter *e, const Stage *stage, const LLVMValueRef *variab
     LLVMBasicBlockRef done =
         code_when(e, e->scalars[op->regions[0]->yields.items[op->result_count]->id], "again");
     if (trips)
-        emit_pause(e, trips);
+        emit_pause(e, trips, stage->polling);
     code_jump(e, head, done);
 }
 

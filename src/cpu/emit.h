@@ -224,7 +224,7 @@ void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRe
 void emit_print(Emitter *e, const Op *op, const Index *index);
 void emit_assert(Emitter *e, const Op *op, const Index *index);
 /* Tells the host now and then that a loop is still waiting; `trips` is an i64 variable that counts. */
-void emit_pause(Emitter *e, LLVMValueRef trips);
+void emit_pause(Emitter *e, LLVMValueRef trips, Polling polling);
 
 /* ---- prefetch.c ---- */
 /* Notes where a row of an access will be next time, from where it starts now. */

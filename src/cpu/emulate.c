@@ -77,17 +77,14 @@ static const uint32_t instructions[] = {
     0xd2800808, /* mov x8, #write */
     0xd4000001, /* svc #0 */
     0xd65f03c0, /* ret */
-    0xf9400801, /* pause: ldr x1, [x0, #16] */
-    0x91000421, /* add x1, x1, #1 */
-    0xf9000801, /* str x1, [x0, #16] */
-    0xd352fc20, /* lsr x0, x1, #18: with one thread, so long a wait will not end */
+    0xd35afc20, /* pause: lsr x0, x1, #26: with one thread, so long a wait will not end */
     0xd65f03c0, /* ret */
 };
 
 /* The start of the data file. The argument block, the workspace and the arrays follow. */
 typedef struct DataHead {
     uint64_t result_plus_one;
-    uint64_t report, pause, pauses; /* a CpuHost */
+    uint64_t report, pause; /* a CpuHost */
 } DataHead;
 
 typedef struct Data {

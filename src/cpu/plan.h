@@ -50,6 +50,8 @@ typedef enum StageKind {
     STAGE_CONTROL, /* a branch, a loop or a barrier */
 } StageKind;
 
+typedef enum Polling { POLLS_NEVER, POLLS_PERHAPS, POLLS_LIKELY } Polling;
+
 typedef struct Stage Stage;
 typedef VEC(Stage *) Stages;
 
@@ -59,6 +61,7 @@ struct Stage {
     Tasks tasks;
     const Op *op;
     Stages regions[2];
+    Polling polling;
     VEC(const Forecast *) prefetches;
     /* For a sweep whose accesses may overlap: scalar operations that yield whether it may run, and the stages
      * that run in its place otherwise. The region's arguments are the blocks that those hold in tiles. */
@@ -121,5 +124,5 @@ bool op_is_computable(const Op *op);
 bool op_transposes(const Op *op);
 /* A reshape that only adds or drops axes of length 1, which changes no element's position. */
 bool op_keeps_positions(const Op *op);
-/* A loop that can only be waiting for another program to change memory. */
-bool op_polls(const Op *op);
+/* Whether an operation is a loop that waits for another program. */
+Polling plan_polling(const Plan *plan, const Op *op);

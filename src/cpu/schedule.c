@@ -216,6 +216,7 @@ static void place_control(Scheduler *s, Timeline *t, const Op *op)
     t->floor = append_stage(s, t, STAGE_CONTROL, (Shape){0});
     Stage *stage = t->stages->items[t->floor];
     stage->op = op;
+    stage->polling = plan_polling(s->plan, op);
     for (int i = 0; i < op->result_count; i++)
         s->ready[op->results[i]->id] = t->floor;
     for (int i = 0; i < 2 && op->regions[i]; i++)
@@ -303,7 +304,7 @@ static int64_t number_stages(const Stages *stages, int *clock)
         int64_t trips = op_is_loop(stage->op) ? GUESSED_TRIPS : 1;
         if (stage->op && stage->op->code == OP_FOR && value_integer(stage->op->operands[0], &trips))
             trips = min64(max64(trips, 0), CPU_WORK_UNBOUNDED);
-        work = stage->op && op_polls(stage->op)
+        work = stage->polling
                    ? CPU_WORK_UNBOUNDED
                    : min64(work + stage_work(stage) + trips * inner, CPU_WORK_UNBOUNDED);
     }

@@ -77,19 +77,6 @@ bool op_keeps_positions(const Op *op)
     return shape_equal(&from, &to);
 }
 
-static void note_polling(Op *op, void *found)
-{
-    *(bool *)found |= op->code == OP_ATOMIC || (op->code == OP_LOAD && op->attr.flags & FLAG_VOLATILE);
-}
-
-bool op_polls(const Op *op)
-{
-    bool found = false;
-    if (op->code == OP_LOOP && !region_find(op->regions[0], OP_STORE))
-        region_walk(op->regions[0], note_polling, &found);
-    return found;
-}
-
 /* ---- Supply, from the first operation to the last ---- */
 
 static Supply supply_of(const Storage *s, const Value *value)

@@ -113,8 +113,9 @@ static void note_stall(const Runner *runner)
     unlock_pool();
 }
 
-static int pause_program(CpuHost *host)
+static int pause_program(CpuHost *host, uint64_t iterations)
 {
+    (void)iterations;
     Runner *runner = (Runner *)host;
     unsigned round = runner->job->round;
     if (runner->round != round) {

@@ -38,8 +38,8 @@ typedef struct CpuReport {
 /* What running code may ask of its host. */
 typedef struct CpuHost {
     void (*report)(struct CpuHost *, const CpuReport *);
-    /* A program has been polling memory for a while. It fails if the answer is not zero. */
-    int (*pause)(struct CpuHost *);
+    /* A program has been polling memory for so many iterations. It fails if the answer is not zero. */
+    int (*pause)(struct CpuHost *, uint64_t iterations);
 } CpuHost;
 
 /* Runs programs first <= p < end, numbered with x fastest, in order. It stops at a failed check. */

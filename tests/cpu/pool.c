@@ -139,7 +139,7 @@ static uint32_t meet(const void *block, void *workspace, uint64_t first, uint64_
         if (program == tally->failing)
             return CPU_FAILED;
         for (tally->arrived++; tally->arrived < WAITERS;)
-            if (host->pause(host))
+            if (host->pause(host, 1))
                 return CPU_FAILED;
     }
     return CPU_DONE;
@@ -176,12 +176,12 @@ static uint32_t relay(const void *block, void *workspace, uint64_t first, uint64
     (void)end;
     Tally *tally = (Tally *)block;
     while (first == 0 && !tally->arrived)
-        if (host->pause(host))
+        if (host->pause(host, 1))
             return CPU_FAILED;
     while (first == 0 && tally->arrived < 200)
         sched_yield();
     while (first > 0 && tally->arrived++ < 200)
-        if (host->pause(host))
+        if (host->pause(host, 1))
             return CPU_FAILED;
     return CPU_DONE;
 }

@@ -1,7 +1,5 @@
 """Dots, reductions, scans and views, at lengths that leave partial vectors and partial register patches."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -125,19 +123,19 @@ def test_extremes_skip_nan_unless_there_is_nothing_else(run):
     np.testing.assert_array_equal(run(source, dict(x=x, out=np.zeros((4, 2), np.float32)), 4)["out"], want)
 
 
-def test_extremes_skip_a_signalling_nan(run, tritonc):
+def test_extremes_skip_a_signalling_nan(run):
     source = """
         @triton.jit
         def k(x, out):
             row = tl.load(x + tl.arange(0, 64))
             tl.store(out, tl.max(row))
             tl.store(out + 1, tl.min(row))
+            tl.store(out + 2, tl.maximum(tl.load(x + 30), tl.load(x + 3)))
+            tl.store(out + 3, tl.minimum(tl.load(x + 4), tl.load(x + 30)))
     """
-    if int(re.search(r"LLVM (\d+)", tritonc("--version").stdout)[1]) < 22:
-        pytest.skip("needs LLVM 22")
     x = np.arange(64, dtype=np.float32)
     x.view(np.uint32)[20:] = 0x7FA00000
-    np.testing.assert_array_equal(run(source, dict(x=x, out=np.zeros(2, np.float32)))["out"], [19, 0])
+    np.testing.assert_array_equal(run(source, dict(x=x, out=np.zeros(4, np.float32)))["out"], [19, 0, 3, 4])
 
 
 def test_a_long_fp16_sum_keeps_growing(run):

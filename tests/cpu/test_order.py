@@ -1,5 +1,7 @@
 """Loads are put off and loops are fused, but a program must still see memory in the order of its source."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -116,6 +118,42 @@ def test_programs_may_wait_for_later_ones(tritonc, monkeypatch):
     zeros = np.zeros(12, np.int32)
     out = tritonc.run(BARRIER, dict(arrived=zeros[:1], values=zeros, out=zeros), 12)["out"]
     np.testing.assert_array_equal(out, np.roll(np.arange(12) ** 2, -1))
+
+
+WAITS = {
+    "with a store": "while tl.atomic_add(flag, 0) == 0:\n tl.store(out, 7)",
+    "with a block of stores": "while tl.load(flag, volatile=True) == 0:\n tl.store(out + tl.arange(0, 2), 7)",
+    "through memory": "while tl.load(out + 1) == 0:\n tl.store(out + 1, tl.atomic_or(flag, 0))",
+    "by counting": "while tl.atomic_add(flag, 2) % 2 == 0:\n tl.store(out, 7)",
+    "by a plain load": "while tl.load(flag) == 0:\n pass",
+    "in an inner loop": "go = 0\nwhile go == 0:\n for _ in range(n):\n  go += tl.atomic_max(flag, 0)\n tl.store(out, 7)",
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_any_loop_may_wait_for_a_later_program(tritonc, monkeypatch, wait):
+    monkeypatch.setenv("TRITONC_THREADS", "1")
+    source = f"""
+@triton.jit
+def k(flag, out, n):
+    if tl.program_id(0) == 0:
+{textwrap.indent(WAITS[wait], " " * 8)}
+        tl.store(out, 1)
+    else:
+        tl.atomic_add(flag, 1)
+"""
+    assert tritonc.run(source, dict(flag=np.zeros(1, np.int32), out=np.zeros(2, np.int32), n=3), 2)["out"][0] == 1
+
+
+def test_a_long_queue_of_work_is_no_wait(tritonc):
+    source = """
+        @triton.jit
+        def k(queue, done, n):
+            while tl.atomic_add(queue, 1) < n:
+                tl.store(done + tl.program_id(0), 1)
+    """
+    n = 20_000_000
+    assert tritonc.run(source, dict(queue=np.zeros(1, np.int32), done=np.zeros(2000, np.int32), n=n), 2000)["queue"] == n + 2000
 
 
 def test_a_barrier_of_more_programs_than_threads_is_an_error(tritonc):
