@@ -21,6 +21,7 @@ enum {
     TRITONC_ERROR_MEMORY = -6,     /* the host has no memory left */
     TRITONC_ERROR_ASSERTION = -7,  /* a tl.device_assert failed on the CPU */
     TRITONC_ERROR_NO_VARIANT = -8, /* no compiled form of the kernel takes these arguments */
+    TRITONC_ERROR_WRONG_CPU = -9,  /* the kernel needs instructions that this processor lacks */
     /* Run-time parameter i, counted from 0, breaks its promise: the code is TRITONC_ERROR_PROMISE - i. */
     TRITONC_ERROR_PROMISE = -1000
 };

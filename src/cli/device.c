@@ -104,7 +104,9 @@ Device *device_open(Cli *cli)
     } else {
         job->options.target = target ? target : "cpu";
         job_open(job);
-        device->name = job->cpu.cpu;
+        CpuTarget here = job->cpu;
+        cpu_target_here(&job->cpu, &here);
+        device->name = here.cpu;
     }
     return device;
 }

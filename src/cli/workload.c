@@ -17,7 +17,7 @@ Device *workload_device(Cli *cli)
     if (cli->options.device && strcmp(cli->options.device, "sim") == 0)
         job_wrong_call(job, "the simulator has no clock; use --device cpu or cuda, or 'tritonc run --stats'");
     Device *device = device_open(cli);
-    if (!device->driver && !job_is_native(job))
+    if (!device->driver && !cpu_is_native(&job->cpu))
         job_wrong_call(job, "%s code can only be timed on such a processor", job->cpu.name);
     int64_t cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
     if (device->driver) {

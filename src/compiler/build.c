@@ -1,4 +1,5 @@
 /* Hands the lowered kernels to a back end. */
+#include "base/bits.h"
 #include "compiler/job.h"
 #include "package/tools.h"
 
@@ -82,27 +83,41 @@ Bundle job_build_gpu(TritoncJob *job, BuildKind kind, bool assemble)
     return bundle;
 }
 
+/* A generation gets no code of its own if it runs that of a newer one. */
+static CpuKernels add_generations(TritoncJob *job, Unit *unit, const Function *function)
+{
+    CpuKernels made = {0};
+    for (const CpuTarget *target = &job->cpu; target; target = target->older) {
+        bool served = false;
+        for (int i = 0; i < made.count; i++)
+            served |= !(made.items[i].needs & ~target->features);
+        if (served)
+            continue;
+        int first = job->context.diagnostics.count;
+        CpuKernel kernel = {.function = function};
+        cpu_add_kernel(unit, target, &kernel);
+        job_drop_repeats(job, first);
+        VEC_PUSH(&job->context.arena, &made, kernel);
+    }
+    return made;
+}
+
 Unit *job_build_cpu(TritoncJob *job)
 {
-    Context *context = &job->context;
     job_lower(job);
-    int count = job->bundle.kernel_count, first = context->diagnostics.count;
-    CpuKernel *kernels = NEW_ARRAY(&context->arena, CpuKernel, count);
-    for (int i = 0; i < count; i++)
-        kernels[i].function = job->targets.items[0].kernels.items[i].function;
-    Unit *unit = cpu_compile(context, &job->cpu, kernels, count);
-    job_drop_repeats(job, first);
-
-    LLVMValueRef *entries = NEW_ARRAY(&context->arena, LLVMValueRef, count);
+    Unit *unit = cpu_start_module(&job->context, job->cpu.family);
+    CpuKernels *kernels = NEW_ARRAY(&job->context.arena, CpuKernels, job->bundle.kernel_count);
+    for (int i = 0; i < job->bundle.kernel_count; i++)
+        kernels[i] = add_generations(job, unit, job->targets.items[0].kernels.items[i].function);
+    cpu_optimise(unit);
     for (int i = 0; i < job->bundle.launchers.count; i++) {
         const Launcher *launcher = &job->bundle.launchers.items[i];
         for (Choice *choice = launcher->choices.items;
-             choice < launcher->choices.items + launcher->choices.count; choice++) {
-            choice->workspace_bytes = kernels[choice->kernel].workspace_bytes;
-            choice->work = kernels[choice->kernel].work;
-            entries[choice->kernel] = kernels[choice->kernel].range;
-        }
+             choice < launcher->choices.items + launcher->choices.count; choice++)
+            for (int g = 0; g < kernels[choice->kernel].count; g++)
+                choice->workspace_bytes =
+                    max64(choice->workspace_bytes, kernels[choice->kernel].items[g].workspace_bytes);
     }
-    bundle_add_launchers(unit, &job->bundle, entries);
+    bundle_add_launchers(unit, &job->bundle, kernels);
     return unit;
 }

@@ -145,10 +145,8 @@ static void choose_targets(TritoncJob *job)
     const char *list = options->target ? options->target : "sm_80";
     if (strncmp(list, "sm_", 3) != 0 && cpu_is_target(list)) {
         job->wrong_call = true; /* for as long as --cpu may turn out to be wrong */
-        job->cpu = cpu_target(&job->context, list, options->cpu);
+        job->cpu = cpu_target(&job->context, list, options->cpu, options->local_memory);
         job->wrong_call = false;
-        if (options->local_memory)
-            job->cpu.local_memory = options->local_memory;
         job->bundle.is_cpu = true;
         job->bundle.targets = job->cpu.name;
         VEC_PUSH(&job->context.arena, &job->targets, (JobTarget){0});

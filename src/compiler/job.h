@@ -61,8 +61,6 @@ Request job_request(TritoncJob *job, Settings definitions);
 void job_lower(TritoncJob *job);
 /* The bundle with its GPU code. With `assemble`, that includes machine code if there is a ptxas. */
 Bundle job_build_gpu(TritoncJob *job, BuildKind kind, bool assemble);
-/* Whether the CPU target is of the family of this machine. */
-bool job_is_native(const TritoncJob *job);
 /* A new module with the CPU code and its C functions. */
 Unit *job_build_cpu(TritoncJob *job);
 

@@ -31,7 +31,7 @@ const Option compile_options[] = {
     {"tuned", NULL, "FILE", FIELD(TEXT, tuned), "build the winners in a tuning file into one function"},
     {"variants", NULL, "NAME=V1,V2", FIELD(SETTINGS, variants),
      "the values to compile for a heuristic that depends on run-time arguments"},
-    {"cpu", NULL, "NAME", FIELD(TEXT, cpu), "the processor to compile for, as LLVM names it"},
+    {"cpu", NULL, "NAMES", FIELD(TEXT, cpu), "the processors to compile for, as LLVM names them"},
     {"local-memory", NULL, "BYTES", FIELD(NUMBER, local_memory),
      "warn when a CPU kernel's tiles need more (192K for ascend)"},
     {"ptxas", NULL, "PATH", FIELD(TEXT, ptxas),

@@ -92,18 +92,9 @@ static Text make_object(TritoncJob *job)
     return unit_emit(unit, LLVMObjectFile);
 }
 
-bool job_is_native(const TritoncJob *job)
-{
-#ifdef __aarch64__
-    return job->cpu.family == CPU_AARCH64;
-#else
-    return job->cpu.family == CPU_X86_64;
-#endif
-}
-
 static Text make_shared_library(TritoncJob *job)
 {
-    if (job->bundle.is_cpu && !job_is_native(job))
+    if (job->bundle.is_cpu && !cpu_is_native(&job->cpu))
         job_wrong_call(job,
                        "a .so is linked for this machine's processor; for %s, write a .o and link it there",
                        job->cpu.name);

@@ -94,9 +94,10 @@ static TuningRecords best_agreeing(TritoncJob *job, const Kernel *kernel, Tuning
 static TuningRecords for_this_processor(TritoncJob *job, TuningRecords records)
 {
     TuningRecords own = {0};
-    for (int i = 0; job->bundle.is_cpu && i < records.count; i++)
-        if (strcmp(records.items[i].device, job->cpu.cpu) == 0)
-            VEC_PUSH(&job->context.arena, &own, records.items[i]);
+    for (const CpuTarget *cpu = &job->cpu; job->bundle.is_cpu && cpu && !own.count; cpu = cpu->older)
+        for (int i = 0; i < records.count; i++)
+            if (strcmp(records.items[i].device, cpu->cpu) == 0)
+                VEC_PUSH(&job->context.arena, &own, records.items[i]);
     return own.count ? own : records;
 }
 

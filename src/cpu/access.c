@@ -343,6 +343,7 @@ static LLVMValueRef update(Emitter *e, const Op *op, Access access, LLVMValueRef
 LLVMValueRef emit_atomic(Emitter *e, const Op *op, const Index *index)
 {
     LLVMValueRef zero = LLVMConstNull(code_type(e, op->results[0]->type->scalar));
+    e->needs |= e->target->features & CPU_ARM_V8_2;
     Access access = access_prepare(e, op, index);
     if (!access.value)
         return zero;

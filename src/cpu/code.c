@@ -165,6 +165,22 @@ LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRe
     return code_overloaded(e, name, 1, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, count, arguments);
 }
 
+LLVMValueRef code_instruction(Emitter *e, CpuFeatures needs, const char *name, LLVMTypeRef *types,
+                              const LLVMValueRef *arguments)
+{
+    e->needs |= needs;
+    size_t type_count = 0;
+    while (types && types[type_count])
+        type_count++;
+    LLVMValueRef function = LLVMGetIntrinsicDeclaration(
+        e->unit->module, LLVMLookupIntrinsicID(name, strlen(name)), types, type_count);
+    unsigned count = LLVMCountParams(function);
+    LLVMValueRef *cast = NEW_ARRAY(&e->context->arena, LLVMValueRef, count);
+    for (unsigned i = 0; i < count; i++)
+        cast[i] = LLVMBuildBitCast(e->builder, arguments[i], LLVMTypeOf(LLVMGetParam(function, i)), "");
+    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, cast, count, "");
+}
+
 /* ---- Memory ---- */
 
 LLVMValueRef code_offset(Emitter *e, LLVMTypeRef element, LLVMValueRef pointer, LLVMValueRef count)

@@ -261,7 +261,7 @@ static Plan *make_plan(Context *context, const CpuTarget *target, const Function
     return plan;
 }
 
-static void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites)
+void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites)
 {
     Context *context = unit->context;
     const Plan *plan = make_plan(context, target, kernel->function);
@@ -281,42 +281,42 @@ static void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, 
                  .scalars = NEW_ARRAY(&context->arena, LLVMValueRef, plan->function->value_count),
                  .routes = NEW_ARRAY(&context->arena, Route, plan->function->op_count),
                  .notes = NEW_ARRAY(&context->arena, Notes *, plan->function->op_count),
+                 .needs = target->features & CPU_VECTOR_FEATURES,
                  .sites = sites,
                  .extents = checked ? kernel->block.size : 0};
     declare_entry(&e, kernel->function->name);
     read_arguments(&e, &kernel->block);
     emit_programs(&e, LLVMGetParam(e.function, 2), LLVMGetParam(e.function, 3));
+    set_text_attribute(&e, "target-features", cpu_feature_text(context, target->family, e.needs));
+    set_text_attribute(&e, "tune-cpu", target->cpu);
     kernel->range = e.function;
-}
-
-static bool is_too_long_to_optimise(Context *context, const CpuKernel *kernel, bool checked)
-{
-    bool too_long = long_code_needs_hurry(kernel->range);
-    if (too_long && !checked)
+    kernel->needs = e.needs;
+    if (!checked && long_code_needs_hurry(e.function))
         report_at(context, SEVERITY_WARNING, kernel->function->location,
                   "'%s' is so long that this output's CPU code is not optimised; use range in place of "
                   "tl.static_range",
                   kernel->function->name);
-    return too_long;
 }
 
-Unit *emit_module(Context *context, const CpuTarget *target, CpuKernel *kernels, int count, bool checked,
-                  Sites *sites)
+Unit *cpu_start_module(Context *context, CpuFamily family)
 {
-    Unit *unit = unit_create(context, target->triple, target->cpu, target->features, LLVMCodeGenLevelLess);
+    bool arm = family == CPU_AARCH64;
+    return unit_create(context, arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
+                       arm ? "generic" : "x86-64", cpu_feature_text(context, family, 0), LLVMCodeGenLevelLess);
+}
+
+void cpu_add_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel)
+{
+    emit_kernel(unit, target, kernel, false, NEW(&unit->context->arena, Sites));
+}
+
+void cpu_optimise(Unit *unit)
+{
     bool hurried = false;
-    for (int i = 0; i < count; i++) {
-        emit_kernel(unit, target, &kernels[i], checked, sites);
-        hurried |= is_too_long_to_optimise(context, &kernels[i], checked);
-    }
+    for (LLVMValueRef f = LLVMGetFirstFunction(unit->module); f; f = LLVMGetNextFunction(f))
+        hurried |= long_code_needs_hurry(f);
     if (hurried)
         unit_hurry(unit);
     unit_optimise(unit, hurried ? "function(simplifycfg)" : passes);
     long_code_split(unit);
-    return unit;
-}
-
-Unit *cpu_compile(Context *context, const CpuTarget *target, CpuKernel *kernels, int count)
-{
-    return emit_module(context, target, kernels, count, false, &(Sites){0});
 }

@@ -79,6 +79,7 @@ typedef struct Emitter {
     Map indexes;
     Window window;
 
+    CpuFeatures needs;
     Sites *sites;
     int extents;   /* where the block holds a CpuExtent for each parameter; 0 for no bounds checks */
     bool bypasses; /* some store may have gone past the caches */
@@ -86,10 +87,9 @@ typedef struct Emitter {
 } Emitter;
 
 /* ---- emit.c ---- */
-/* cpu_compile, which also lists the sites. With `checked`, the argument block goes on after its end with the
- * size of each parameter's array, in 8 bytes each. */
-Unit *emit_module(Context *context, const CpuTarget *target, CpuKernel *kernels, int count, bool checked,
-                  Sites *sites);
+/* cpu_add_kernel, which also lists the sites. With `checked`, the argument block goes on after its end with a
+ * CpuExtent for each parameter. */
+void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites);
 
 /* ---- code.c: LLVM's builder, made brief ---- */
 LLVMTypeRef code_type(Emitter *e, Scalar scalar);
@@ -122,6 +122,10 @@ LLVMValueRef code_shuffle(Emitter *e, LLVMValueRef x, LLVMValueRef y, int lanes,
 LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef code_overloaded(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                              LLVMValueRef *arguments);
+/* One of a processor's own, which needs a feature. The arguments are cast to its parameters, whose types differ
+ * between versions of LLVM; `types` are those that it is overloaded on, and end with NULL. */
+LLVMValueRef code_instruction(Emitter *e, CpuFeatures needs, const char *name, LLVMTypeRef *types,
+                              const LLVMValueRef *arguments);
 LLVMValueRef code_offset(Emitter *e, LLVMTypeRef element, LLVMValueRef pointer, LLVMValueRef count);
 /* Aligned as one element is. */
 LLVMValueRef code_load(Emitter *e, LLVMTypeRef type, LLVMValueRef address);

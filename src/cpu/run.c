@@ -193,18 +193,18 @@ static uint32_t run_elsewhere(Context *context, Text object, const char *entry, 
 
 void cpu_run(Context *context, const CpuTarget *target, const Function *function, const CpuRun *run)
 {
-    bool here = cpu_host_runs(target);
-    if (target->family == CPU_X86_64 && !here)
+    bool here = cpu_is_native(target);
+    CpuTarget hosted = *target;
+    if (!cpu_target_here(target, &hosted) && target->family == CPU_X86_64)
         error_at(context, NULL, "this machine cannot run code for %s; leave out --target and --cpu",
                  target->cpu);
-    CpuTarget hosted = *target;
     hosted.freestanding = false;
-    if (here)
-        hosted.features = cpu_features_here(context, target);
     CpuKernel kernel = {.function = function};
     Sites sites = {0};
-    Text object =
-        unit_emit(emit_module(context, &hosted, &kernel, 1, !run->unchecked, &sites), LLVMObjectFile);
+    Unit *unit = cpu_start_module(context, target->family);
+    emit_kernel(unit, &hosted, &kernel, !run->unchecked, &sites);
+    cpu_optimise(unit);
+    Text object = unit_emit(unit, LLVMObjectFile);
 
     Listener listener = {.sites = &sites, .printed = run->printed, .lock = PTHREAD_MUTEX_INITIALIZER};
     Invocation invocation = {.parameters = function->parameters.items,

@@ -3,11 +3,6 @@
 
 #include "cpu/cpu.h"
 
-/* Whether this machine's processor has the target's vectors. */
-bool cpu_host_runs(const CpuTarget *target);
-/* The target's features, less those that this machine lacks. */
-const char *cpu_features_here(Context *context, const CpuTarget *target);
-
 /* One launch of a kernel, wherever it runs. */
 typedef struct Invocation {
     const Parameter *parameters;

@@ -1,28 +1,54 @@
-/* The processors that --cpu may name, and what the back end needs to know of each. LLVM's C API cannot be
- * asked either, and ends the process if it is given a name that it does not know. */
-#include "cpu/run.h"
+/* The processors that --cpu may name, as sets of features. LLVM is given the features alone, and the name only
+ * to tune for, so that code needs nothing which the runtime does not test for. */
+#include "base/bits.h"
+#include "cpu/cpu.h"
 
 #include <string.h>
 
-/* x86-64's levels, as its ABI numbers them. */
-typedef enum Level { LEVEL_AARCH64, LEVEL_SSE2, LEVEL_SSE4, LEVEL_AVX2, LEVEL_AVX512 } Level;
-
-static const char *const processors[] = {
-    [LEVEL_AARCH64] =
-        "generic armv8-a tsv110 cortex-a53 cortex-a55 cortex-a57 cortex-a72 cortex-a73 cortex-a75 "
-        "cortex-a76 cortex-a77 cortex-a78 cortex-a510 cortex-a710 cortex-a720 cortex-x1 cortex-x2 "
-        "cortex-x3 cortex-x4 neoverse-n1 neoverse-n2 neoverse-n3 neoverse-v1 neoverse-v2 neoverse-v3 "
-        "grace ampere1 a64fx carmel thunderx2t99 apple-m1 apple-m2 apple-m3 apple-m4",
-    [LEVEL_SSE2] = "x86-64 core2",
-    [LEVEL_SSE4] = "x86-64-v2 nehalem westmere sandybridge ivybridge silvermont goldmont tremont",
-    [LEVEL_AVX2] = "x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake arrowlake "
-                   "lunarlake sierraforest znver1 znver2 znver3",
-    [LEVEL_AVX512] =
-        "x86-64-v4 skylake-avx512 cascadelake cooperlake icelake-client icelake-server tigerlake "
-        "rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5",
+enum {
+    V2 = CPU_X86_V2,
+    V3 = V2 | CPU_X86_V3,
+    V4 = V3 | CPU_X86_V4,
+    V4_DOTS = V4 | CPU_AVX512_VNNI | CPU_AVX512_BF16,
+    ARM_DOTS = CPU_ARM_V8_2 | CPU_ARM_DOTPROD,
+    ASCEND_LOCAL_MEMORY = 192 * 1024,
 };
 
-enum { ASCEND_LOCAL_MEMORY = 192 * 1024 };
+typedef struct Processors {
+    CpuFamily family;
+    CpuFeatures features;
+    const char *names;
+} Processors;
+
+static const Processors processors[] = {
+    {CPU_X86_64, 0, "x86-64 core2"},
+    {CPU_X86_64, V2, "x86-64-v2 nehalem westmere sandybridge ivybridge silvermont goldmont tremont"},
+    {CPU_X86_64, V3, "x86-64-v3 haswell core-avx2 broadwell skylake znver1 znver2 znver3"},
+    {CPU_X86_64, V3 | CPU_AVX_VNNI, "alderlake raptorlake meteorlake arrowlake lunarlake sierraforest"},
+    {CPU_X86_64, V4, "x86-64-v4 skylake-avx512"},
+    {CPU_X86_64, V4 | CPU_AVX512_VNNI, "cascadelake icelake-client icelake-server tigerlake rocketlake"},
+    {CPU_X86_64, V4_DOTS, "cooperlake znver4 znver5"},
+    {CPU_X86_64, V4_DOTS | CPU_AMX, "sapphirerapids emeraldrapids graniterapids"},
+    {CPU_AARCH64, 0, "generic armv8-a cortex-a53 cortex-a57 cortex-a72 cortex-a73 thunderx2t99"},
+    {CPU_AARCH64, CPU_ARM_V8_2, "a64fx carmel"},
+    {CPU_AARCH64, ARM_DOTS, "neoverse-n1 cortex-a55 cortex-a75 cortex-a76 cortex-a77 cortex-a78 cortex-x1"},
+    {CPU_AARCH64, ARM_DOTS | CPU_ARM_FP16FML, "tsv110 apple-m1"},
+    {CPU_AARCH64, ARM_DOTS | CPU_ARM_FP16FML | CPU_ARM_I8MM | CPU_ARM_BF16,
+     "neoverse-v1 neoverse-v2 neoverse-v3 neoverse-n2 neoverse-n3 grace ampere1 cortex-a510 cortex-a710 "
+     "cortex-a720 cortex-x2 cortex-x3 cortex-x4 apple-m2 apple-m3 apple-m4"},
+};
+
+/* What a family's target holds if --cpu is not given. */
+static const char *const generations[] = {
+    [CPU_X86_64] = "sapphirerapids,cooperlake,cascadelake,x86-64-v4,alderlake,x86-64-v3",
+    [CPU_AARCH64] = "neoverse-v2,tsv110,neoverse-n1,generic",
+};
+
+#ifdef __x86_64__
+static const CpuFamily host_family = CPU_X86_64;
+#else
+static const CpuFamily host_family = CPU_AARCH64;
+#endif
 
 static bool is_listed(const char *list, const char *word)
 {
@@ -33,57 +59,49 @@ static bool is_listed(const char *list, const char *word)
     return false;
 }
 
-static Level host_level(void)
+static CpuTarget with_features(CpuTarget target, CpuFeatures features)
 {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq"))
-        return LEVEL_AVX512;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
-        return LEVEL_AVX2;
-    return __builtin_cpu_supports("sse4.2") ? LEVEL_SSE4 : LEVEL_SSE2;
-#else
-    return LEVEL_AARCH64;
-#endif
+    bool arm = target.family == CPU_AARCH64;
+    target.features = features;
+    target.vector_bytes = features & CPU_X86_V4 ? 64 : features & CPU_X86_V3 ? 32 : 16;
+    target.vector_registers = arm || features & CPU_X86_V4 ? 32 : 16;
+    target.has_masked_access = features & CPU_X86_V3;
+    target.has_fma = target.has_half_casts = arm || features & CPU_X86_V3;
+    target.bypasses_alone = strncmp(target.cpu, "znver", strlen("znver")) == 0;
+    return target;
 }
 
-static CpuTarget target_at(const char *name, Level level, const char *cpu, const char *features)
+static CpuTarget named_target(Context *context, CpuTarget target, const char *cpu)
 {
-    bool arm = level == LEVEL_AARCH64, modern = arm || level >= LEVEL_AVX2;
-    return (CpuTarget){.name = name,
-                       .family = arm ? CPU_AARCH64 : CPU_X86_64,
-                       .triple = arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
-                       .cpu = cpu,
-                       .features = features,
-                       .vector_bytes = level == LEVEL_AVX512 ? 64
-                                       : level == LEVEL_AVX2 ? 32
-                                                             : 16,
-                       .vector_registers = arm || level == LEVEL_AVX512 ? 32 : 16,
-                       .has_masked_access = level >= LEVEL_AVX2,
-                       .has_fma = modern,
-                       .has_half_casts = modern,
-                       .bypasses_alone = strncmp(cpu, "znver", strlen("znver")) == 0};
-}
-
-static CpuTarget host_target(Context *context, const char *name)
-{
-    const char *cpu = llvm_take_message(context, LLVMGetHostCPUName());
-    if (host_level() != LEVEL_AARCH64 && strcmp(cpu, "generic") == 0)
-        cpu = "x86-64";
-    return target_at(name, host_level(), cpu, llvm_take_message(context, LLVMGetHostCPUFeatures()));
-}
-
-static CpuTarget named_target(Context *context, const char *name, bool arm, const char *cpu)
-{
-    Text known = {.arena = &context->arena};
-    for (Level level = arm ? LEVEL_AARCH64 : LEVEL_SSE2; level <= (arm ? LEVEL_AARCH64 : LEVEL_AVX512);
-         level++) {
-        if (is_listed(processors[level], cpu))
-            return target_at(name, level, strcmp(cpu, "armv8-a") == 0 ? "generic" : cpu, arm ? "+neon" : "");
-        text_printf(&known, " %s", processors[level]);
+    if (strcmp(cpu, "native") == 0 && target.family == host_family) {
+        target.cpu = llvm_take_message(context, LLVMGetHostCPUName());
+        return with_features(target, tritonc_cpu_features());
     }
-    error_at(context, NULL, "unknown --cpu '%s' for %s; there are:%s", cpu, arm ? "AArch64" : "x86-64",
-             known.data);
+    target.cpu = strcmp(cpu, "armv8-a") == 0 ? "generic" : cpu;
+    Text known = {.arena = &context->arena};
+    for (int i = 0; i < COUNT_OF(processors); i++) {
+        if (processors[i].family != target.family)
+            continue;
+        if (is_listed(processors[i].names, cpu))
+            return with_features(target, processors[i].features);
+        text_printf(&known, " %s", processors[i].names);
+    }
+    error_at(context, NULL, "unknown --cpu '%s' for %s; there are:%s", cpu,
+             target.family == CPU_AARCH64 ? "AArch64" : "x86-64", known.data);
+}
+
+/* Wider vectors come first, and then more features. */
+static int rank_of(const CpuTarget *target)
+{
+    return target->vector_bytes * CPU_FEATURE_COUNT + count_ones(target->features);
+}
+
+static void add_generation(Context *context, CpuTarget **list, CpuTarget target)
+{
+    while (*list && rank_of(*list) >= rank_of(&target))
+        list = &(*list)->older;
+    target.older = *list;
+    *list = arena_copy(&context->arena, &target, sizeof target);
 }
 
 bool cpu_is_target(const char *name)
@@ -91,39 +109,55 @@ bool cpu_is_target(const char *name)
     return is_listed("cpu x86_64 aarch64 ascend", name);
 }
 
-CpuTarget cpu_target(Context *context, const char *name, const char *cpu)
+CpuTarget cpu_target(Context *context, const char *name, const char *cpus, int64_t local_memory)
 {
     bool host = strcmp(name, "cpu") == 0, ascend = strcmp(name, "ascend") == 0;
-    bool arm_host = host_level() == LEVEL_AARCH64, arm = host ? arm_host : strcmp(name, "x86_64") != 0;
-    CpuTarget target;
-    if (cpu ? strcmp(cpu, "native") == 0 && arm == arm_host : host)
-        target = host_target(context, name);
-    else if (cpu || !ascend)
-        target = named_target(context, name, arm, cpu ? cpu : arm ? "generic" : "x86-64-v3");
-    else
-        target = target_at(name, LEVEL_AARCH64, "generic", "+v8.2a,+neon,+fullfp16,-outline-atomics");
-    target.freestanding = ascend;
-    target.local_memory = ascend ? ASCEND_LOCAL_MEMORY : 0;
-    return target;
+    CpuFamily family = host ? host_family : strcmp(name, "x86_64") == 0 ? CPU_X86_64 : CPU_AARCH64;
+    CpuTarget common = {.name = name,
+                        .family = family,
+                        .cpu = "generic",
+                        .freestanding = ascend,
+                        .local_memory = local_memory || !ascend ? local_memory : ASCEND_LOCAL_MEMORY};
+    if (ascend && !cpus)
+        return with_features(common, CPU_ARM_V8_2);
+    if (ascend && strchr(cpus, ','))
+        error_at(context, NULL, "code for ascend is for one --cpu, not '%s'", cpus);
+    CpuTarget *list = NULL;
+    const char *at = cpus ? cpus : host ? "native" : generations[family];
+    do {
+        size_t length = strcspn(at, ",");
+        CpuTarget target = named_target(context, common, arena_string(&context->arena, at, length));
+        add_generation(context, &list, target);
+        /* The system may refuse AMX. */
+        if (target.features & CPU_AMX)
+            add_generation(context, &list, with_features(target, target.features & ~(CpuFeatures)CPU_AMX));
+        at += length;
+    } while (*at++);
+    return *list;
 }
 
-bool cpu_host_runs(const CpuTarget *target)
+const char *cpu_feature_text(Context *context, CpuFamily family, CpuFeatures features)
 {
-    if (target->family == CPU_AARCH64 || host_level() == LEVEL_AARCH64)
-        return target->family == CPU_AARCH64 && host_level() == LEVEL_AARCH64;
-    for (Level level = LEVEL_AVX512; level > host_level(); level--)
-        if (is_listed(processors[level], target->cpu))
-            return strstr(target->features, "+sse2") != NULL; /* the host's own list, whatever its model */
-    return true;
+    Text text = {.arena = &context->arena};
+    text_printf(&text, family == CPU_AARCH64 ? "+neon,-outline-atomics" : "+sse2");
+    EACH_BIT(number, features)
+        text_printf(&text, ",%s", tritonc_cpu_feature_names(number));
+    return text.data;
 }
 
-const char *cpu_features_here(Context *context, const CpuTarget *target)
+bool cpu_is_native(const CpuTarget *target)
 {
-    Text features = {.arena = &context->arena};
-    text_printf(&features, "%s", target->features);
-    const char *list = llvm_take_message(context, LLVMGetHostCPUFeatures());
-    for (const char *at = list; *at; at += strcspn(at, ","), at += *at == ',')
-        if (*at == '-')
-            text_printf(&features, "%s%.*s", features.length ? "," : "", (int)strcspn(at, ","), at);
-    return text_string(&features);
+    return target->family == host_family;
+}
+
+bool cpu_target_here(const CpuTarget *target, CpuTarget *here)
+{
+    for (; target && cpu_is_native(target); target = target->older) {
+        CpuFeatures features = target->features & (tritonc_cpu_features() | CPU_VECTOR_FEATURES);
+        if (tritonc_cpu_allows(features)) {
+            *here = with_features(*target, features);
+            return true;
+        }
+    }
+    return false;
 }

@@ -33,7 +33,7 @@ static void read_targets(Export *e, unsigned frameworks)
 #else
     const char *family = "x86_64";
 #endif
-    Strings names = strings_split(e->arena, e->options.target ? e->options.target : "cpu", ',');
+    Strings names = strings_split(e->arena, e->options.target ? e->options.target : family, ',');
     Text gpus = {.arena = e->arena};
     for (int i = 0; i < names.count; i++) {
         const char *name = names.items[i];

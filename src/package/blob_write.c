@@ -98,7 +98,6 @@ static BlobList put_choices(Writer *w, const Launcher *launcher)
         out[i].config = in->config;
         out[i].kernel = in->kernel;
         out[i].workspace_bytes = in->workspace_bytes;
-        out[i].work = in->work;
     }
     return put_list(w, out, launcher->choices.count, sizeof *out);
 }

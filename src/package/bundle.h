@@ -2,6 +2,7 @@
  * the terms. */
 #pragma once
 
+#include "cpu/cpu.h"
 #include "front/front.h"
 #include "gpu/gpu.h"
 #include "runtime/blob.h"
@@ -13,7 +14,7 @@ typedef struct Choice {
     Steps steps;
     StepId condition, grid[3];
     int config, kernel;
-    int64_t workspace_bytes, work; /* on a CPU, once it is compiled */
+    int64_t workspace_bytes; /* on a CPU, once it is compiled */
 } Choice;
 
 typedef struct Tuned {
@@ -78,8 +79,11 @@ Text bundle_json(Context *context, const Bundle *bundle);
 /* Fails, or warns, if a launcher's name cannot be that of a C function. */
 void bundle_check_names(Context *context, const Bundle *bundle);
 
-/* Adds the blob and the C functions to a module. For a CPU, `entries` has each kernel's range entry. */
-void bundle_add_launchers(Unit *unit, const Bundle *bundle, LLVMValueRef *entries);
+/* One kernel's code for each generation, the newest first. */
+typedef VEC(CpuKernel) CpuKernels;
+
+/* Adds the blob and the C functions to a module. For a CPU, `kernels` has each kernel's code. */
+void bundle_add_launchers(Unit *unit, const Bundle *bundle, const CpuKernels *kernels);
 /* An empty module for this machine's processor family, to hold the launchers of GPU kernels. */
 Unit *bundle_host_unit(Context *context);
 /* The hidden symbol of an object's LaunchModule is this, then its first function's name. */

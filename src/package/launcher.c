@@ -28,7 +28,24 @@ static LLVMValueRef add_constant(Unit *unit, const char *name, LLVMValueRef valu
     return global;
 }
 
-static LLVMValueRef add_module(const Emitter *e, const Bundle *bundle, LLVMValueRef *entries)
+/* An array of CpuCode, which ends with an empty one. */
+static LLVMValueRef add_cpu_code(const Emitter *e, const CpuKernels *generations)
+{
+    LLVMValueRef *items = NEW_ARRAY(&e->unit->context->arena, LLVMValueRef, generations->count + 1);
+    for (int i = 0; i < generations->count; i++) {
+        const CpuKernel *kernel = &generations->items[i];
+        LLVMSetLinkage(kernel->range, LLVMInternalLinkage);
+        LLVMValueRef fields[] = {kernel->range, LLVMConstInt(e->i64, kernel->needs, false),
+                                 LLVMConstInt(e->i64, (uint64_t)kernel->workspace_bytes, false),
+                                 LLVMConstInt(e->i64, (uint64_t)kernel->work, false)};
+        items[i] = LLVMConstStructInContext(e->unit->llvm, fields, COUNT_OF(fields), false);
+    }
+    LLVMTypeRef type = LLVMTypeOf(items[0]);
+    items[generations->count] = LLVMConstNull(type);
+    return add_constant(e->unit, "tritonc.code", LLVMConstArray2(type, items, generations->count + 1));
+}
+
+static LLVMValueRef add_module(const Emitter *e, const Bundle *bundle, const CpuKernels *kernels)
 {
     Unit *unit = e->unit;
     const Blob *blob = bundle_blob(unit->context, bundle);
@@ -36,9 +53,10 @@ static LLVMValueRef add_module(const Emitter *e, const Bundle *bundle, LLVMValue
     fields[0] = add_constant(unit, "tritonc.blob",
                              LLVMConstStringInContext(unit->llvm, (const char *)blob, blob->size, true));
     LLVMSetAlignment(fields[0], BLOB_ALIGNMENT);
-    if (entries) {
+    if (kernels) {
+        LLVMValueRef *entries = NEW_ARRAY(&unit->context->arena, LLVMValueRef, bundle->kernel_count);
         for (int i = 0; i < bundle->kernel_count; i++)
-            LLVMSetLinkage(entries[i], LLVMInternalLinkage);
+            entries[i] = add_cpu_code(e, &kernels[i]);
         fields[1] =
             add_constant(unit, "tritonc.entries", LLVMConstArray2(e->pointer, entries, bundle->kernel_count));
     }
@@ -127,15 +145,15 @@ static void add_error_text(const Emitter *e, const Launcher *launcher, int index
                  unit_call(e->unit, "tritonc_module_error_text", e->pointer, call, COUNT_OF(call)));
 }
 
-void bundle_add_launchers(Unit *unit, const Bundle *bundle, LLVMValueRef *entries)
+void bundle_add_launchers(Unit *unit, const Bundle *bundle, const CpuKernels *kernels)
 {
     Emitter e = {unit,
                  LLVMPointerTypeInContext(unit->llvm, 0),
                  LLVMInt32TypeInContext(unit->llvm),
                  LLVMInt64TypeInContext(unit->llvm),
                  NULL,
-                 entries ? "tritonc_module_launch_cpu" : "tritonc_module_launch_cuda"};
-    e.module = add_module(&e, bundle, entries);
+                 kernels ? "tritonc_module_launch_cpu" : "tritonc_module_launch_cuda"};
+    e.module = add_module(&e, bundle, kernels);
     for (int i = 0; i < bundle->launchers.count; i++) {
         add_launcher(&e, &bundle->launchers.items[i], i);
         add_error_text(&e, &bundle->launchers.items[i], i);

@@ -140,7 +140,7 @@ static Text describe(Context *context, const CpuTarget *target, const NpubinSour
     put_text(&text, next, "target", target->name);
     put_text(&text, next, "engine", "aicpu");
     put_text(&text, next, "cpu", target->cpu);
-    put_text(&text, next, "features", target->features);
+    put_text(&text, next, "features", cpu_feature_text(context, target->family, target->features));
     put_text(&text, next, "workspace_per", "worker");
     text_printf(&text, "%s\"kernels\": [\n", next);
     for (int i = 0; i < count; i++) {
@@ -164,9 +164,12 @@ static void embed(Unit *unit, Text metadata)
 NpubinOutput npubin_make(Context *context, const CpuTarget *target, const NpubinSource *sources, int count)
 {
     CpuKernel *kernels = NEW_ARRAY(&context->arena, CpuKernel, count);
-    for (int i = 0; i < count; i++)
+    Unit *unit = cpu_start_module(context, target->family);
+    for (int i = 0; i < count; i++) {
         kernels[i].function = sources[i].function;
-    Unit *unit = cpu_compile(context, target, kernels, count);
+        cpu_add_kernel(unit, target, &kernels[i]);
+    }
+    cpu_optimise(unit);
     for (int i = 0; i < count; i++) {
         export_grid(unit, &kernels[i]);
         export_range(unit, &kernels[i]);

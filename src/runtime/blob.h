@@ -42,7 +42,7 @@ typedef struct BlobChoice {
     StepId grid[3];
     uint32_t config; /* what tuning picks; the first choice of that config whose condition holds runs */
     uint32_t kernel;
-    uint64_t workspace_bytes, work; /* on a CPU: see CpuLaunch */
+    uint64_t workspace_bytes; /* on a CPU, for people: the most that its tiles take */
 } BlobChoice;
 
 /* The config that won on one device for one key. */

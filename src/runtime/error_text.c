@@ -23,6 +23,8 @@ const char *tritonc_error_text(int code)
         return "the CUDA driver is too old: version 12.0 or later is needed";
     case TRITONC_ERROR_WRONG_GPU:
         return "the kernel was not compiled for this GPU: add its architecture to --target";
+    case TRITONC_ERROR_WRONG_CPU:
+        return "the kernel needs instructions that this processor lacks: add an older one to --cpu";
     case TRITONC_ERROR_GRID:
         return "a grid size is negative or too large";
     case TRITONC_ERROR_MEMORY:

@@ -2,17 +2,25 @@
 #pragma once
 
 #include "runtime/blob.h"
+#include "runtime/cpu_features.h"
 #include "runtime/cpu_pool.h"
 #include "runtime/cuda_driver.h"
 #include "tritonc_runtime.h"
 
 typedef struct LoadedImage LoadedImage;
 
+/* A kernel for one generation of processors. A list of them has the newest first, and no range in its last. */
+typedef struct CpuCode {
+    CpuRange *range;
+    CpuFeatures needs;
+    uint64_t workspace_bytes, work; /* for CpuLaunch */
+} CpuCode;
+
 /* One compiled file in a running process. Generated objects define this and call the `tritonc_module_`
  * functions below, so none of them may change. */
 typedef struct LaunchModule {
     const Blob *blob;
-    CpuRange *const *entries;      /* on a CPU, each kernel's code */
+    const CpuCode *const *entries; /* on a CPU, each kernel's list */
     _Atomic(LoadedImage *) loaded; /* on a GPU, a list with an item for each context; starts as NULL */
 } LaunchModule;
 

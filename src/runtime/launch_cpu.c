@@ -34,6 +34,11 @@ int tritonc_module_launch_cpu(LaunchModule *module, uint32_t function, void *str
     int64_t programs;
     if (__builtin_mul_overflow(launch.grid[0] * launch.grid[1], launch.grid[2], &programs))
         return TRITONC_ERROR_GRID;
+    const CpuCode *code = module->entries[launch.choice->kernel];
+    while (code->range && !tritonc_cpu_allows(code->needs))
+        code++;
+    if (!code->range)
+        return TRITONC_ERROR_WRONG_CPU;
 
     _Alignas(16) char block[CPU_BLOCK_PARAMETERS + 8 * BLOB_MAX_PARAMETERS + 3 * sizeof(uint32_t)];
     memset(block, 0, CPU_BLOCK_PARAMETERS);
@@ -44,11 +49,11 @@ int tritonc_module_launch_cpu(LaunchModule *module, uint32_t function, void *str
     for (int axis = 0; axis < 3; axis++)
         memcpy(block + offset + 4 * axis, &launch.grid[axis], 4);
 
-    CpuStatus status = tritonc_cpu_launch(&(CpuLaunch){.range = module->entries[launch.choice->kernel],
+    CpuStatus status = tritonc_cpu_launch(&(CpuLaunch){.range = code->range,
                                                        .block = block,
                                                        .programs = (uint64_t)programs,
-                                                       .workspace_bytes = launch.choice->workspace_bytes,
-                                                       .work = launch.choice->work});
+                                                       .workspace_bytes = code->workspace_bytes,
+                                                       .work = code->work});
     return status == CPU_DONE     ? TRITONC_SUCCESS
            : status == CPU_FAILED ? TRITONC_ERROR_ASSERTION
                                   : TRITONC_ERROR_MEMORY;

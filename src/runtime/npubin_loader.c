@@ -1,5 +1,6 @@
 /* The loader of include/tritonc_npubin.h. Code is only mapped, or sent to a device, at the first launch
  * there. */
+#include "runtime/cpu_features.h"
 #include "runtime/cpu_pool.h"
 #include "runtime/npubin_file.h"
 #include "tritonc_npubin.h"
@@ -12,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -228,7 +228,11 @@ static int pack(const TritoncNpubin *n, const TritoncNpubinCall *call, Packed *p
 static const char *host_lack(const NpubinFile *file)
 {
 #ifdef __aarch64__
-    return strstr(file->features, "+v8.2a") && !(getauxval(AT_HWCAP) & HWCAP_ATOMICS) ? "Armv8.2" : NULL;
+    for (int number = 0; number < CPU_FEATURE_COUNT; number++)
+        if (strstr(file->features, tritonc_cpu_feature_names(number)) &&
+            !tritonc_cpu_allows((CpuFeatures)1 << number))
+            return tritonc_cpu_feature_names(number) + strlen("+");
+    return NULL;
 #else
     (void)file;
     return "AArch64";
