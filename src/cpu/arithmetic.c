@@ -210,6 +210,8 @@ LLVMValueRef emit_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands)
         return code_offset(e, code_memory_type(e, to->pointee), operands[0], operands[1]);
     if (op->code == OP_AND && to->scalar == SCALAR_BOOL)
         return code_both(e, operands[0], operands[1]);
+    if (op->code == OP_TO_BF16_FLUSHED || op->code == OP_LOOKUP)
+        return emit_instruction(e, op, operands[0]);
     if (op->code == OP_CAST)
         return cast(e, from->scalar, to->scalar, operands[0]);
     if (op->code == OP_BITCAST)

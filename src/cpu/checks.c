@@ -1,4 +1,5 @@
-/* Code that talks to the host: prints, assertions, bounds checks, and the pauses of a waiting loop. */
+/* Code that talks to the host: prints, assertions, bounds checks, the pauses of a waiting loop, and the operands
+ * that it keeps. */
 #include "base/file.h"
 #include "cpu/emit.h"
 
@@ -12,6 +13,17 @@ enum { TRIPS_PER_PAUSE = 256, TRIPS_PER_DOUBTFUL_PAUSE = 65536 };
 static LLVMValueRef field(Emitter *e, LLVMValueRef record, size_t offset)
 {
     return code_offset(e, e->i8, record, code_i64(e, (int64_t)offset));
+}
+
+/* One of the functions of CpuHost, which all take one or two words after the host. */
+static LLVMValueRef call_host(Emitter *e, size_t member, LLVMTypeRef result, LLVMValueRef first,
+                              LLVMValueRef second)
+{
+    LLVMValueRef arguments[] = {e->host, first, second};
+    LLVMTypeRef types[] = {e->pointer, LLVMTypeOf(first), second ? LLVMTypeOf(second) : NULL};
+    unsigned count = second ? 3 : 2;
+    LLVMTypeRef type = LLVMFunctionType(result ? result : LLVMVoidTypeInContext(e->unit->llvm), types, count, false);
+    return LLVMBuildCall2(e->builder, type, code_load(e, e->pointer, field(e, e->host, member)), arguments, count, "");
 }
 
 /* Sends the host a report whose words are the program's ids, then these. */
@@ -31,10 +43,7 @@ static void send(Emitter *e, CpuReportKind kind, Site site, int count, const LLV
         code_store(e, i < 3 ? code_resize(e, e->program[i], e->i64, false) : words[i - 3],
                    field(e, e->report, offsetof(CpuReport, words) + 8 * i));
     VEC_PUSH(&e->context->arena, e->sites, site);
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->unit->llvm),
-                                        (LLVMTypeRef[]){e->pointer, e->pointer}, 2, false);
-    LLVMValueRef report = code_load(e, e->pointer, field(e, e->host, offsetof(CpuHost, report)));
-    LLVMBuildCall2(e->builder, type, report, (LLVMValueRef[]){e->host, e->report}, 2, "");
+    call_host(e, offsetof(CpuHost, report), NULL, e->report, NULL);
 }
 
 static void stop(Emitter *e, LLVMBasicBlockRef otherwise)
@@ -218,9 +227,36 @@ void emit_pause(Emitter *e, LLVMValueRef trips, Polling polling)
     int period = polling == POLLS_LIKELY ? TRIPS_PER_PAUSE : TRIPS_PER_DOUBTFUL_PAUSE;
     LLVMValueRef phase = code_binary(e, LLVMURem, count, code_i64(e, period));
     LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, phase, code_i64(e, 0)), "pause");
-    LLVMValueRef pause = code_load(e, e->pointer, field(e, e->host, offsetof(CpuHost, pause)));
-    LLVMTypeRef type = LLVMFunctionType(e->i32, (LLVMTypeRef[]){e->pointer, e->i64}, 2, false);
-    LLVMValueRef answer = LLVMBuildCall2(e->builder, type, pause, (LLVMValueRef[]){e->host, count}, 2, "");
+    LLVMValueRef answer = call_host(e, offsetof(CpuHost, pause), e->i32, count, NULL);
     stop(e, code_when(e, code_compare(e, LLVMIntNE, answer, code_like(e, answer, 0)), "abandon"));
     code_jump(e, done, done);
+}
+
+/* ---- Kept operands ---- */
+
+void emit_missing(Emitter *e, const Op *branch)
+{
+    const Op *op = op_missing(branch);
+    const Tile *tile = e->plan->tiles[branch->results[0]->id];
+    explain_at(e->context, op->location, "cpu-kept-operand",
+               "dot: a thread keeps its operand of %s while its programs share it", type_name(e->context, tile->type));
+    if (!e->operand)
+        e->operand = code_variable(e, LLVMArrayType2(e->i64, sizeof(CpuOperand) / 8));
+    code_store(e, code_i64(e, op->attr.integer), field(e, e->operand, offsetof(CpuOperand, number)));
+    code_store(e, code_i64(e, tile->bytes), field(e, e->operand, offsetof(CpuOperand, bytes)));
+    for (int i = 0; i < op->operand_count; i++)
+        code_store(e, e->scalars[op->operands[i]->id],
+                   field(e, e->operand, offsetof(CpuOperand, iteration) + 8 * (size_t)i));
+    call_host(e, offsetof(CpuHost, find), NULL, e->operand, NULL);
+    LLVMValueRef kept = code_load(e, e->pointer, field(e, e->operand, offsetof(CpuOperand, tile)));
+    LLVMValueRef missing = code_load(e, e->i64, field(e, e->operand, offsetof(CpuOperand, missing)));
+    e->kept_areas[op->attr.integer] = code_select(e, LLVMBuildIsNull(e->builder, kept, ""), e->workspace,
+                                                  code_offset(e, e->i8, kept, code_i64(e, -tile->offset)));
+    e->scalars[op->results[0]->id] = code_compare(e, LLVMIntNE, missing, code_i64(e, 0));
+    prefetch_note_kept(e, op, e->scalars[op->results[0]->id], code_offset(e, e->i8, kept, code_i64(e, tile->bytes)));
+}
+
+void emit_wrote(Emitter *e, const Op *op)
+{
+    call_host(e, offsetof(CpuHost, wrote), NULL, e->scalars[op->operands[0]->id], e->scalars[op->operands[1]->id]);
 }

@@ -21,6 +21,7 @@ typedef struct CpuTarget {
     bool has_masked_access; /* vector loads and stores under a mask, of 32- and 64-bit elements */
     bool has_fma, has_half_casts;
     bool bypasses_alone;  /* prefetches slow its stores past the caches by more than they speed its loads */
+    bool keeps_operands;  /* its host keeps them between programs */
     bool freestanding;    /* a .npubin: nothing is imported, and nothing can print */
     int64_t local_memory; /* the budget for tiles, beyond which comes a warning; 0 for none */
     struct CpuTarget *older; /* the next that an output holds; or NULL */

@@ -50,6 +50,8 @@ static void emit_region(Emitter *e, const Stage *stage, int which, const LLVMVal
 
 static void emit_if(Emitter *e, const Stage *stage, const LLVMValueRef *variables)
 {
+    if (op_missing(stage->op))
+        emit_missing(e, stage->op);
     LLVMBasicBlockRef otherwise = code_when(e, e->scalars[stage->op->operands[0]->id], "then");
     LLVMBasicBlockRef done = code_block(e, "");
     emit_region(e, stage, 0, variables);
@@ -206,6 +208,9 @@ static void emit_programs(Emitter *e, LLVMValueRef first, LLVMValueRef end)
      */
     if (e->bypasses)
         code_overloaded(e, "llvm.x86.sse.sfence", 0, NULL, 0, NULL);
+    /* While tile registers are in use, each switch of threads saves them. */
+    if (e->needs & CPU_AMX)
+        code_instruction(e, CPU_AMX, "llvm.x86.tilerelease", NULL, NULL);
     LLVMBuildRet(e->builder, LLVMConstInt(e->i32, CPU_DONE, false));
 }
 
@@ -248,7 +253,10 @@ static void declare_entry(Emitter *e, const char *name)
 static Plan *make_plan(Context *context, const CpuTarget *target, const Function *source)
 {
     Plan *plan = NEW(&context->arena, Plan);
-    const Function *function = cpu_prepare(context, target, cpu_orient(context, target, source));
+    Function *function = cpu_choose_microkernels(context, target, source);
+    function = cpu_keep_operands(context, target, function);
+    function = cpu_orient(context, target, function);
+    function = cpu_prepare(context, target, function);
     *plan = (Plan){.context = context,
                    .target = target,
                    .function = function,

@@ -76,6 +76,7 @@ typedef struct Emitter {
     LLVMValueRef *scalars; /* by value id */
     Route *routes;         /* by op id */
     Notes **notes;         /* by op id */
+    LLVMValueRef kept_areas[CPU_OPERANDS]; /* what the offset of each kept operand's tile counts from */
     Map indexes;
     Window window;
 
@@ -83,7 +84,7 @@ typedef struct Emitter {
     Sites *sites;
     int extents;   /* where the block holds a CpuExtent for each parameter; 0 for no bounds checks */
     bool bypasses; /* some store may have gone past the caches */
-    LLVMValueRef report, spare[2]; /* stack slots, made when first needed */
+    LLVMValueRef report, operand, spare[2]; /* stack slots, made when first needed */
 } Emitter;
 
 /* ---- emit.c ---- */
@@ -156,6 +157,13 @@ LLVMValueRef emit_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands);
 void emit_scalar(Emitter *e, const Op *op);
 /* Applies a combiner to lanes: x becomes combiner(x, y). */
 void emit_combiner(Emitter *e, const Region *combiner, LLVMValueRef *x, const LLVMValueRef *y);
+
+/* ---- instructions.c ---- */
+/* The instruction of a microkernel, on whole vectors. `upper` reads the second halves of fp16 operands. */
+LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum, LLVMValueRef a,
+                              LLVMValueRef b);
+/* OP_TO_BF16_FLUSHED or OP_LOOKUP. */
+LLVMValueRef emit_instruction(Emitter *e, const Op *op, LLVMValueRef x);
 
 /* ---- evaluate.c ---- */
 /* From a coordinate for every axis of the shape, and back. */
@@ -230,9 +238,15 @@ void emit_assert(Emitter *e, const Op *op, const Index *index);
 /* Tells the host now and then that a loop is still waiting; `trips` is an i64 variable that counts. */
 void emit_pause(Emitter *e, LLVMValueRef trips, Polling polling);
 
+/* OP_MISSING, for the branch that it decides; and OP_WROTE. */
+void emit_missing(Emitter *e, const Op *branch);
+void emit_wrote(Emitter *e, const Op *op);
+
 /* ---- prefetch.c ---- */
 /* Notes where a row of an access will be next time, from where it starts now. */
 void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef origin);
+/* The same for a kept operand, whose next tile is not worth asking for if this one is missing. */
+void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef missing, LLVMValueRef next);
 /* Whether a store goes past the caches in a run of windows from `start`; NULL if it never does. */
 LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef start,
                              int lanes);

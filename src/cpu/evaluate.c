@@ -121,6 +121,8 @@ static const Index *index_through_gather(Emitter *e, const Op *op, const Index *
 
 static LLVMValueRef tile_area(const Emitter *e, const Tile *tile)
 {
+    if (tile->missing)
+        return e->kept_areas[tile->missing->attr.integer];
     return tile->on_stack ? e->stack : e->workspace;
 }
 
@@ -220,6 +222,34 @@ static LLVMValueRef evaluate_view(Emitter *e, const Op *op, const Index *index)
     return read_elements(e, operand->type->scalar, tile_elements(e, tile, position));
 }
 
+/* The lanes of both in turn, as lanes of twice the width. */
+static LLVMValueRef zip(Emitter *e, LLVMValueRef x, LLVMValueRef y)
+{
+    int lanes = e->window.lanes;
+    LLVMTypeRef half = code_element(x), word = LLVMIntTypeInContext(e->unit->llvm, 2 * LLVMGetIntTypeWidth(half));
+    LLVMValueRef order[2 * MOST_LANES];
+    for (int lane = 0; lane < 2 * lanes; lane++)
+        order[lane] = LLVMConstInt(e->i32, lane / 2 + lane % 2 * lanes, false);
+    x = LLVMBuildBitCast(e->builder, code_spread(e, x, lanes), LLVMVectorType(half, lanes), "");
+    y = LLVMBuildBitCast(e->builder, code_spread(e, y, lanes), LLVMVectorType(half, lanes), "");
+    LLVMValueRef both = LLVMBuildShuffleVector(e->builder, x, y, LLVMConstVector(order, 2 * lanes), "");
+    return LLVMBuildBitCast(e->builder, both, code_vector(word, lanes), "");
+}
+
+/* So many elements of each word, from the `first` on. */
+static LLVMValueRef evaluate_pack(Emitter *e, const Op *op, const Index *index, int first, int count)
+{
+    if (count > 1) {
+        LLVMValueRef low = evaluate_pack(e, op, index, first, count / 2);
+        return zip(e, low, evaluate_pack(e, op, index, first + count / 2, count / 2));
+    }
+    Coordinate all[MAX_RANK], *along = &all[op->attr.axis];
+    index_expand(e, index, &op->results[0]->type->shape, all);
+    LLVMValueRef start = code_binary(e, LLVMMul, along->at, code_i64(e, op->attr.integer));
+    *along = (Coordinate){code_binary(e, LLVMAdd, start, code_i64(e, first)), along->step * op->attr.integer};
+    return tile_read(e, op->operands[0], index_make(e, &op->operands[0]->type->shape, all));
+}
+
 LLVMValueRef evaluate_afresh(Emitter *e, const Value *value, const Index *index)
 {
     const Op *op = value->op;
@@ -231,6 +261,8 @@ LLVMValueRef evaluate_afresh(Emitter *e, const Value *value, const Index *index)
         return index->rank ? coordinate_lanes(e, index->axes[0]) : LLVMConstNull(e->i32);
     if (op->code == OP_GATHER)
         return tile_read(e, op->operands[0], index_through_gather(e, op, index));
+    if (op->code == OP_PACK)
+        return evaluate_pack(e, op, index, 0, (int)op->attr.integer);
     if (op->code == OP_LOAD)
         return emit_load(e, op, index);
     LLVMValueRef operands[3];

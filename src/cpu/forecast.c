@@ -7,7 +7,7 @@
 
 enum {
     MOST_ROWS = 512,
-    MOST_BYTES = 256 * 1024, /* a larger block would leave the cache before it is used */
+    MOST_BYTES = 320 * 1024, /* a larger block would leave the cache before it is used */
 };
 
 typedef struct Forecaster {
@@ -88,6 +88,12 @@ static bool is_read(const Forecaster *f, const Op *store, int at)
     return false;
 }
 
+static void add_forecast(Forecaster *f, Stage *host, const Forecast *forecast)
+{
+    f->plan->forecasts[forecast->access->id] = forecast;
+    VEC_PUSH(&f->plan->context->arena, &host->prefetches, forecast);
+}
+
 static void forecast_access(Forecaster *f, const Op *access, int at)
 {
     Arena *arena = &f->plan->context->arena;
@@ -113,8 +119,19 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
         return;
     forecast.may_bypass = forecast.streams && access->code == OP_STORE &&
                           f->plan->target->family == CPU_X86_64 && !is_read(f, access, at);
-    f->plan->forecasts[access->id] = arena_copy(arena, &forecast, sizeof forecast);
-    VEC_PUSH(arena, &host->prefetches, f->plan->forecasts[access->id]);
+    add_forecast(f, host, arena_copy(arena, &forecast, sizeof forecast));
+}
+
+/* The tiles of a kept operand follow one another in memory. */
+static void forecast_kept(Forecaster *f, const Op *branch, int at)
+{
+    Arena *arena = &f->plan->context->arena;
+    Forecast forecast = {.access = op_missing(branch),
+                         .rows = 1,
+                         .row_bytes = (int)f->plan->tiles[branch->results[0]->id]->bytes};
+    Stage *host = choose_host(f, at);
+    if (forecast.row_bytes <= MOST_BYTES && host->kind == STAGE_DOT)
+        add_forecast(f, host, arena_copy(arena, &forecast, sizeof forecast));
 }
 
 static void forecast_region(Plan *plan, const Op *loop, const Stages *stages);
@@ -145,6 +162,8 @@ static void forecast_region(Plan *plan, const Op *loop, const Stages *stages)
     if (collect_stages(&f, stages))
         return;
     for (int at = 0; at < f.stages.count; at++) {
+        if (op_missing(f.stages.items[at]->op))
+            forecast_kept(&f, f.stages.items[at]->op, at);
         Ops accesses = accesses_of(&f, f.stages.items[at]);
         for (int i = 0; i < accesses.count; i++)
             if (!plan->forecasts[accesses.items[i]->id])

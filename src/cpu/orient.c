@@ -9,16 +9,34 @@
 typedef struct Orienter {
     AffineAnalysis *affine;
     const int *uses;
-    const Op **dots; /* by value id: the dot that alone reads it */
-    Value **widened; /* by value id: such an operand in the type of the dot's sum */
+    const Op **next; /* by value id: the one operation by which it goes on to be a dot's operand */
+    bool *feeds;     /* by value id: it is a dot's operand, or has a `next` */
+    bool *done;      /* by op id: it was rewritten with its load */
 } Orienter;
+
+/* A step from a load to an operand, which needs no other block. */
+static bool is_conversion(const Op *op)
+{
+    int64_t constant;
+    return op && (op_kind(op->code) == KIND_ELEMENTWISE || op->code == OP_PERMUTE || op->code == OP_PACK) &&
+           op->code != OP_ASM &&
+           (op->operand_count == 1 || (op->operand_count == 2 && value_integer(op->operands[1], &constant)));
+}
 
 static void note_dot(Op *op, void *state)
 {
     Orienter *o = state;
-    for (int i = 0; i < 2 && op->code == OP_DOT; i++)
-        if (o->uses[op->operands[i]->id] == 1 && scalar_is_float(op->operands[i]->type->scalar))
-            o->dots[op->operands[i]->id] = op;
+    for (int i = 0; i < 2 && op->code == OP_MICROKERNEL; i++) {
+        const Value *x = op->operands[i];
+        x = x->op && op_missing(x->op) ? x->op->regions[0]->yields.items[0] : x;
+        for (o->feeds[x->id] = true; is_conversion(x->op); x = x->op->operands[0]) {
+            const Value *before = x->op->operands[0];
+            if (o->uses[before->id] != 1)
+                break;
+            o->next[before->id] = x->op;
+            o->feeds[before->id] = true;
+        }
+    }
 }
 
 /* ---- Accesses ---- */
@@ -49,23 +67,31 @@ static Value *access_along(Rewriter *r, const Op *op, int axis)
     return axis == last ? loaded : exchange_axes(b, loaded, axis, last);
 }
 
-/* Each branch also widens, so that this is still done in the loop that loads. */
+/* Each branch also converts and packs, so that this joins its own load and transposition. */
 static void load_either_way(Rewriter *r, const Op *op, const Affine *affine, int column, int row)
 {
     Orienter *o = r->state;
     Builder *b = &r->builder;
-    const Value *result = op->results[0];
+    const Value *last = op->results[0];
+    for (const Op *step; (step = o->next[last->id]); last = step->results[0]) {
+        int64_t constant;
+        if (step->operand_count == 2 && value_integer(step->operands[1], &constant))
+            rewrite_as(r, step->operands[1], build_integer(b, step->operands[1]->type, constant));
+    }
     Value *turned = build_with_constant(b, OP_EQ, polynomial_build(r, affine->stride[column], SCALAR_I64), 1);
     Region *regions[2];
     for (int i = 0; i < 2; i++) {
+        b->location = op->location;
         regions[i] = region_open(b);
-        Value *loaded = access_along(r, op, i ? row : column);
-        region_add_yield(b, regions[i],
-                         cast_beneath_permute(b, loaded, o->dots[result->id]->results[0]->type->scalar));
+        rewrite_as(r, op->results[0], access_along(r, op, i ? row : column));
+        for (const Op *step = o->next[op->results[0]->id]; step; step = o->next[step->results[0]->id]) {
+            rewrite_op(r, step);
+            o->done[step->id] = i;
+        }
+        region_add_yield(b, regions[i], rewritten(r, last));
         region_close(b);
     }
-    o->widened[result->id] = build_if(b, turned, regions[0], regions[1])->results[0];
-    rewrite_as(r, result, build_cast(b, o->widened[result->id], result->type->scalar, 0));
+    rewrite_as(r, last, build_if(b, turned, regions[0], regions[1])->results[0]);
 }
 
 static bool orient_access(Rewriter *r, const Op *op)
@@ -92,7 +118,7 @@ static bool orient_access(Rewriter *r, const Op *op)
             return true;
         }
     }
-    if (unknown < 0 || op->code != OP_LOAD || !o->dots[op->results[0]->id])
+    if (unknown < 0 || op->code != OP_LOAD || !o->feeds[op->results[0]->id])
         return false;
     load_either_way(r, op, affine, unknown, row);
     return true;
@@ -100,17 +126,29 @@ static bool orient_access(Rewriter *r, const Op *op)
 
 /* ---- Arithmetic ---- */
 
-Value *cast_beneath_permute(Builder *b, Value *x, Scalar to)
-{
-    const Op *permute = defined_by(x, OP_PERMUTE);
-    if (!permute)
-        return build_cast(b, x, to, 0);
-    return build_permute(b, build_cast(b, permute->operands[0], to, 0), permute->attr.order);
-}
-
 static bool same_order(const Op *a, const Op *b)
 {
     return memcmp(a->attr.order, b->attr.order, sizeof(int) * a->results[0]->type->shape.rank) == 0;
+}
+
+/* Such a block is as easy to read in any order. */
+static bool repeats_a_line(const Value *x)
+{
+    return defined_by(x, OP_BROADCAST) && shape_squeezed(&x->op->operands[0]->type->shape).rank == 1;
+}
+
+/* What the permutation would turn into `x`. */
+static Value *before_permute(Builder *b, const Op *permute, Value *x)
+{
+    const Shape *shape = &permute->operands[0]->type->shape;
+    if (defined_by(x, OP_PERMUTE))
+        return x->op->operands[0];
+    if (value_uniform(x))
+        return build_broadcast(b, value_uniform(x), shape);
+    int back[MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++)
+        back[permute->attr.order[axis]] = axis;
+    return build_broadcast(b, build_permute(b, x->op->operands[0], back), shape);
 }
 
 /* Works on the operands before they are transposed, so that transpositions merge or cancel. */
@@ -121,7 +159,8 @@ static bool postpone_permute(Rewriter *r, const Op *op)
     const Op *permute = NULL;
     for (int i = 0; i < op->operand_count; i++) {
         const Op *own = defined_by(operands[i], OP_PERMUTE);
-        if (own ? permute && !same_order(own, permute) : !value_uniform(operands[i]))
+        if (own ? permute && !same_order(own, permute)
+                : !value_uniform(operands[i]) && !repeats_a_line(operands[i]))
             return false;
         permute = own ? own : permute;
     }
@@ -129,8 +168,7 @@ static bool postpone_permute(Rewriter *r, const Op *op)
         return false;
     const Shape *shape = &permute->operands[0]->type->shape;
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = value_uniform(operands[i]) ? build_broadcast(b, value_uniform(operands[i]), shape)
-                                                 : operands[i]->op->operands[0];
+        operands[i] = before_permute(b, permute, operands[i]);
     Value *result =
         build_value(b, op->code, op->attr, type_with_shape(b->context, op->results[0]->type, shape),
                     op->operand_count, operands);
@@ -138,36 +176,48 @@ static bool postpone_permute(Rewriter *r, const Op *op)
     return true;
 }
 
-static void use_widened(Rewriter *r, const Op *dot)
+/* A packing or a reduction works as well along another axis. */
+static bool change_axis(Rewriter *r, const Op *op)
 {
-    const Orienter *o = r->state;
-    Value **operands = rewritten_operands(r, dot);
-    bool any = o->widened[dot->operands[0]->id] || o->widened[dot->operands[1]->id];
-    for (int i = 0; i < 2 && any; i++) {
-        Value *widened = o->widened[dot->operands[i]->id];
-        operands[i] =
-            widened ? widened : cast_beneath_permute(&r->builder, operands[i], operands[2]->type->scalar);
+    Builder *b = &r->builder;
+    const Op *permute = defined_by(rewritten(r, op->operands[0]), OP_PERMUTE);
+    if (!permute || op->operand_count != 1)
+        return false;
+    Value *x = permute->operands[0];
+    const int *order = permute->attr.order;
+    int axis = order[op->attr.axis], rest[MAX_RANK], count = 0;
+    if (op->code == OP_PACK) {
+        rewrite_as(r, op->results[0], build_permute(b, build_pack(b, x, axis, (int)op->attr.integer), order));
+        return true;
     }
-    rewrite_copy(r, dot, operands);
+    for (int i = 0; i < x->type->shape.rank; i++)
+        if (order[i] != axis)
+            rest[count++] = order[i] - (order[i] > axis);
+    Region *combiner = rewrite_region(r, op->regions[0]);
+    const Op *reduce = build_combine(b, OP_REDUCE, &x, combiner, (Attributes){.axis = (int16_t)axis});
+    rewrite_as(r, op->results[0], build_permute(b, reduce->results[0], rest));
+    return true;
 }
 
 static bool orient_op(Rewriter *r, const Op *op)
 {
+    const Orienter *o = r->state;
+    if (o->done[op->id])
+        return true;
     if (op->code == OP_LOAD || op->code == OP_STORE)
         return orient_access(r, op);
-    if (op->code == OP_DOT) {
-        use_widened(r, op);
-        return true;
-    }
+    if (op->code == OP_PACK || op->code == OP_REDUCE)
+        return change_axis(r, op);
     return op_kind(op->code) == KIND_ELEMENTWISE && op->code != OP_ASM && op->code != OP_HINT &&
            postpone_permute(r, op);
 }
 
 Function *cpu_orient(Context *context, const CpuTarget *target, const Function *function)
 {
+    Arena *arena = &context->arena;
     Orienter o = {affine_analyse(context, function), function_use_counts(context, function),
-                  NEW_ARRAY(&context->arena, const Op *, function->value_count),
-                  NEW_ARRAY(&context->arena, Value *, function->value_count)};
+                  NEW_ARRAY(arena, const Op *, function->value_count),
+                  NEW_ARRAY(arena, bool, function->value_count), NEW_ARRAY(arena, bool, function->op_count)};
     /* The second form of an operand needs a tile more. */
     if (!target->local_memory)
         region_walk(function->body, note_dot, &o);

@@ -5,7 +5,7 @@
  * shape share a sweep: one loop nest, whose size does not depend on the shape. */
 #pragma once
 
-#include "cpu/cpu.h"
+#include "cpu/microkernel.h"
 #include "ir/dependence.h"
 
 enum {
@@ -80,6 +80,7 @@ typedef struct Tile {
     int64_t offset, bytes;
     int first, last; /* the times between which it is in use */
     bool dense;
+    const Op *missing; /* the OP_MISSING that may put it among the kept operands; or NULL */
     bool on_stack; /* and not in the workspace */
 } Tile;
 
@@ -96,10 +97,10 @@ typedef struct Plan {
     int64_t workspace_bytes, stack_bytes, work;
 } Plan;
 
+/* Lets threads keep the operands of dots between programs. */
+Function *cpu_keep_operands(Context *context, const CpuTarget *target, Function *function);
 /* Lays the rows of accesses along memory. */
 Function *cpu_orient(Context *context, const CpuTarget *target, const Function *function);
-/* Converts before transposing, so that the conversion happens in the loop that loads. */
-Value *cast_beneath_permute(Builder *b, Value *x, Scalar to);
 /* Rewrites what the emitter has no code for, and refuses what a CPU cannot do. */
 Function *cpu_prepare(Context *context, const CpuTarget *target, const Function *function);
 
@@ -122,6 +123,10 @@ int shape_last_long_axis(const Shape *shape);
 bool op_is_computable(const Op *op);
 /* A permutation that turns columns into rows, and can do so in registers. */
 bool op_transposes(const Op *op);
+/* A packing that only reads each row as words. */
+bool op_packs_rows(const Op *op);
+/* The OP_MISSING of a branch that computes a kept operand; NULL for any other operation. */
+const Op *op_missing(const Op *op);
 /* A reshape that only adds or drops axes of length 1, which changes no element's position. */
 bool op_keeps_positions(const Op *op);
 /* Whether an operation is a loop that waits for another program. */

@@ -66,6 +66,16 @@ void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef 
     code_store(e, code_i64(e, 0), notes->cursor);
 }
 
+void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef missing, LLVMValueRef next)
+{
+    const Forecast *forecast = e->plan->forecasts[op->id];
+    if (!forecast)
+        return;
+    const Notes *notes = notes_of(e, forecast);
+    code_store(e, next, notes->rows);
+    code_store(e, code_select(e, missing, code_i64(e, lines_in_row(forecast)), code_i64(e, 0)), notes->cursor);
+}
+
 static LLVMValueRef grid_covers(Emitter *e, int bytes_per_program, int bytes)
 {
     return code_compare(e, LLVMIntUGE, e->grid[0], code_like(e, e->grid[0], bytes / bytes_per_program));

@@ -1,5 +1,5 @@
 /* Brings a function into the part of the IR that the CPU emitter knows: arithmetic in fp32 and fp64 only,
- * dots whose operands have the sum's type, forward scans, and fused multiply-adds spelled out. */
+ * forward scans, and fused multiply-adds spelled out. */
 #include "cpu/plan.h"
 #include "ir/passes.h"
 #include "ir/soft_float.h"
@@ -30,23 +30,6 @@ static bool fuse_multiply(Rewriter *r, const Op *op)
         return true;
     }
     return false;
-}
-
-static void widen_dot(Rewriter *r, const Op *op)
-{
-    /* fp32 holds a sum of this many products of bytes exactly, and multiplies much faster than i32. */
-    enum { EXACT_DEPTH = 1 << (24 - 14) };
-    Builder *b = &r->builder;
-    Value **operands = rewritten_operands(r, op), *sum = operands[2];
-    const Shape *a = &operands[0]->type->shape;
-    bool in_floats = operands[0]->type->scalar == SCALAR_I8 && a->dims[a->rank - 1] <= EXACT_DEPTH;
-    if (in_floats)
-        sum = build_zero(b, type_with_scalar(b->context, sum->type, SCALAR_F32));
-    Value *result = build_dot(b, cast_beneath_permute(b, operands[0], sum->type->scalar),
-                              cast_beneath_permute(b, operands[1], sum->type->scalar), sum, PRECISION_IEEE);
-    if (in_floats)
-        result = build_binary(b, OP_ADD, operands[2], build_cast(b, result, SCALAR_I32, 0));
-    rewrite_as(r, op->results[0], result);
 }
 
 static Value *flip(Builder *b, Value *x, int axis)
@@ -121,9 +104,6 @@ static bool prepare_op(Rewriter *r, const Op *op)
     case OP_ADD:
     case OP_SUB:
         return fuse_multiply(r, op);
-    case OP_DOT:
-        widen_dot(r, op);
-        return true;
     case OP_PRINT:
         widen_print(r, op);
         return true;
@@ -164,7 +144,5 @@ Function *cpu_prepare(Context *context, const CpuTarget *target, const Function 
     unsigned soft = SOFT_FP8 | SOFT_TOWARD_ZERO | SOFT_BF16 | SOFT_NARROW_ARITHMETIC;
     Function *softened = ir_soften_floats(context, r.builder.function,
                                           soft | (target->has_half_casts ? SOFT_FP8_BY_FP16 : SOFT_FP16));
-    /* The conversion of a dot's invariant operand can now leave its loop. */
-    return region_find(softened->body, OP_DOT) ? ir_simplify(context, softened)
-                                               : ir_remove_dead(context, softened);
+    return ir_remove_dead(context, softened);
 }

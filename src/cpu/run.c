@@ -199,6 +199,7 @@ void cpu_run(Context *context, const CpuTarget *target, const Function *function
         error_at(context, NULL, "this machine cannot run code for %s; leave out --target and --cpu",
                  target->cpu);
     hosted.freestanding = false;
+    hosted.keeps_operands &= here;
     CpuKernel kernel = {.function = function};
     Sites sites = {0};
     Unit *unit = cpu_start_module(context, target->family);

@@ -35,7 +35,7 @@ static void walk_operands(Scheduler *s, Task *task, const Op *op, bool aligned)
     task->size += op_kind(op->code) > KIND_SOURCE && op_kind(op->code) != KIND_VIEW;
     task->shuffles |= (moves && op->code != OP_BROADCAST) || op->code == OP_GATHER;
     for (int i = 0; i < op->operand_count; i++) {
-        bool mixed = (op->code == OP_GATHER && i == 0) || (op->code == OP_DOT && i < 2);
+        bool mixed = (op->code == OP_GATHER && i == 0) || op->code == OP_PACK || (op->code == OP_MICROKERNEL && i < 2);
         walk_value(s, task, op->operands[i], aligned && !moves && !mixed);
     }
     if (op->code == OP_LOAD)
@@ -168,9 +168,9 @@ static int find_sweep(Scheduler *s, Timeline *t, const Task *task, Shape shape)
 
 static StageKind kind_of(const Plan *plan, const Op *op, const Shape *shape)
 {
-    if (op && shape->rank > 1 && op_transposes(op) && plan->stored[op->operands[0]->id])
+    if (op && shape->rank > 1 && op_transposes(op) && (plan->stored[op->operands[0]->id] || op_packs_rows(op->operands[0]->op)))
         return STAGE_TRANSPOSITION;
-    if (op && op->code == OP_DOT)
+    if (op && op->code == OP_MICROKERNEL)
         return STAGE_DOT;
     bool serial = op && (op_kind(op->code) == KIND_EFFECT ? op->code != OP_STORE : op->code == OP_HISTOGRAM);
     return serial || shape->rank == 0 || (op && op->attr.flags & FLAG_VOLATILE) ? STAGE_SERIAL : STAGE_SWEEP;
@@ -219,7 +219,7 @@ static void place_control(Scheduler *s, Timeline *t, const Op *op)
     stage->polling = plan_polling(s->plan, op);
     for (int i = 0; i < op->result_count; i++)
         s->ready[op->results[i]->id] = t->floor;
-    for (int i = 0; i < 2 && op->regions[i]; i++)
+    for (int i = 0; i < (op_missing(op) ? 1 : 2) && op->regions[i]; i++)
         schedule_region(s, op->regions[i], &stage->regions[i]);
 }
 
@@ -261,6 +261,8 @@ static void schedule_region(Scheduler *s, const Region *region, Stages *stages)
         OpKind kind = op_kind(op->code);
         if (kind == KIND_CONTROL || op->code == OP_BARRIER)
             place_control(s, &t, op);
+        else if (op->code == OP_MISSING)
+            continue; /* its branch asks */
         else if (!op_is_computable(op))
             place(s, &t, new_task(s, op), op);
         else if (kind <= KIND_ELEMENTWISE && op->results[0]->type->shape.rank == 0)
@@ -285,8 +287,10 @@ static int64_t stage_work(const Stage *stage)
 {
     int64_t size = tasks_size(&stage->tasks), count = shape_count(&stage->shape);
     if (stage->kind == STAGE_DOT) {
-        const Shape *b = &stage->tasks.items[0]->op->operands[1]->type->shape;
-        size = b->dims[b->rank - 1];
+        const Op *dot = stage->tasks.items[0]->op;
+        const Microkernel *kernel = microkernel_of(dot);
+        count = shape_count(&dot->results[0]->type->shape);
+        size = microkernel_depth(dot) / kernel->group / (kernel->form == FORM_TILE ? TILE_SIDE : 1);
     }
     return stage->scalars.count + count * size / (stage->kind == STAGE_SERIAL ? 1 : ELEMENTS_PER_CYCLE);
 }

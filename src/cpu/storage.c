@@ -54,7 +54,7 @@ int shape_last_long_axis(const Shape *shape)
 
 bool op_is_computable(const Op *op)
 {
-    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_LOAD;
+    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_PACK || op->code == OP_LOAD;
 }
 
 bool op_transposes(const Op *op)
@@ -66,6 +66,16 @@ bool op_transposes(const Op *op)
     int new_row = op->attr.order[shape_last_long_axis(&op->results[0]->type->shape)];
     return old_row != new_row && from->scalar != SCALAR_BOOL && from->scalar != SCALAR_PTR &&
            (from->shape.dims[old_row] | from->shape.dims[new_row]) % SHORTEST_SQUARE == 0;
+}
+
+bool op_packs_rows(const Op *op)
+{
+    return op && op->code == OP_PACK && op->attr.axis == op->results[0]->type->shape.rank - 1;
+}
+
+const Op *op_missing(const Op *op)
+{
+    return op && op->code == OP_IF ? defined_by(op->operands[0], OP_MISSING) : NULL;
 }
 
 bool op_keeps_positions(const Op *op)
@@ -104,7 +114,7 @@ static void measure(Op *op, void *state)
     }
     bool slow = op->code == OP_SQRT || (op->code == OP_DIV && !total.is_index) || op->code == OP_GATHER;
     total.cost = slow ? INDEX_COST : total.cost;
-    total.is_index &= total.cost < INDEX_COST;
+    total.is_index &= total.cost < INDEX_COST && op->code != OP_PACK;
     if (op->code == OP_BROADCAST) {
         /* Unless it is an index, its operand will be stored. */
         total.cost = total.is_index ? total.cost : 0;
@@ -157,7 +167,7 @@ static bool must_store(const Storage *s, const Op *op, int epoch)
         return true;
     if (op->code == OP_LOAD)
         return must_store_load(s, op, demand, epoch);
-    if (op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW || supply.is_index)
+    if (op_packs_rows(op) || op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW || supply.is_index)
         return false;
     return demand->scattered || ((demand->shared || demand->cramped) && supply.cost > CHEAP_COST);
 }
@@ -169,23 +179,30 @@ static void decide_computable(Storage *s, const Op *op, int epoch)
     Demand demand = s->plan->stored[value->id] ? (Demand){.task = op, .epoch = epoch} : s->demands[value->id];
     demand.scattered |= op_kind(op->code) == KIND_VIEW && !op_keeps_positions(op);
     for (int i = 0; i < op->operand_count; i++) {
-        demand.needs_tile = (op->code == OP_GATHER && i == 0) || transposes_data(s, op);
+        demand.needs_tile = (op->code == OP_GATHER && i == 0) || op->code == OP_PACK ||
+                            (transposes_data(s, op) && !op_packs_rows(op->operands[0]->op));
         ask(s, op->parent, op->operands[i], demand);
     }
+}
+
+/* A tile register is loaded from memory, or cleared. */
+static bool reads_tile(const Op *dot, int operand)
+{
+    return operand < 2 || (microkernel_of(dot)->form == FORM_TILE && !value_is_zero(dot->operands[operand]));
 }
 
 static void decide_task(Storage *s, const Op *op, int epoch)
 {
     bool vectorised = op->code == OP_STORE || op->code == OP_REDUCE || op->code == OP_SCAN ||
-                      op->code == OP_DOT || op_kind(op->code) == KIND_CONTROL;
+                      op->code == OP_MICROKERNEL || op_kind(op->code) == KIND_CONTROL;
     for (int i = 0; i < op->result_count; i++)
         s->plan->stored[op->results[i]->id] = true;
     for (int i = 0; i < op->operand_count; i++)
         ask(s, op->parent, op->operands[i],
             (Demand){.task = op_is_loop(op) ? (const void *)&op->operands[i] : op,
                      .scattered = !vectorised,
-                     .cramped = op->code == OP_DOT,
-                     .needs_tile = op->code == OP_DOT && i < 2,
+                     .cramped = op->code == OP_MICROKERNEL,
+                     .needs_tile = op->code == OP_MICROKERNEL && reads_tile(op, i),
                      .epoch = epoch,
                      .store = op->code == OP_STORE ? op : NULL});
 }

@@ -96,6 +96,8 @@ static Access begin_task(Sweep *s, int number, const Index *index)
         count_in_bin(e, task->op, index);
     else if (is_code(task, OP_PRINT))
         emit_print(e, task->op, index);
+    else if (is_code(task, OP_WROTE))
+        emit_wrote(e, task->op);
     else if (is_code(task, OP_ASSERT))
         emit_assert(e, task->op, index);
     else

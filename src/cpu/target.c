@@ -116,7 +116,8 @@ CpuTarget cpu_target(Context *context, const char *name, const char *cpus, int64
     CpuTarget common = {.name = name,
                         .family = family,
                         .cpu = "generic",
-                        .freestanding = ascend,
+                        .keeps_operands = !ascend && !local_memory,
+.freestanding = ascend,
                         .local_memory = local_memory || !ascend ? local_memory : ASCEND_LOCAL_MEMORY};
     if (ascend && !cpus)
         return with_features(common, CPU_ARM_V8_2);

@@ -103,7 +103,7 @@ static void give_tile(Tiler *t, const Value *value, int time, bool elementwise)
 {
     if (value->type->shape.rank == 0 || t->plan->tiles[value->id])
         return;
-    const Value *home = t->lives[value->id].home;
+    const Value *home = op_missing(value->op) ? NULL : t->lives[value->id].home;
     const Life *old = home ? &t->lives[home->id] : NULL;
     if (old &&
         (defined_by(home, OP_IF) || (old->last_mixed_read < time && old->last_read < time + elementwise))) {
@@ -114,6 +114,7 @@ static void give_tile(Tiler *t, const Value *value, int time, bool elementwise)
     const Op *maker = value->op ? value->op : value->region->owner;
     *tile = (Tile){.type = value->type,
                    .location = maker ? maker->location : t->plan->function->location,
+                   .missing = op_missing(value->op),
                    .first = time};
     VEC_PUSH(&t->plan->context->arena, &t->tiles, tile);
     use_tile(t, value, tile, time);
@@ -123,7 +124,7 @@ static void tile_task(Tiler *t, const Task *task, int time)
 {
     if (task->op) {
         for (int i = 0; i < task->op->result_count; i++)
-            give_tile(t, task->op->results[i], time, task->op->code == OP_DOT);
+            give_tile(t, task->op->results[i], time, task->op->code == OP_MICROKERNEL);
     } else if (task->source != task->target || t->lives[task->target->id].last_read > time) {
         give_tile(t, task->target, time, true);
     }
@@ -144,6 +145,16 @@ static void tile_held(Tiler *t, const Values *held, int time)
         tile->on_stack = true;
         VEC_PUSH(&t->plan->context->arena, &t->stacked, tile);
     }
+}
+
+/* A dot works in place on a sum that nothing else reads. */
+static void note_sum(Op *op, void *state)
+{
+    Tiler *t = state;
+    const Value *sum = op->code == OP_MICROKERNEL ? op->operands[2] : NULL;
+    if (sum && sum->op && op_is_computable(sum->op) && sum->region == op->parent &&
+        t->plan->dependences.uses[sum->id] == 1)
+        t->lives[sum->id].home = t->lives[op->results[0]->id].home;
 }
 
 static void assign_tiles(Tiler *t, const Stages *stages)
@@ -272,6 +283,7 @@ void plan_tiles(Plan *plan)
     plan->tiles = NEW_ARRAY(arena, Tile *, function->value_count);
     region_walk(function->body, note_flat, &t);
     find_lives(&t, function->body, &plan->stages);
+    region_walk(function->body, note_sum, &t);
     assign_tiles(&t, &plan->stages);
 
     int64_t budget = plan->target->local_memory;

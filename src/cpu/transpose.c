@@ -75,10 +75,17 @@ void emit_transposition(Emitter *e, const Op *op)
     }
     e->window = (Window){.lanes = 1};
     const Index *corner = index_make(e, shape, at);
-    LLVMValueRef source = tile_address(e, from, index_through(e, op, corner)),
+    Coordinate source_at[MAX_RANK];
+    index_expand(e, index_through(e, op, corner), &from->type->shape, source_at);
+    /* Words are read from the tile of their elements. */
+    int group = e->plan->stored[from->id] ? 1 : (int)from->op->attr.integer;
+    from = group == 1 ? from : from->op->operands[0];
+    Coordinate *last = &source_at[shape->rank - 1];
+    last->at = code_binary(e, LLVMMul, last->at, code_i64(e, group));
+    LLVMValueRef source = tile_address(e, from, index_make(e, &from->type->shape, source_at)),
                  target = tile_address(e, to, corner);
     LLVMTypeRef element = code_type(e, to->type->scalar);
-    int64_t source_pitch = e->plan->tiles[from->id]->strides[order[across]];
+    int64_t source_pitch = e->plan->tiles[from->id]->strides[order[across]] / group;
     int64_t target_pitch = e->plan->tiles[to->id]->strides[down];
     LLVMValueRef vectors[LONGEST_SIDE];
     for (int i = 0; i < s.side; i++)

@@ -97,9 +97,11 @@ typedef enum OpKind {
                                          attr.integer is the source's num_stages, or 0 */ \
     X(LOOP, "loop", KIND_CONTROL)     /* (initial values...); runs at least once. The region takes the carried \
                                          and yields (carried..., bool scalar: go round again) */ \
+    CPU_OPS(X) \
     GPU_OPS(X)
 /* clang-format on */
 
+#include "ir/cpu_ops.h"
 #include "ir/gpu_ops.h"
 
 #define OP_ENUM(name, ...) OP_##name,

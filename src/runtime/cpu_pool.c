@@ -1,84 +1,67 @@
-/* The threads that run CPU kernels. A launch is a job on its caller's stack, from which the caller and any
- * idle workers take ranges of programs, in order. The caller never waits for a worker to arrive, so a launch
- * is no slower than on one thread, and it completes even if no thread can be started. */
+/* Runs the programs of a launch. Each thread has a share of them, which lie side by side and so tend to have
+ * operands in common, and which are its own again in the next launch. When it is done with those, it helps with
+ * the others'. The caller never waits for a worker to arrive, so a launch is no slower than on one thread, and
+ * it completes even if no thread can be started. */
 #include "runtime/cpu_pool.h"
+
+#include "runtime/cpu_workers.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
-    MOST_WORKERS = CPU_MOST_THREADS - 1,
-    WORK_PER_THREAD = 16384,   /* cycles; less is done before another thread could start on it */
-    WORK_PER_RANGE = 4096,     /* cycles; taking a range costs a cache miss */
-    RANGES_PER_THREAD = 4,     /* of what is left, so that ranges shrink toward the end */
-    BRIEF_WORK = 1 << 20,      /* cycles for each thread, below which its caches matter more than balance */
-    SPIN_NANOSECONDS = 100000, /* launches often follow one another, and waking costs more than this */
+    WORK_PER_THREAD = 8192, /* cycles; less is done before another thread could start on it */
+    WORK_PER_RANGE = 4096,  /* cycles; taking a range may cost a cache miss */
+    RANGES_PER_SHARE = 4,   /* of what is left, so that ranges shrink toward the end */
+    MOST_SHARES = 256,
     PAUSES_UNTIL_STALLED = 16,
-    STACK_BYTES = 8 << 20,
 };
 
-typedef struct Job {
-    const CpuLaunch *launch;
-    int threads;
-    _Atomic uint64_t next; /* the first program that nobody has taken */
-    atomic_int status;
-    atomic_int helpers;
-    atomic_uint round;  /* of counting the stalled */
-    atomic_int stalled; /* threads that have waited long in this round */
-    int seats;          /* for more workers; this and `link` belong to the pool's lock */
-    struct Job *link;
-} Job;
+typedef struct Share {
+    _Alignas(64) _Atomic uint64_t next; /* the first program that nobody has taken */
+    uint64_t end;
+} Share;
 
-typedef struct Workspace {
-    size_t size;
-    _Alignas(CPU_WORKSPACE_ALIGNMENT) char bytes[];
-} Workspace;
+typedef struct Job {
+    CpuErrand errand; /* first, so that a worker can find the job */
+    _Alignas(64) const CpuLaunch *launch;
+    int threads, share_count;
+    Share *shares;
+    _Atomic uint64_t limit; /* programs from here on need not run, as an earlier one has failed */
+    atomic_int status;
+    pthread_mutex_t lock; /* for changing the next two */
+    atomic_uint round;    /* of counting the stalled */
+    atomic_int stalled;   /* threads that have waited long in this round */
+} Job;
 
 /* One thread's part in one job. */
 typedef struct Runner {
     CpuHost host; /* first, so that a call from the kernel can find the runner */
     Job *job;
+    CpuMemory *memory;
     unsigned round;
     int pauses; /* in that round, and in the present range */
 } Runner;
 
-static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t posted, left;
-    Job *jobs;
-    atomic_uint postings;
-    atomic_bool closing;
-    int processors, count, busy, sleeping;
-    pthread_t workers[MOST_WORKERS];
-    _Atomic(Workspace *) spare; /* a caller's, kept for the next launch */
-} pool = {
-    .lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER, .left = PTHREAD_COND_INITIALIZER};
+static _Atomic(CpuMemory *) spare; /* a caller's, kept for the next launch */
 
-/* ---- Running programs ---- */
-
-static void reinforce(Job *job);
-
-static void lock_pool(void)
+static bool may_wait(const CpuLaunch *launch)
 {
-    pthread_mutex_lock(&pool.lock);
-}
-
-static void unlock_pool(void)
-{
-    pthread_mutex_unlock(&pool.lock);
+    return launch->work >= CPU_WORK_UNBOUNDED;
 }
 
 /* The first failure stands, since it makes waiting programs fail too. */
-static void fail(Job *job, CpuStatus status)
+static void fail(Job *job, CpuStatus status, uint64_t program)
 {
     atomic_compare_exchange_strong(&job->status, &(int){CPU_DONE}, (int)status);
+    uint64_t limit = job->limit;
+    while (program < limit && !atomic_compare_exchange_weak(&job->limit, &limit, program))
+        continue;
 }
+
+/* ---- What programs ask of their host ---- */
 
 static void deliver_report(CpuHost *host, const CpuReport *report)
 {
@@ -101,16 +84,20 @@ static void begin_round(Job *job)
     job->round++;
 }
 
-/* If every running program is waiting, it can only be for one that has not started. */
+/* If every running program is waiting, it can only be for one that has not started. The threads double, since
+ * every one of them must stall again before there are more. */
 static void note_stall(const Runner *runner)
 {
     Job *job = runner->job;
-    lock_pool();
-    if (runner->round == job->round && ++job->stalled > job->helpers && job->next < job->launch->programs) {
-        reinforce(job);
+    pthread_mutex_lock(&job->lock);
+    uint64_t left = job->launch->programs - job->shares->next;
+    int running = tritonc_cpu_helpers(&job->errand) + 1;
+    if (runner->round == job->round && ++job->stalled >= running && left) {
+        if (!tritonc_cpu_recruit(&job->errand, left < (uint64_t)running ? (int)left : running, CPU_MOST_THREADS))
+            fail(job, CPU_NO_MEMORY, 0);
         begin_round(job);
     }
-    unlock_pool();
+    pthread_mutex_unlock(&job->lock);
 }
 
 static int pause_program(CpuHost *host, uint64_t iterations)
@@ -128,27 +115,30 @@ static int pause_program(CpuHost *host, uint64_t iterations)
     return runner->job->status != CPU_DONE;
 }
 
-/* Into how many parts what is left is cut. With few, a repeated launch gives each thread much the same
- * programs again, whose data it still holds. */
-static uint64_t parts_of(const Job *job)
+static void find_operand(CpuHost *host, CpuOperand *operand)
 {
-    uint64_t threads = (uint64_t)job->threads;
-    bool brief = job->launch->programs / threads < BRIEF_WORK / (job->launch->work + 1);
-    return brief || threads == 1 ? threads : RANGES_PER_THREAD * threads;
+    tritonc_cpu_find_operand(&((Runner *)host)->memory->panels, operand);
 }
 
-static bool take_range(Job *job, uint64_t *first, uint64_t *end)
+static void note_write(CpuHost *host, int64_t begin, int64_t end)
+{
+    tritonc_cpu_note_write(&((Runner *)host)->memory->panels, (CpuSpan){begin, end});
+}
+
+/* ---- Running programs ---- */
+
+static bool take_range(Job *job, Share *share, uint64_t *first, uint64_t *end)
 {
     const CpuLaunch *launch = job->launch;
-    *first = job->next;
+    *first = share->next;
     do {
-        uint64_t left = launch->programs - *first, least = WORK_PER_RANGE / (launch->work + 1) + 1;
-        if (left == 0 || job->status != CPU_DONE)
+        if (*first == share->end || *first >= job->limit)
             return false;
-        uint64_t count = left / parts_of(job);
+        uint64_t left = share->end - *first, least = WORK_PER_RANGE / (launch->work + 1) + 1;
+        uint64_t count = job->threads == 1 ? left : left / RANGES_PER_SHARE;
         count = count < least ? least : count;
-        *end = *first + (launch->work >= CPU_WORK_UNBOUNDED ? 1 : count < left ? count : left);
-    } while (!atomic_compare_exchange_weak(&job->next, first, *end));
+        *end = *first + (may_wait(launch) ? 1 : count < left ? count : left);
+    } while (!atomic_compare_exchange_weak(&share->next, first, *end));
     return true;
 }
 
@@ -176,185 +166,62 @@ static uint64_t exchange_float_modes(uint64_t modes)
 }
 #endif
 
-static void run_ranges(Job *job, Workspace *workspace)
+static bool fit_workspace(CpuMemory *memory, uint64_t size)
 {
+    if (memory->workspace && memory->size >= size)
+        return true;
+    free(memory->workspace);
+    memory->size = (size / CPU_WORKSPACE_ALIGNMENT + 1) * CPU_WORKSPACE_ALIGNMENT;
+    memory->workspace = aligned_alloc(CPU_WORKSPACE_ALIGNMENT, memory->size);
+    return memory->workspace != NULL;
+}
+
+/* Returns how many workers it still lacks, because other callers have them. */
+static int recruit(Job *job, int count)
+{
+    return count ? count - tritonc_cpu_recruit(&job->errand, count, job->threads - 1) : 0;
+}
+
+/* Thread number 0 is the caller. */
+static void run_ranges(CpuErrand *errand, int number, CpuMemory *memory)
+{
+    Job *job = (Job *)errand;
     const CpuLaunch *launch = job->launch;
+    if (!fit_workspace(memory, launch->workspace_bytes)) {
+        if (number == 0 || may_wait(launch))
+            fail(job, CPU_NO_MEMORY, 0);
+        return;
+    }
+    int lacking = recruit(job, number ? 0 : job->threads - 1);
     uint64_t float_modes = exchange_float_modes(DEFAULT_FLOAT_MODES);
-    Runner runner = {.host = {deliver_report, pause_program}, .job = job};
-    for (uint64_t first, end; take_range(job, &first, &end); runner.pauses = 0) {
-        if (launch->range(launch->block, workspace->bytes, first, end, &runner.host) != CPU_DONE)
-            fail(job, CPU_FAILED);
-        if (job->stalled) {
-            lock_pool();
-            begin_round(job);
-            unlock_pool();
+    Runner runner = {{deliver_report, pause_program, find_operand, note_write}, job, memory, 0, 0};
+    memory->panels.in_use = 0;
+    for (int i = 0; i < job->share_count; i++) {
+        Share *share = &job->shares[(number + i) % job->share_count];
+        for (uint64_t first, end; take_range(job, share, &first, &end); runner.pauses = 0) {
+            if (launch->range(launch->block, memory->workspace, first, end, &runner.host) != CPU_DONE)
+                fail(job, CPU_FAILED, first);
+            if (job->stalled) {
+                pthread_mutex_lock(&job->lock);
+                begin_round(job);
+                pthread_mutex_unlock(&job->lock);
+            }
+            lacking = may_wait(launch) ? 0 : recruit(job, lacking);
         }
     }
     exchange_float_modes(float_modes);
 }
 
-/* The same workspace if it is large enough, else a new one, or NULL. */
-static Workspace *fit_workspace(Workspace *workspace, uint64_t size)
-{
-    if (workspace && workspace->size >= size)
-        return workspace;
-    free(workspace);
-    size = (size + CPU_WORKSPACE_ALIGNMENT - 1) & ~(uint64_t)(CPU_WORKSPACE_ALIGNMENT - 1);
-    workspace = aligned_alloc(CPU_WORKSPACE_ALIGNMENT, sizeof(Workspace) + size);
-    if (workspace)
-        workspace->size = size;
-    return workspace;
-}
-
-/* ---- Workers ---- */
-
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-/* One turn of a busy wait that began at `start`; false once it is time to sleep instead. */
-static bool keep_spinning(int64_t start)
-{
-    for (int i = 0; i < 16; i++) {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        __asm__ volatile("yield");
-#endif
-    }
-    return nanoseconds() - start < SPIN_NANOSECONDS;
-}
-
-/* Called, and returns, with the lock held. */
-static void await_posting(void)
-{
-    unsigned seen = pool.postings;
-    unlock_pool();
-    for (int64_t start = nanoseconds(); pool.postings == seen && keep_spinning(start);)
-        continue;
-    lock_pool();
-    pool.sleeping++;
-    while (pool.postings == seen)
-        pthread_cond_wait(&pool.posted, &pool.lock);
-    pool.sleeping--;
-}
-
-static void *work(void *unused)
-{
-    Workspace *workspace = NULL;
-    lock_pool();
-    while (!pool.closing) {
-        Job *job = pool.jobs;
-        while (job && job->seats == 0)
-            job = job->link;
-        if (!job) {
-            await_posting();
-            continue;
-        }
-        job->seats--;
-        job->helpers++;
-        pool.busy++;
-        unlock_pool();
-        workspace = fit_workspace(workspace, job->launch->workspace_bytes);
-        if (workspace)
-            run_ranges(job, workspace);
-        else if (job->launch->work >= CPU_WORK_UNBOUNDED)
-            fail(job, CPU_NO_MEMORY);
-        lock_pool();
-        pool.busy--;
-        if (--job->helpers == 0)
-            pthread_cond_broadcast(&pool.left);
-    }
-    unlock_pool();
-    free(workspace);
-    return unused;
-}
-
-/* Signals are for the application's own threads. */
-static bool start_worker(void)
-{
-    if (pool.count == MOST_WORKERS || pool.closing)
-        return false;
-    sigset_t all, before;
-    pthread_attr_t attributes;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&pool.workers[pool.count], &attributes, work, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    pool.count += started;
-    return started;
-}
-
-/* To so many workers, or as near as it can. This and the next two need the lock. */
-static void grow_pool(int count)
-{
-    while (pool.count < count && start_worker())
-        continue;
-}
-
-static void post(Job *job, int seats)
-{
-    job->seats += seats;
-    pool.postings++;
-    for (int i = 0; i < seats && i < pool.sleeping; i++)
-        pthread_cond_signal(&pool.posted);
-}
-
-/* Callers share the pool, but a job that cannot end without help needs a worker that is free now. Its
- * threads double, since every one of them must stall again before it gets more. */
-static void reinforce(Job *job)
-{
-    uint64_t left = job->launch->programs - job->next;
-    int running = job->helpers + 1, wanted = left < (uint64_t)running ? (int)left : running;
-    grow_pool(pool.busy + wanted);
-    if (wanted && pool.count == pool.busy)
-        fail(job, CPU_NO_MEMORY);
-    else if (job->seats < wanted)
-        post(job, wanted - job->seats);
-}
-
-/* ---- The process ---- */
-
-/* A child has only the thread that forked, which was not in a launch. */
-static void restart_in_child(void)
-{
-    pool.jobs = NULL;
-    pool.count = pool.busy = pool.sleeping = 0;
-    pthread_cond_init(&pool.posted, NULL);
-    pthread_cond_init(&pool.left, NULL);
-    unlock_pool();
-}
-
-static void open_pool(void)
-{
-    cpu_set_t allowed;
-    pool.processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    pthread_atfork(lock_pool, unlock_pool, restart_in_child);
-}
-
-/* No worker may outlive the library that holds its code. */
-__attribute__((destructor)) static void close_pool(void)
-{
-    lock_pool();
-    pool.closing = true;
-    pool.postings++;
-    pthread_cond_broadcast(&pool.posted);
-    int count = pool.busy ? 0 : pool.count; /* if any is busy, the process is exiting during a launch */
-    unlock_pool();
-    for (int i = 0; i < count; i++)
-        pthread_join(pool.workers[i], NULL);
-    free(atomic_exchange(&pool.spare, NULL));
-}
-
 /* ---- Launching ---- */
+
+static int count_processors(void)
+{
+    static atomic_int count;
+    cpu_set_t allowed;
+    if (!count)
+        count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    return count;
+}
 
 static int choose_threads(const CpuLaunch *launch)
 {
@@ -362,54 +229,57 @@ static int choose_threads(const CpuLaunch *launch)
     if (__builtin_mul_overflow(launch->programs, launch->work, &work))
         work = UINT64_MAX;
     uint64_t threads = work / WORK_PER_THREAD < launch->programs ? work / WORK_PER_THREAD : launch->programs;
-    if (threads <= 1 && launch->work < CPU_WORK_UNBOUNDED)
+    if (threads <= 1)
         return 1;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_pool);
     const char *setting = getenv("TRITONC_THREADS");
     long cap = setting ? strtol(setting, NULL, 10) : 0;
-    cap = cap > 0 && cap < pool.processors ? cap : pool.processors;
+    cap = cap > 0 && cap < count_processors() ? cap : count_processors();
     return (int)(threads < (uint64_t)cap ? threads : (uint64_t)cap);
 }
 
-static void begin_job(Job *job)
+/* Programs that may wait start in order, as on a GPU. */
+static void share_out(Job *job)
 {
-    lock_pool();
-    job->link = pool.jobs;
-    pool.jobs = job;
-    grow_pool(job->threads - 1);
-    post(job, job->threads - 1);
-    unlock_pool();
+    job->share_count = may_wait(job->launch) ? 1 : job->threads < MOST_SHARES ? job->threads : MOST_SHARES;
+    uint64_t count = (uint64_t)job->share_count, first = 0;
+    uint64_t each = job->launch->programs / count, over = job->launch->programs % count;
+    for (uint64_t i = 0; i < count; i++) {
+        atomic_init(&job->shares[i].next, first);
+        job->shares[i].end = first += each + (i < over);
+    }
 }
 
-static void end_job(Job *job)
+static void release(CpuMemory *memory)
 {
-    for (int64_t start = nanoseconds(); job->helpers && keep_spinning(start);)
-        continue;
-    lock_pool();
-    Job **at = &pool.jobs;
-    while (*at != job)
-        at = &(*at)->link;
-    *at = job->link;
-    while (job->helpers)
-        pthread_cond_wait(&pool.left, &pool.lock);
-    unlock_pool();
+    if (memory)
+        tritonc_cpu_free_memory(memory);
+    free(memory);
+}
+
+__attribute__((destructor)) static void release_spare(void)
+{
+    release(atomic_exchange(&spare, NULL));
 }
 
 CpuStatus tritonc_cpu_launch(const CpuLaunch *launch)
 {
     if (launch->programs == 0)
         return CPU_DONE;
-    Workspace *workspace = fit_workspace(atomic_exchange(&pool.spare, NULL), launch->workspace_bytes);
-    if (!workspace)
+    CpuMemory *memory = atomic_exchange(&spare, NULL);
+    memory = memory ? memory : calloc(1, sizeof *memory);
+    if (!memory)
         return CPU_NO_MEMORY;
-    Job job = {.launch = launch, .threads = choose_threads(launch), .status = CPU_DONE};
-    bool shared = job.threads > 1 || launch->work >= CPU_WORK_UNBOUNDED;
-    if (shared)
-        begin_job(&job);
-    run_ranges(&job, workspace);
-    if (shared)
-        end_job(&job);
-    free(atomic_exchange(&pool.spare, workspace));
+    Share shares[MOST_SHARES];
+    Job job = {.errand = {.run = run_ranges},
+               .launch = launch,
+               .threads = choose_threads(launch),
+               .shares = shares,
+               .limit = launch->programs,
+               .status = CPU_DONE,
+               .lock = PTHREAD_MUTEX_INITIALIZER};
+    share_out(&job);
+    run_ranges(&job.errand, 0, memory);
+    tritonc_cpu_dismiss(&job.errand);
+    release(atomic_exchange(&spare, memory));
     return (CpuStatus)job.status;
 }

@@ -6,6 +6,8 @@
  * and bools as 32-bit integers, narrow floats as a float. */
 #pragma once
 
+#include "runtime/cpu_operands.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,6 +42,9 @@ typedef struct CpuHost {
     void (*report)(struct CpuHost *, const CpuReport *);
     /* A program has been polling memory for so many iterations. It fails if the answer is not zero. */
     int (*pause)(struct CpuHost *, uint64_t iterations);
+    /* As in cpu_operands.h. */
+    void (*find)(struct CpuHost *, CpuOperand *);
+    void (*wrote)(struct CpuHost *, int64_t begin, int64_t end);
 } CpuHost;
 
 /* Runs programs first <= p < end, numbered with x fastest, in order. It stops at a failed check. */

@@ -54,7 +54,7 @@ def test_tiles_are_few_and_reused(tritonc, kernel, signature, floats):
     [
         ("x86_64", "haswell", r"vfmadd231ps\t%ymm", 12),
         ("x86_64", "skylake-avx512", r"vfmadd231ps\t%zmm", 24),
-        ("aarch64", "tsv110", r"fmla\tv", 24),
+        ("aarch64", "tsv110", r"fmla\tv", 4 * 24),
     ],
 )
 def test_a_dot_keeps_its_patch_in_registers(tritonc, target, cpu, multiply_add, count):

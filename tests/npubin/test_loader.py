@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 NATIVE = platform.machine() == "aarch64"
 LOADER = [
-    ROOT / f"src/runtime/{name}.c" for name in "npubin_loader npubin_file json element cpu_pool cpu_features cpu_report".split()
+    ROOT / f"src/runtime/{name}.c" for name in "npubin_loader npubin_file json element cpu_pool cpu_features cpu_workers cpu_operands cpu_report".split()
 ]
 FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Werror", f"-I{ROOT}/include", f"-I{ROOT}/src", "-pthread"]
 CROSS = ["cc"] if NATIVE else ["aarch64-linux-gnu-gcc"]

@@ -105,11 +105,12 @@ def initial(array):
 
 def command(program, arrays, device, folder):
     """Writes the files for `tritonc run`, and returns its arguments. `device` is `cpu`, `cuda` or `sim`, with a
-    target after a dash if need be."""
-    kind, _, target = device.partition("-")
+    target after a dash if need be, and a processor after another."""
+    kind, target, processor = (*device.split("-", 2), "", "")[:3]
     (folder / "k.tri").write_text(program.source)
     words = ["run", "k.tri", "-n", "kernel", "--quiet", "--device", kind, "--grid", ",".join(map(str, program.grid))]
     words += ["--target", target] if target else []
+    words += ["--cpu", processor] if processor else []
     unsuited = {"sim": (), "cuda": SIMULATOR_ONLY, "cpu": SIMULATOR_ONLY + GPU_ONLY}[kind]
     words += [word for option in program.options if not option.startswith(unsuited) for word in option.split()]
     for name, value in program.arguments.items():
