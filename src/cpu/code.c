@@ -109,6 +109,18 @@ LLVMValueRef code_spread(Emitter *e, LLVMValueRef value, int lanes)
     return code_shuffle(e, first, NULL, lanes, 0, 0);
 }
 
+LLVMValueRef code_interleave(Emitter *e, LLVMValueRef x, LLVMValueRef y)
+{
+    int lanes = code_lanes(x);
+    LLVMTypeRef type = LLVMVectorType(code_element(x), lanes);
+    LLVMValueRef order[2 * MOST_LANES];
+    for (int lane = 0; lane < 2 * lanes; lane++)
+        order[lane] = LLVMConstInt(e->i32, lane / 2 + lane % 2 * lanes, false);
+    x = LLVMBuildBitCast(e->builder, x, type, "");
+    return LLVMBuildShuffleVector(e->builder, x, LLVMBuildBitCast(e->builder, y, type, ""),
+                                  LLVMConstVector(order, 2 * lanes), "");
+}
+
 LLVMValueRef code_binary(Emitter *e, LLVMOpcode opcode, LLVMValueRef x, LLVMValueRef y)
 {
     if (((opcode == LLVMAdd || opcode == LLVMSub) && code_equals(y, 0)) ||

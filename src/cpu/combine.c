@@ -1,5 +1,6 @@
 /* Reductions and scans, inside a sweep. Along the row they live in registers: a reduction keeps a partial
  * result in each lane, and a scan carries its last. Across rows they work in the result's tile. */
+#include "base/bits.h"
 #include "cpu/emit.h"
 
 #include <math.h>
@@ -7,10 +8,11 @@
 struct Combination {
     const Op *op;
     int count;
-    bool along_row;
+    bool along_row, sums_bytes;
     LLVMValueRef identity;  /* NULL where the combiner has none that we know */
     int lanes[2];           /* narrow and wide */
     LLVMValueRef *state[2]; /* for each width, a variable for each operand */
+    int batch;              /* so many rows have their lanes combined together */
 };
 
 static bool has_identity(const Op *op)
@@ -23,6 +25,44 @@ static bool has_identity(const Op *op)
 bool combine_may_widen(const Op *op)
 {
     return op->code == OP_REDUCE && has_identity(op);
+}
+
+static bool is_sum_of_bytes(const Emitter *e, const Value *x)
+{
+    if (e->plan->stored[x->id])
+        return false;
+    return x->op->code == OP_BYTE_PRODUCT ||
+           (x->op->code == OP_ADD && e->plan->dependences.uses[x->id] == 1 &&
+            is_sum_of_bytes(e, x->op->operands[0]) && is_sum_of_bytes(e, x->op->operands[1]));
+}
+
+static bool is_sum(const Op *op)
+{
+    return combine_may_widen(op) && combiner_op(op->regions[0])->code == OP_ADD;
+}
+
+bool combine_sums_bytes(const Emitter *e, const Op *op)
+{
+    return is_sum(op) && is_sum_of_bytes(e, op->operands[0]);
+}
+
+/* The product that a sum may take in with one rounding; or NULL. */
+static const Op *fused_product(const Emitter *e, const Op *op)
+{
+    const Value *x = op->operands[0];
+    const Op *product = is_sum(op) && !e->plan->stored[x->id] ? defined_by(x, OP_MUL) : NULL;
+    bool fuses = product && e->target->has_fma && scalar_is_float(x->type->scalar) &&
+                 e->plan->dependences.uses[x->id] == 1 &&
+                 !((product->attr.flags | combiner_op(op->regions[0])->attr.flags) & FLAG_EXACT);
+    return fuses ? product : NULL;
+}
+
+static LLVMValueRef add_product(Emitter *e, const Op *product, const Index *index, LLVMValueRef sum)
+{
+    LLVMValueRef operands[] = {NULL, NULL, code_spread(e, sum, e->window.lanes)};
+    for (int i = 0; i < 2; i++)
+        operands[i] = code_spread(e, evaluate(e, product->operands[i], index), e->window.lanes);
+    return code_intrinsic(e, "llvm.fma", 3, operands);
 }
 
 static LLVMValueRef identity_of(Emitter *e, const Op *simple)
@@ -59,6 +99,17 @@ Combination *combine_begin(Emitter *e, const Op *op, int row_axis, int narrow, i
         axis += shape->dims[i] != 1;
     *c = (Combination){
         .op = op, .count = op->operand_count, .along_row = axis == row_axis, .lanes = {narrow, wide}};
+    bool rows_are_last = row_axis == shape_squeezed(shape).rank - 1;
+    int64_t rows = shape_count(&op->results[0]->type->shape);
+    c->batch = c->along_row && rows_are_last && combine_may_widen(op) && scalar_bits(op->results[0]->type->scalar) >= 32
+                   ? (int)min64(rows & -rows, narrow)
+                   : 1;
+    if (c->along_row && combine_sums_bytes(e, op) && narrow * 4 == e->target->vector_bytes) {
+        explain_at(e->context, op->location, "cpu-byte-sum", "sum: products of bytes, for %s",
+                   microkernel_for_bytes(e->target)->name);
+        c->sums_bytes = true;
+        wide = narrow;
+    }
     c->identity = has_identity(op) ? identity_of(e, combiner_op(op->regions[0])) : NULL;
     for (int width = 0; c->along_row && width < 1 + (wide != narrow); width++) {
         c->state[width] = new_lanes(e, c);
@@ -96,10 +147,40 @@ static LLVMValueRef is_zero(Emitter *e, LLVMValueRef position)
 
 /* ---- Along the row ---- */
 
-static void reduce_along(Emitter *e, const Combination *c, LLVMValueRef *x)
+static LLVMValueRef sum_of_bytes(Emitter *e, const Op *op, const Index *index)
 {
+    if (op->code == OP_ADD) {
+        LLVMValueRef left = sum_of_bytes(e, op->operands[0]->op, index);
+        return code_binary(e, LLVMAdd, left, sum_of_bytes(e, op->operands[1]->op, index));
+    }
+    LLVMValueRef a = code_spread(e, evaluate(e, op->operands[0], index), e->window.lanes);
+    LLVMValueRef b = code_spread(e, evaluate(e, op->operands[1], index), e->window.lanes);
+    return code_sum_of_bytes(e, a, op->operands[0]->type->scalar == SCALAR_U8,
+                             code_select(e, e->window.valid, b, code_like(e, b, 0)));
+}
+
+static LLVMValueRef *evaluate_operands(Emitter *e, const Combination *c, const Index *index)
+{
+    LLVMValueRef *x = new_lanes(e, c);
+    for (int i = 0; i < c->count; i++)
+        x[i] = code_spread(e, evaluate(e, c->op->operands[i], index), e->window.lanes);
+    return x;
+}
+
+static void reduce_along(Emitter *e, const Combination *c, const Index *index)
+{
+    if (c->sums_bytes) {
+        LLVMValueRef more = sum_of_bytes(e, c->op->operands[0]->op, index);
+        code_store(e, code_binary(e, LLVMAdd, code_read(e, c->state[0][0]), more), c->state[0][0]);
+        return;
+    }
     int width = e->window.lanes != c->lanes[0];
-    combine_after(e, c, read_state(e, c, width), x, c->identity ? NULL : is_zero(e, e->window.position));
+    const Op *product = fused_product(e, c->op);
+    LLVMValueRef *x = product ? read_state(e, c, width) : evaluate_operands(e, c, index);
+    if (product)
+        x[0] = add_product(e, product, index, x[0]);
+    else
+        combine_after(e, c, read_state(e, c, width), x, c->identity ? NULL : is_zero(e, e->window.position));
     for (int i = 0; i < c->count; i++)
         code_store(e, code_select(e, e->window.valid, x[i], code_read(e, c->state[width][i])),
                    c->state[width][i]);
@@ -153,7 +234,7 @@ static const Index *result_index(Emitter *e, const Op *op, const Index *index)
     return index_make(e, &op->results[0]->type->shape, all);
 }
 
-static void combine_across(Emitter *e, const Combination *c, const Index *index, LLVMValueRef *x)
+static LLVMValueRef *combine_across(Emitter *e, const Combination *c, const Index *index)
 {
     const Op *op = c->op;
     Coordinate all[MAX_RANK];
@@ -163,28 +244,64 @@ static void combine_across(Emitter *e, const Combination *c, const Index *index,
     const Index *before = result_index(e, op, index_make(e, &op->operands[0]->type->shape, all));
     for (int i = 0; i < c->count; i++)
         earlier[i] = tile_read(e, op->results[i], before);
+    const Op *product = fused_product(e, op);
+    if (product) {
+        earlier[0] = add_product(e, product, index, code_select(e, first, c->identity, earlier[0]));
+        return earlier;
+    }
+    LLVMValueRef *x = evaluate_operands(e, c, index);
     combine_after(e, c, earlier, x, first);
+    return x;
 }
 
 void combine_step(Emitter *e, Combination *c, const Index *index)
 {
     const Op *op = c->op;
-    LLVMValueRef *x = new_lanes(e, c);
-    for (int i = 0; i < c->count; i++)
-        x[i] = code_spread(e, evaluate(e, op->operands[i], index), e->window.lanes);
     if (c->along_row && op->code == OP_REDUCE) {
-        reduce_along(e, c, x);
+        reduce_along(e, c, index);
         return;
     }
+    LLVMValueRef *x = c->along_row ? evaluate_operands(e, c, index) : combine_across(e, c, index);
     if (c->along_row)
         scan_along(e, c, x);
-    else
-        combine_across(e, c, index, x);
     for (int i = 0; i < c->count; i++) {
         tile_write(e, op->results[i], result_index(e, op, index), x[i]);
         if (op->code == OP_SCAN)
             evaluate_as(e, op->results[i], index, x[i]);
     }
+}
+
+/* Combines each two neighbouring lanes, of x and then of y. */
+static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueRef x, LLVMValueRef y, int lanes)
+{
+    LLVMValueRef even = code_shuffle(e, x, y, lanes, 0, 2), odd = code_shuffle(e, x, y, lanes, 1, 2);
+    emit_combiner(e, c->op->regions[0], &even, &odd);
+    return even;
+}
+
+/* Folding one vector wastes more lanes with each step. So rows wait until there is a batch, whose vectors fold
+ * into each other, and whose results lie side by side in their tile. */
+static void end_in_batch(Emitter *e, const Combination *c, const Index *index, LLVMValueRef x)
+{
+    const Value *result = c->op->results[0];
+    Shape shape = shape_squeezed(&result->type->shape);
+    LLVMValueRef row = code_i64(e, 0), vectors[MOST_LANES] = {0};
+    for (int axis = 0; axis < shape.rank; axis++)
+        row = code_binary(e, LLVMAdd, code_binary(e, LLVMMul, row, code_i64(e, shape.dims[axis])), index->axes[axis].at);
+    LLVMValueRef place = code_binary(e, LLVMAnd, row, code_i64(e, c->batch - 1));
+    LLVMValueRef waiting = code_variable(e, LLVMArrayType2(LLVMTypeOf(x), (uint64_t)c->batch));
+    code_store(e, x, code_offset(e, LLVMTypeOf(x), waiting, place));
+    LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, place, code_i64(e, c->batch - 1)), "batch");
+    for (int i = 0; i < c->batch; i++)
+        vectors[i] = code_load(e, LLVMTypeOf(x), code_offset(e, LLVMTypeOf(x), waiting, code_i64(e, i)));
+    for (int count = c->batch; count > 1; count /= 2)
+        for (int i = 0; i < count; i += 2)
+            vectors[i / 2] = fold_neighbours(e, c, vectors[i], vectors[i + 1], c->lanes[0]);
+    for (int lanes = c->lanes[0] / 2; lanes >= c->batch; lanes /= 2)
+        vectors[0] = fold_neighbours(e, c, vectors[0], NULL, lanes);
+    LLVMValueRef last = tile_address(e, result, index);
+    code_store(e, vectors[0], code_offset(e, code_element(x), last, code_i64(e, 1 - c->batch)));
+    code_jump(e, done, done);
 }
 
 void combine_end(Emitter *e, Combination *c, const Index *index)
@@ -196,6 +313,10 @@ void combine_end(Emitter *e, Combination *c, const Index *index)
         LLVMValueRef *wide = read_state(e, c, 1);
         fold_halves(e, c, wide, c->lanes[0]);
         emit_combiner(e, c->op->regions[0], x, wide);
+    }
+    if (c->batch > 1) {
+        end_in_batch(e, c, result_index(e, c->op, index), x[0]);
+        return;
     }
     fold_halves(e, c, x, 1);
     for (int i = 0; i < c->count; i++)

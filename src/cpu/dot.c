@@ -88,7 +88,7 @@ static void steps_by_lanes(const Dot *d, const Patch *p, LLVMValueRef left, LLVM
     Emitter *e = d->e;
     int size = scalar_bytes(d->b->type->scalar), halves = scalar_bytes(d->result->type->scalar) / size;
     int lanes = p->lanes * halves;
-    LLVMTypeRef word = code_type(e, d->b->type->scalar);
+    LLVMTypeRef word = halves > 1 ? LLVMHalfTypeInContext(e->unit->llvm) : code_type(e, d->b->type->scalar);
     LLVMValueRef rows[MOST_ROWS];
     for (int r = 0; r < p->rows; r++)
         rows[r] = read_at(e, code_vector(word, NEON_BYTES / size), left, r * dot_pitch(d, d->a));
@@ -105,15 +105,15 @@ static void steps_by_lanes(const Dot *d, const Patch *p, LLVMValueRef left, LLVM
 
 /* Of each two rows, the first holds the squares on the left of its vectors, and the second those on the right.
  */
-static void step_by_squares(const Dot *d, const Patch *p, LLVMValueRef left, LLVMValueRef right)
+static void step_by_squares(const Dot *d, const Patch *p, LLVMValueRef left, LLVMValueRef right, int step)
 {
     Emitter *e = d->e;
     LLVMTypeRef pair = code_vector(e->i64, 2);
     LLVMValueRef rows[MOST_ROWS];
     for (int r = 0; r < p->rows; r += 2)
-        rows[r] = read_at(e, pair, left, r / 2 * NEON_BYTES);
+        rows[r] = read_at(e, pair, left, step * dot_pitch(d, d->a) + r / 2 * NEON_BYTES);
     for (int c = 0; c < 2 * p->vectors; c++) {
-        LLVMValueRef columns = read_at(e, pair, right, c * NEON_BYTES);
+        LLVMValueRef columns = read_at(e, pair, right, step * dot_pitch(d, d->b) + c * NEON_BYTES);
         for (int r = 0; r < p->rows; r += 2)
             multiply_add(d, p->sums[r + c % 2][c / 2], rows[r], columns, false);
     }
@@ -138,8 +138,8 @@ static void exchange_halves(Emitter *e, const Patch *p)
 static void accumulate(const Dot *d, const Patch *p)
 {
     Emitter *e = d->e;
-    bool squares = d->kernel->form == FORM_SQUARE, by_lanes = !squares && e->target->family == CPU_AARCH64;
-    int steps = by_lanes ? min_int(NEON_BYTES / scalar_bytes(d->b->type->scalar), d->words & -d->words) : 1;
+    bool squares = d->kernel->form == FORM_SQUARE, neon = e->target->family == CPU_AARCH64;
+    int steps = neon ? min_int(NEON_BYTES / scalar_bytes(d->b->type->scalar), d->words & -d->words) : 1;
     if (squares)
         exchange_halves(e, p);
     Loop loop = code_loop(e, code_i64(e, 0), "dot");
@@ -147,8 +147,9 @@ static void accumulate(const Dot *d, const Patch *p)
     LLVMValueRef left = squares ? dot_address(d, d->a, loop.counter, p->row) : dot_address(d, d->a, p->row, k);
     LLVMValueRef right = dot_address(d, d->b, loop.counter, p->column);
     if (squares)
-        step_by_squares(d, p, left, right);
-    else if (by_lanes)
+        for (int step = 0; step < steps; step++)
+            step_by_squares(d, p, left, right, step);
+    else if (neon)
         steps_by_lanes(d, p, left, right, steps);
     else
         step_by_broadcasts(d, p, left, right);

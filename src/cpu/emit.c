@@ -94,12 +94,14 @@ static void emit_control(Emitter *e, const Stage *stage)
     LLVMValueRef *variables = carried_variables(e, op);
     if (op_is_loop(op))
         put_carried(e, op, variables, op->operands, loop_first_carried(op));
+    resident_move(e, stage, true);
     if (op->code == OP_IF)
         emit_if(e, stage, variables);
     else if (op->code == OP_FOR)
         emit_for(e, stage, variables);
     else if (op->code == OP_LOOP)
         emit_loop(e, stage, variables);
+    resident_move(e, stage, false);
     take_carried(e, op, variables, op->results, 0);
 }
 
@@ -256,6 +258,7 @@ static Plan *make_plan(Context *context, const CpuTarget *target, const Function
     Function *function = cpu_choose_microkernels(context, target, source);
     function = cpu_keep_operands(context, target, function);
     function = cpu_orient(context, target, function);
+    function = cpu_narrow(context, target, cpu_deinterleave(context, function));
     function = cpu_prepare(context, target, function);
     *plan = (Plan){.context = context,
                    .target = target,
@@ -265,6 +268,7 @@ static Plan *make_plan(Context *context, const CpuTarget *target, const Function
     plan_schedule(plan);
     plan_overlaps(plan);
     plan_tiles(plan);
+    plan_residents(plan);
     plan_forecasts(plan);
     return plan;
 }

@@ -77,7 +77,8 @@ typedef struct Emitter {
     Route *routes;         /* by op id */
     Notes **notes;         /* by op id */
     LLVMValueRef kept_areas[CPU_OPERANDS]; /* what the offset of each kept operand's tile counts from */
-    Map indexes;
+    Map indexes, resident_variables;
+    const Stage *unrolled; /* the sweep whose residents are in their variables now */
     Window window;
 
     CpuFeatures needs;
@@ -119,6 +120,8 @@ LLVMValueRef code_select(Emitter *e, LLVMValueRef condition, LLVMValueRef x, LLV
 LLVMValueRef code_both(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef code_resize(Emitter *e, LLVMValueRef integer, LLVMTypeRef element, bool is_signed);
 LLVMValueRef code_shuffle(Emitter *e, LLVMValueRef x, LLVMValueRef y, int lanes, int start, int step);
+/* The lanes of both in turn. */
+LLVMValueRef code_interleave(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 /* An intrinsic that is overloaded on the type of its first argument alone. */
 LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef code_overloaded(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
@@ -162,6 +165,8 @@ void emit_combiner(Emitter *e, const Region *combiner, LLVMValueRef *x, const LL
 /* The instruction of a microkernel, on whole vectors. `upper` reads the second halves of fp16 operands. */
 LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum, LLVMValueRef a,
                               LLVMValueRef b);
+/* Adds up the products of bytes, in a whole vector of i32. `a` is unsigned or not. */
+LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLVMValueRef b);
 /* OP_TO_BF16_FLUSHED or OP_LOOKUP. */
 LLVMValueRef emit_instruction(Emitter *e, const Op *op, LLVMValueRef x);
 
@@ -179,6 +184,12 @@ LLVMValueRef tile_address(Emitter *e, const Value *value, const Index *index);
 LLVMValueRef tile_read(Emitter *e, const Value *value, const Index *index);
 /* Also gives a scalar its value, and does nothing for a block that has no tile. */
 void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef lanes);
+
+/* ---- resident.c ---- */
+/* The variable that stands for a vector of the block's tile, if the sweep is unrolled and there is one. */
+LLVMValueRef resident_variable(Emitter *e, const Value *value, const Index *index);
+/* Moves a stage's residents between their tiles and their variables. */
+void resident_move(Emitter *e, const Stage *stage, bool to_registers);
 
 /* ---- lines.c ---- */
 /* How a block goes on from the window's position: by `stride` with each element, for `reach` elements more.
@@ -228,6 +239,8 @@ void combine_step(Emitter *e, Combination *c, const Index *index);
 void combine_end(Emitter *e, Combination *c, const Index *index);
 /* Whether it can keep several vectors of partial results. */
 bool combine_may_widen(const Op *op);
+/* Whether it sums products of bytes, of which one instruction takes four vectors' worth. */
+bool combine_sums_bytes(const Emitter *e, const Op *op);
 
 /* ---- checks.c ---- */
 void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRef pointers,

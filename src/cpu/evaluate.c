@@ -182,15 +182,32 @@ LLVMValueRef tile_address(Emitter *e, const Value *value, const Index *index)
     return tile_at(e, value, index).first;
 }
 
+/* As `tl.split` and `tl.join` do. In a tile, the elements between may be touched too. */
+static bool takes_every_other(const Emitter *e, Addresses at)
+{
+    return !at.each && code_equals(at.stride, 2) && e->window.lanes > 1;
+}
+
+static void write_every_other(Emitter *e, Addresses at, LLVMValueRef lanes)
+{
+    int count = e->window.lanes;
+    LLVMValueRef both = code_load(e, code_vector(at.element, 2 * count), at.first);
+    code_store(e, code_interleave(e, code_spread(e, lanes, count), code_shuffle(e, both, NULL, count, 1, 2)), at.first);
+}
+
 static LLVMValueRef read_elements(Emitter *e, Scalar scalar, Addresses at)
 {
-    LLVMValueRef lanes = memory_read(e, at, NULL, NULL);
+    int count = e->window.lanes;
+    LLVMValueRef lanes = takes_every_other(e, at)
+                             ? code_shuffle(e, code_load(e, code_vector(at.element, 2 * count), at.first), NULL, count, 0, 2)
+                             : memory_read(e, at, NULL, NULL);
     return scalar == SCALAR_BOOL ? code_compare(e, LLVMIntNE, lanes, code_like(e, lanes, 0)) : lanes;
 }
 
 LLVMValueRef tile_read(Emitter *e, const Value *value, const Index *index)
 {
-    return read_elements(e, value->type->scalar, tile_at(e, value, index));
+    LLVMValueRef variable = resident_variable(e, value, index);
+    return variable ? code_read(e, variable) : read_elements(e, value->type->scalar, tile_at(e, value, index));
 }
 
 void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef lanes)
@@ -199,6 +216,11 @@ void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef
         e->scalars[value->id] = lanes;
     if (!e->plan->tiles[value->id])
         return;
+    LLVMValueRef variable = resident_variable(e, value, index);
+    if (variable) {
+        code_store(e, code_spread(e, lanes, e->window.lanes), variable);
+        return;
+    }
     Addresses at = tile_at(e, value, index);
     LLVMValueRef valid = index->moves ? e->window.valid : NULL;
     if (value->type->scalar == SCALAR_BOOL)
@@ -206,6 +228,8 @@ void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef
     /* The workspace is this thread's alone, so what lies beyond the row can be written back. */
     if (valid && code_equals(at.stride, 1))
         memory_write(e, at, NULL, code_select(e, valid, lanes, memory_read(e, at, NULL, NULL)));
+    else if (!valid && takes_every_other(e, at))
+        write_every_other(e, at, lanes);
     else
         memory_write(e, at, valid, lanes);
 }
@@ -222,32 +246,20 @@ static LLVMValueRef evaluate_view(Emitter *e, const Op *op, const Index *index)
     return read_elements(e, operand->type->scalar, tile_elements(e, tile, position));
 }
 
-/* The lanes of both in turn, as lanes of twice the width. */
-static LLVMValueRef zip(Emitter *e, LLVMValueRef x, LLVMValueRef y)
-{
-    int lanes = e->window.lanes;
-    LLVMTypeRef half = code_element(x), word = LLVMIntTypeInContext(e->unit->llvm, 2 * LLVMGetIntTypeWidth(half));
-    LLVMValueRef order[2 * MOST_LANES];
-    for (int lane = 0; lane < 2 * lanes; lane++)
-        order[lane] = LLVMConstInt(e->i32, lane / 2 + lane % 2 * lanes, false);
-    x = LLVMBuildBitCast(e->builder, code_spread(e, x, lanes), LLVMVectorType(half, lanes), "");
-    y = LLVMBuildBitCast(e->builder, code_spread(e, y, lanes), LLVMVectorType(half, lanes), "");
-    LLVMValueRef both = LLVMBuildShuffleVector(e->builder, x, y, LLVMConstVector(order, 2 * lanes), "");
-    return LLVMBuildBitCast(e->builder, both, code_vector(word, lanes), "");
-}
-
 /* So many elements of each word, from the `first` on. */
 static LLVMValueRef evaluate_pack(Emitter *e, const Op *op, const Index *index, int first, int count)
 {
     if (count > 1) {
         LLVMValueRef low = evaluate_pack(e, op, index, first, count / 2);
-        return zip(e, low, evaluate_pack(e, op, index, first + count / 2, count / 2));
+        LLVMValueRef high = evaluate_pack(e, op, index, first + count / 2, count / 2);
+        LLVMTypeRef word = LLVMIntTypeInContext(e->unit->llvm, 2 * LLVMGetIntTypeWidth(code_element(low)));
+        return LLVMBuildBitCast(e->builder, code_interleave(e, low, high), code_vector(word, e->window.lanes), "");
     }
     Coordinate all[MAX_RANK], *along = &all[op->attr.axis];
     index_expand(e, index, &op->results[0]->type->shape, all);
     LLVMValueRef start = code_binary(e, LLVMMul, along->at, code_i64(e, op->attr.integer));
     *along = (Coordinate){code_binary(e, LLVMAdd, start, code_i64(e, first)), along->step * op->attr.integer};
-    return tile_read(e, op->operands[0], index_make(e, &op->operands[0]->type->shape, all));
+    return code_spread(e, tile_read(e, op->operands[0], index_make(e, &op->operands[0]->type->shape, all)), e->window.lanes);
 }
 
 LLVMValueRef evaluate_afresh(Emitter *e, const Value *value, const Index *index)

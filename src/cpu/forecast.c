@@ -24,15 +24,15 @@ static bool is_clock(const Forecaster *f, const Value *factor)
     return defined_by(factor, OP_PROGRAM_ID) && factor->op->attr.axis == 0;
 }
 
-/* How much an offset grows with each tick of the clock. */
-static Polynomial step_of(const Forecaster *f, Polynomial offset)
+/* How much an offset grows with each tick of a clock; NULL stands for the region's own. */
+static Polynomial step_of(const Forecaster *f, Polynomial offset, const Value *clock)
 {
     Term *terms = NEW_ARRAY(&f->plan->context->arena, Term, offset.count);
     int count = 0;
     for (int i = 0; i < offset.count; i++) {
         Term rest = {.coefficient = offset.terms[i].coefficient};
         for (int j = 0; j < offset.terms[i].count; j++)
-            if (!is_clock(f, offset.terms[i].factors[j]))
+            if (clock ? offset.terms[i].factors[j] != clock : !is_clock(f, offset.terms[i].factors[j]))
                 rest.factors[rest.count++] = offset.terms[i].factors[j];
         if (rest.count == offset.terms[i].count - 1)
             terms[count++] = rest;
@@ -94,23 +94,63 @@ static void add_forecast(Forecaster *f, Stage *host, const Forecast *forecast)
     VEC_PUSH(&f->plan->context->arena, &host->prefetches, forecast);
 }
 
+/* Whether the rows start at a multiple of their count, so that the next ones are likely the next program's. A
+ * dot's programs are often in another order, unless their id is that multiple. */
+static bool is_band_of_rows(const Forecaster *f, const Affine *affine, Polynomial pitch, int rows, bool for_dot)
+{
+    Polynomial band = polynomial_add(f->plan->context, (Polynomial){0}, pitch, rows);
+    for (int i = 0; i < affine->offset.count; i++)
+        for (int j = 0; j < affine->offset.terms[i].count; j++) {
+            const Value *factor = affine->offset.terms[i].factors[j];
+            bool likely = defined_by(factor, OP_PROGRAM_ID) ? factor->op->attr.axis == 0 : !for_dot;
+            if (likely && polynomial_equal(step_of(f, affine->offset, factor), band))
+                return true;
+        }
+    return false;
+}
+
+/* The elements of a row. Of three axes, the last two must lie end to end to count as one; else 0. */
+static int row_elements(const Affine *affine, const Shape *shape, int *first_axis)
+{
+    int axes[MAX_RANK], count = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1)
+            axes[count++] = axis;
+    if (count == 0 || count > 3)
+        return 0;
+    int last = axes[count - 1];
+    int64_t stride;
+    *first_axis = axes[0];
+    if (affine->opaque & 1u << last || (polynomial_is_constant(affine->stride[last], &stride) && stride != 1))
+        return 0;
+    if (count < 3)
+        return shape->dims[last];
+    bool joined = polynomial_is_constant(affine->stride[axes[1]], &stride) && stride == shape->dims[last];
+    return joined ? shape->dims[axes[1]] * shape->dims[last] : 0;
+}
+
 static void forecast_access(Forecaster *f, const Op *access, int at)
 {
     Arena *arena = &f->plan->context->arena;
     Value *pointer = access->operands[ACCESS_POINTER];
     const Shape *shape = &f->stages.items[at]->shape;
     const Affine *affine = affine_of(f->plan->dependences.affine, pointer);
-    int axis = shape_last_long_axis(&pointer->type->shape);
-    int64_t stride = 1;
+    int first_axis = 0, elements = row_elements(affine, &pointer->type->shape, &first_axis);
     Forecast forecast = {.access = access,
-                         .step = step_of(f, affine->offset),
-                         .rows = shape->rank == 2 ? shape->dims[0] : 1,
-                         .row_bytes = shape->dims[shape->rank - 1] * scalar_bytes(pointer->type->pointee)};
-    if (!forecast.step.count || shape->rank > 2 || affine->opaque & 1u << axis ||
-        (polynomial_is_constant(affine->stride[axis], &stride) && stride != 1) || forecast.rows > MOST_ROWS ||
-        forecast.row_bytes < CACHE_LINE / 2 || forecast.rows * forecast.row_bytes > MOST_BYTES)
+                         .step = step_of(f, affine->offset, NULL),
+                         .rows = shape->rank > 1 ? shape->dims[0] : 1,
+                         .row_bytes = elements * scalar_bytes(pointer->type->pointee)};
+    if (!forecast.step.count || forecast.rows > MOST_ROWS || forecast.row_bytes < CACHE_LINE / 2 ||
+        forecast.rows * forecast.row_bytes > MOST_BYTES)
         return;
-    Stage *host = choose_host(f, at);
+    Stage *host = shape->rank == 3 ? f->stages.items[at] : choose_host(f, at);
+    forecast.in_own_sweep = host == f->stages.items[at];
+    if (f->loop && forecast.rows > 1 && !(affine->opaque & 1u << first_axis) &&
+        polynomial_equal(forecast.step, polynomial_constant(f->plan->context, elements)) &&
+        is_band_of_rows(f, affine, affine->stride[first_axis], forecast.rows, host->kind == STAGE_DOT)) {
+        forecast.pitch = affine->stride[first_axis];
+        forecast.loop = f->loop;
+    }
     int64_t step;
     forecast.streams = f->busy_stages == 1 && shape->rank == 1 &&
                        polynomial_is_constant(forecast.step, &step) && step == shape->dims[0];

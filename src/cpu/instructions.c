@@ -21,6 +21,21 @@ LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper,
                             (LLVMValueRef[]){sum, swaps ? b : a, swaps ? a : b});
 }
 
+LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLVMValueRef b)
+{
+    const Microkernel *kernel = microkernel_for_bytes(e->target);
+    int bytes = e->target->vector_bytes;
+    while (code_lanes(a) < bytes) {
+        a = code_shuffle(e, a, LLVMConstNull(LLVMTypeOf(a)), 2 * code_lanes(a), 0, 1);
+        b = code_shuffle(e, b, LLVMConstNull(LLVMTypeOf(b)), 2 * code_lanes(b), 0, 1);
+    }
+    LLVMValueRef zero = LLVMConstNull(code_vector(e->i32, bytes / 4)), offset = code_like(e, a, INT8_MIN);
+    if (is_unsigned || !kernel->unsigned_a)
+        return code_dot_product(e, kernel, false, zero, a, b);
+    LLVMValueRef raised = code_dot_product(e, kernel, false, zero, code_binary(e, LLVMXor, a, offset), b);
+    return code_binary(e, LLVMSub, raised, code_dot_product(e, kernel, false, zero, offset, b));
+}
+
 /* Applies a function of 16 lanes. */
 static LLVMValueRef in_zmms(Emitter *e, const Op *op, LLVMValueRef x,
                             LLVMValueRef (*apply)(Emitter *, const Op *, LLVMValueRef))

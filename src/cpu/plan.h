@@ -37,6 +37,11 @@ typedef struct Forecast {
     const Op *access;
     Polynomial step; /* in elements */
     int rows, row_bytes;
+    /* For a loop that goes along rows which may lie end to end, the elements from one row to the next. If they
+     * do, it asks for the next program's rows instead, in the order of memory. */
+    Polynomial pitch;
+    const Op *loop;
+    bool in_own_sweep; /* so it needs no list */
     bool streams; /* its blocks lie end to end and nothing else happens, so the processor foresees them too */
     bool may_bypass; /* a store that goes past the caches if the grid is large */
 } Forecast;
@@ -62,6 +67,7 @@ struct Stage {
     const Op *op;
     Stages regions[2];
     Polling polling;
+    Values residents; /* of a loop, and of the one sweep that uses each: carried blocks that stay in registers */
     VEC(const Forecast *) prefetches;
     /* For a sweep whose accesses may overlap: scalar operations that yield whether it may run, and the stages
      * that run in its place otherwise. The region's arguments are the blocks that those hold in tiles. */
@@ -101,6 +107,10 @@ typedef struct Plan {
 Function *cpu_keep_operands(Context *context, const CpuTarget *target, Function *function);
 /* Lays the rows of accesses along memory. */
 Function *cpu_orient(Context *context, const CpuTarget *target, const Function *function);
+/* Splits sums over packed weights into terms that load whole vectors. */
+Function *cpu_deinterleave(Context *context, const Function *function);
+/* Uses lookups for functions of 4 bits, and finds sums of products of bytes. */
+Function *cpu_narrow(Context *context, const CpuTarget *target, Function *function);
 /* Rewrites what the emitter has no code for, and refuses what a CPU cannot do. */
 Function *cpu_prepare(Context *context, const CpuTarget *target, const Function *function);
 
@@ -109,10 +119,13 @@ void plan_storage(Plan *plan);
 void plan_schedule(Plan *plan);
 void plan_overlaps(Plan *plan);
 void plan_tiles(Plan *plan);
+void plan_residents(Plan *plan);
 void plan_forecasts(Plan *plan);
 
 /* Their operations for each element. */
 int tasks_size(const Tasks *tasks);
+/* A copy between blocks that share their tile. */
+bool task_moves_nothing(const Plan *plan, const Task *task);
 /* Whether an access may be made a vector at a time between the vectors of a later store of its shape. */
 bool plan_may_interleave(const Plan *plan, const Op *earlier, const Op *store);
 

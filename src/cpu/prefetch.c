@@ -2,12 +2,16 @@
  * that no live row has written is stale or arbitrary, which a prefetch does not mind. */
 #include "base/bits.h"
 #include "cpu/emit.h"
+#include <stdlib.h>
 
 enum {
     UNCACHED_BYTES = 16 << 20, /* shorter streams are likely in a cache, where asking for them only costs */
     BYPASS_BYTES = 32 << 20,   /* such an output leaves the caches unread, so its lines need not be fetched */
     FEWEST_LINES_LED = 16,     /* in a shorter row, the two ends cost more than the rest gains */
 };
+
+/* As llvm.prefetch numbers them. */
+typedef enum CacheLevel { SECOND_LEVEL = 2, FIRST_LEVEL = 3 } CacheLevel;
 
 struct Notes {
     LLVMValueRef rows;   /* the list */
@@ -24,6 +28,11 @@ static int lines_in_row(const Forecast *forecast)
     return (int)round_up(forecast->row_bytes, CACHE_LINE) / CACHE_LINE;
 }
 
+static bool has_list(const Forecast *forecast)
+{
+    return forecast->rows > 1 && !forecast->in_own_sweep;
+}
+
 static const Notes *notes_of(Emitter *e, const Forecast *forecast)
 {
     Notes **notes = &e->notes[forecast->access->id];
@@ -31,7 +40,7 @@ static const Notes *notes_of(Emitter *e, const Forecast *forecast)
         return *notes;
     *notes = NEW(&e->context->arena, Notes);
     (*notes)->rows =
-        code_variable(e, forecast->rows == 1 ? e->pointer : LLVMArrayType2(e->pointer, forecast->rows));
+        code_variable(e, !has_list(forecast) ? e->pointer : LLVMArrayType2(e->pointer, forecast->rows));
     (*notes)->cursor = code_variable(e, e->i64);
     LLVMBasicBlockRef here = LLVMGetInsertBlock(e->builder);
     LLVMPositionBuilderBefore(e->builder, LLVMGetBasicBlockTerminator(e->prologue));
@@ -54,6 +63,35 @@ static LLVMValueRef value_of(Emitter *e, Polynomial p)
     return sum;
 }
 
+/* The elements from a row of the access to what is asked for in its place. Memory delivers one stream faster
+ * than the short pieces of many rows, so in iteration t, row r asks for piece t * rows + r of the next band. */
+static LLVMValueRef distance_of(Emitter *e, const Forecast *forecast, LLVMValueRef row)
+{
+    enum { MOST_BAND_BYTES = 384 * 1024 };
+    LLVMValueRef step = value_of(e, forecast->step);
+    if (!forecast->loop)
+        return step;
+    const Op *loop = forecast->loop;
+    LLVMValueRef pitch = value_of(e, forecast->pitch), rows = code_i64(e, forecast->rows);
+    LLVMValueRef band = code_binary(e, LLVMMul, pitch, rows);
+    LLVMValueRef t = code_resize(e, e->scalars[loop->regions[0]->arguments.items[0]->id], e->i64, true);
+    LLVMValueRef trips = code_resize(e, e->scalars[loop->operands[0]->id], e->i64, true);
+    LLVMValueRef column = code_binary(e, LLVMMul, t, step);
+    LLVMValueRef piece = line_nearer(e, step, code_binary(e, LLVMSub, pitch, column));
+    LLVMValueRef whole =
+        code_both(e, code_compare(e, LLVMIntULE, pitch, code_binary(e, LLVMMul, trips, step)),
+                  code_compare(e, LLVMIntULE, band, code_i64(e, MOST_BAND_BYTES / element_bytes_of(forecast->access))));
+    LLVMValueRef first =
+        code_binary(e, LLVMAdd, band, code_binary(e, LLVMMul, column, code_i64(e, forecast->rows - 1)));
+    LLVMValueRef each = code_select(e, whole, code_binary(e, LLVMSub, piece, pitch), code_i64(e, 0));
+    return code_binary(e, LLVMAdd, code_select(e, whole, first, step), code_binary(e, LLVMMul, row, each));
+}
+
+static LLVMValueRef note_of_row(Emitter *e, const Forecast *forecast, LLVMValueRef row)
+{
+    return code_offset(e, e->pointer, notes_of(e, forecast)->rows, has_list(forecast) ? row : code_i64(e, 0));
+}
+
 void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef origin)
 {
     const Forecast *forecast = e->plan->forecasts[access->id];
@@ -61,8 +99,7 @@ void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef 
         return;
     const Notes *notes = notes_of(e, forecast);
     LLVMTypeRef element = code_type(e, access->operands[ACCESS_POINTER]->type->pointee);
-    code_store(e, code_offset(e, element, origin, value_of(e, forecast->step)),
-               code_offset(e, e->pointer, notes->rows, row));
+    code_store(e, code_offset(e, element, origin, distance_of(e, forecast, row)), note_of_row(e, forecast, row));
     code_store(e, code_i64(e, 0), notes->cursor);
 }
 
@@ -102,11 +139,11 @@ LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, 
     return code_both(e, large, code_compare(e, LLVMIntEQ, missing, code_i64(e, 0)));
 }
 
-static void prefetch_line(Emitter *e, LLVMValueRef start, LLVMValueRef bytes)
+static void prefetch_line(Emitter *e, LLVMValueRef start, LLVMValueRef bytes, CacheLevel level)
 {
-    enum { READ = 0, SECOND_LEVEL = 2, DATA = 1 };
+    enum { READ = 0, DATA = 1 };
     LLVMValueRef arguments[] = {code_offset(e, e->i8, start, bytes), LLVMConstInt(e->i32, READ, false),
-                                LLVMConstInt(e->i32, SECOND_LEVEL, false), LLVMConstInt(e->i32, DATA, false)};
+                                LLVMConstInt(e->i32, level, false), LLVMConstInt(e->i32, DATA, false)};
     code_intrinsic(e, "llvm.prefetch", COUNT_OF(arguments), arguments);
 }
 
@@ -124,24 +161,27 @@ LLVMValueRef prefetch_lead(Emitter *e, const Op *access, LLVMValueRef origin, LL
     LLVMValueRef bytes = bytes_short(e, origin, position, size, CACHE_LINE);
     LLVMValueRef leads = code_both(e, large, odd);
     LLVMValueRef shared = code_offset(e, e->i8, origin, code_i64(e, 2 * (int64_t)forecast->row_bytes));
-    prefetch_line(e, code_select(e, leads, shared, e->block), zero);
+    prefetch_line(e, code_select(e, leads, shared, e->block), zero, SECOND_LEVEL);
     return code_select(e, leads, code_binary(e, LLVMUDiv, bytes, code_i64(e, size)), zero);
 }
 
 static LLVMValueRef row_start(Emitter *e, const Forecast *forecast, LLVMValueRef row)
 {
-    return code_load(e, e->pointer, code_offset(e, e->pointer, notes_of(e, forecast)->rows, row));
+    return code_load(e, e->pointer, note_of_row(e, forecast, row));
 }
 
 static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef row)
 {
     int size = element_bytes_of(forecast->access);
+    int64_t position;
+    if (code_is_constant(e->window.position, &position) && position * size % CACHE_LINE)
+        return;
     LLVMValueRef bypass = e->routes[forecast->access->id].bypass;
     LLVMBasicBlockRef done = bypass ? code_when(e, LLVMBuildNot(e->builder, bypass, ""), "") : NULL;
     LLVMValueRef start = row_start(e, forecast, row);
     start = code_offset(e, e->i8, start, code_binary(e, LLVMMul, e->window.position, code_i64(e, size)));
     for (int bytes = 0; bytes < e->window.lanes * size; bytes += CACHE_LINE)
-        prefetch_line(e, start, code_i64(e, bytes));
+        prefetch_line(e, start, code_i64(e, bytes), forecast->loop && !getenv("X_T1") ? FIRST_LEVEL : SECOND_LEVEL);
     if (done)
         code_jump(e, done, done);
 }
@@ -184,7 +224,7 @@ void prefetch_share(Emitter *e, const Stage *stage, int shares)
         Loop loop = code_loop(e, first, "prefetch");
         LLVMValueRef line = code_binary(e, LLVMURem, loop.counter, across);
         prefetch_line(e, row_start(e, forecast, code_binary(e, LLVMUDiv, loop.counter, across)),
-                      code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)));
+                      code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)), SECOND_LEVEL);
         code_loop_end(e, loop, 1, end);
         code_jump(e, done, done);
     }

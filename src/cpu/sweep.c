@@ -48,7 +48,7 @@ static const Index *index_at(Sweep *s, LLVMValueRef position, int64_t step)
     return index_make(s->e, s->shape, s->at);
 }
 
-/* The number of the present row, in a sweep that has forecasts. */
+/* Where the sweep is along its first axis, which forecasts take for the row. */
 static LLVMValueRef row_number(const Sweep *s)
 {
     return s->axis ? s->at[0].at : code_i64(s->e, 0);
@@ -162,13 +162,23 @@ static void emit_window(Sweep *s, Mode mode, LLVMValueRef position, int lanes, L
     e->window = outer;
 }
 
-static void emit_run(Sweep *s, Mode mode, LLVMValueRef start, LLVMValueRef end, int lanes)
+static void begin_dense_run(Sweep *s, LLVMValueRef start, int lanes)
 {
-    static const char *const names[] = {"dense", "live", "dead"};
-    for (int i = 0; i < s->courses.count && mode == MODE_DENSE; i++) {
+    for (int i = 0; i < s->courses.count; i++) {
         Course *course = &s->courses.items[i];
         prefetch_note(s->e, course->op, row_number(s), course->route.origin);
         course->bypass = prefetch_bypass(s->e, course->op, course->route.origin, start, lanes);
+    }
+}
+
+static void emit_run(Sweep *s, Mode mode, LLVMValueRef start, LLVMValueRef end, int lanes)
+{
+    static const char *const names[] = {"dense", "live", "dead"};
+    if (mode == MODE_DENSE)
+        begin_dense_run(s, start, lanes);
+    if (code_equals(start, 0) && code_equals(end, lanes)) {
+        emit_window(s, mode, start, lanes, NULL);
+        return;
     }
     Loop loop = code_loop(s->e, start, names[mode]);
     emit_window(s, mode, loop.counter, lanes, NULL);
@@ -258,14 +268,15 @@ static Run find_run(Sweep *s, LLVMValueRef position)
 }
 
 /* Several vectors at once hide each other's latency and share the loop's overhead. */
-static int choose_wide(const Sweep *s, Run run)
+static int choose_wide(const Sweep *s)
 {
-    enum { LIGHT = 8, HEAVY = 64, VECTORS_PER_EDGE = 8 };
+    enum { LIGHT = 16, HEAVY = 64 };
     int size = tasks_size(&s->tasks);
     for (int i = 0; i < s->tasks.count; i++) {
         const Task *task = s->tasks.items[i];
         if (task->shuffles || (combines(task) && !combine_may_widen(task->op)))
             return s->narrow;
+        size = combines(task) && combine_sums_bytes(s->e, task->op) ? 0 : size;
     }
     for (int i = 0; i < s->courses.count; i++) {
         const Course *course = &s->courses.items[i];
@@ -275,8 +286,7 @@ static int choose_wide(const Sweep *s, Run run)
             return s->narrow;
     }
     int wide = s->narrow * (size <= LIGHT ? 4 : size <= HEAVY ? 2 : 1);
-    /* Up to a wide vector's worth of elements beside each edge go the general way. */
-    while (wide > s->narrow && (s->length % wide || (run.reach && s->length < wide * VECTORS_PER_EDGE)))
+    while (wide > s->narrow && s->length % wide)
         wide /= 2;
     return s->axis == s->shape->rank - 1 ? wide : s->narrow;
 }
@@ -314,12 +324,19 @@ static LLVMValueRef run_is(Emitter *e, Run run, Mode mode)
     return mode == MODE_DEAD ? run.dead : mode == MODE_LIVE ? run.live : code_both(e, run.live, run.dense);
 }
 
+/* Up to a wide vector's worth of elements beside each edge go the general way. */
+static bool has_short_rows(const Sweep *s)
+{
+    enum { VECTORS_PER_EDGE = 8 };
+    return s->wide > s->narrow && s->length < s->wide * VECTORS_PER_EDGE;
+}
+
 /* Takes a run of one kind if there is one, and leaves the builder where there is none. */
 static void try_run(Sweep *s, Mode mode, Run run, Loop row, LLVMValueRef next, LLVMBasicBlockRef done)
 {
     Emitter *e = s->e;
     bool skipped = mode == MODE_DEAD && dead_runs_do_nothing(s);
-    int lanes = skipped || mode == MODE_LIVE ? s->narrow : s->wide;
+    int lanes = skipped || mode == MODE_LIVE || (run.reach && has_short_rows(s)) ? s->narrow : s->wide;
     LLVMValueRef end = run_end(s, run, row.counter, lanes);
     LLVMValueRef long_enough = code_compare(e, LLVMIntNE, end, row.counter);
     LLVMBasicBlockRef otherwise = code_when(e, code_both(e, run_is(e, run, mode), long_enough), "");
@@ -411,9 +428,43 @@ static void emit_runs(Sweep *s)
  * the loop over rows, and gives a loop of known length. */
 static bool expects_whole_rows(const Sweep *s, Run run)
 {
-    enum { SMALL = 32 };
+    enum { SMALL = 48 };
     return !s->stage->is_rare && s->shape->rank > 1 && run.reach && s->length % s->wide == 0 &&
            tasks_size(&s->tasks) <= SMALL;
+}
+
+static LLVMValueRef is_dense_row(Sweep *s, Run run)
+{
+    Emitter *e = s->e;
+    LLVMValueRef whole = run.reach ? code_compare(e, LLVMIntUGE, run.reach, code_i64(e, s->length - 1)) : NULL;
+    return code_both(e, run_is(e, run, MODE_DENSE), whole);
+}
+
+/* Where all rows are dense, does them in straight code and goes to `done`. Leaves the builder where they are not.
+ */
+static void try_unrolled(Sweep *s, LLVMBasicBlockRef done)
+{
+    Emitter *e = s->e;
+    int rows = s->axis ? s->shape->dims[0] : 1;
+    Course **courses = NEW_ARRAY(&e->context->arena, Course *, rows), *own = s->courses.items;
+    LLVMValueRef dense = LLVMConstAllOnes(e->i1);
+    for (int row = 0; row < rows; row++) {
+        s->courses.items = courses[row] = arena_copy(&e->context->arena, own, sizeof(Course) * s->courses.count);
+        s->at[0] = (Coordinate){code_i64(e, row), 0};
+        dense = code_both(e, dense, is_dense_row(s, find_run(s, code_i64(e, 0))));
+    }
+    LLVMBasicBlockRef otherwise = code_when(e, dense, "unrolled");
+    e->unrolled = s->stage;
+    for (int row = 0; row < rows; row++) {
+        s->courses.items = courses[row];
+        s->at[0] = (Coordinate){code_i64(e, row), 0};
+        begin_dense_run(s, code_i64(e, 0), s->narrow);
+        for (int position = 0; position < s->length; position += s->narrow)
+            emit_window(s, MODE_DENSE, code_i64(e, position), s->narrow, NULL);
+    }
+    e->unrolled = NULL;
+    s->courses.items = own;
+    code_jump(e, done, otherwise);
 }
 
 static void emit_row(Sweep *s)
@@ -425,12 +476,13 @@ static void emit_row(Sweep *s)
     Scope row_scope = {0};
     e->window = (Window){.lanes = 1, .row = before, .row_scope = &row_scope};
     Run run = find_run(s, code_i64(e, 0));
-    s->wide = s->stage->is_rare ? s->narrow : choose_wide(s, run);
+    s->wide = s->stage->is_rare ? s->narrow : choose_wide(s);
+    while (run.reach && !expects_whole_rows(s, run) && has_short_rows(s))
+        s->wide /= 2;
     explain_courses(s);
     begin_combinations(s);
     if (expects_whole_rows(s, run)) {
-        LLVMValueRef whole = code_compare(e, LLVMIntUGE, run.reach, code_i64(e, s->length - 1));
-        try_row(s, MODE_DENSE, code_both(e, run_is(e, run, MODE_DENSE), whole), done);
+        try_row(s, MODE_DENSE, is_dense_row(s, run), done);
     }
     if (s->stage->is_rare || run.reach || run.mixed || s->length % s->wide)
         emit_runs(s);
@@ -467,10 +519,9 @@ static void clear_bins(Emitter *e, const Value *bins)
 
 static void collect_tasks(Sweep *s, const Stage *stage)
 {
-    Tile *const *tiles = s->e->plan->tiles;
     for (int i = 0; i < stage->tasks.count; i++) {
         Task *task = stage->tasks.items[i];
-        if (!task->op && task->source != task->target && tiles[task->source->id] == tiles[task->target->id])
+        if (task_moves_nothing(s->e->plan, task))
             continue;
         VEC_PUSH(&s->e->context->arena, &s->tasks, task);
         for (int j = 0; j < task->loads.count; j++)
@@ -491,6 +542,10 @@ void emit_sweep(Emitter *e, const Stage *stage)
         clear_bins(e, s.tasks.items[0]->op->results[0]);
     if (stage->kind == STAGE_SWEEP)
         choose_rows(&s);
+    LLVMBasicBlockRef done = stage->residents.count ? code_block(e, "") : NULL;
+    if (done)
+        try_unrolled(&s, done);
+    resident_move(e, stage, false);
     Loop loops[MAX_RANK] = {0};
     for (int axis = 0; axis < s.shape->rank; axis++)
         if (axis != s.axis) {
@@ -504,4 +559,7 @@ void emit_sweep(Emitter *e, const Stage *stage)
     for (int axis = s.shape->rank - 1; axis >= 0; axis--)
         if (axis != s.axis)
             code_loop_end(e, loops[axis], 1, code_i64(e, s.shape->dims[axis]));
+    resident_move(e, stage, true);
+    if (done)
+        code_jump(e, done, done);
 }

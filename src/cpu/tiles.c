@@ -297,3 +297,9 @@ void plan_tiles(Plan *plan)
     if (budget && bytes > budget)
         warn_of_budget(&t, bytes);
 }
+
+bool task_moves_nothing(const Plan *plan, const Task *task)
+{
+    return !task->op && task->source != task->target &&
+           plan->tiles[task->source->id] == plan->tiles[task->target->id];
+}

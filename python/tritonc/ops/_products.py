@@ -19,7 +19,7 @@ class _Matmul(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
         context.save_for_backward(a, b)
         (m, k), n = a.shape[-2:], b.shape[-1]
-        c = a.new_empty((*a.shape[:-1], n))
+        c = a.new_empty((*a.shape[:-1], n), dtype=a.dtype if a.is_floating_point() else torch.int32)
 
         def launch(kernel: Any, batches: int, *arrays: Tensor) -> None:
             strides = [stride for array in arrays for stride in array.stride()]
@@ -41,8 +41,8 @@ class _Matmul(torch.autograd.Function):  # type: ignore[misc]
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """a [..., M, K] @ b [..., K, N]; the leading axes broadcast."""
-    check("a", a, [None] * max(getattr(a, "ndim", 2), 2), FLOATS)
+    """a [..., M, K] @ b [..., K, N]; the leading axes broadcast. The product of int8 is int32."""
+    check("a", a, [None] * max(getattr(a, "ndim", 2), 2), (*FLOATS, torch.int8))
     check("b", b, [None] * (getattr(b, "ndim", 2) - 2) + [a.shape[-1], None], [a.dtype])
     if b.ndim == 2:
         return apply(_Matmul, a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[1])
