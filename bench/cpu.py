@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -84,10 +84,10 @@ def cross_entropy(rows: int, classes: int) -> Workload:
     return Workload("rows", "cross_entropy", arguments, lambda _: (rows,), blocks, loss, library, 1.0)
 
 
-def matmul(n: int) -> Workload:
+def matmul(n: int, blocks: Sequence[tuple[int, int, int]] = ((128, 256, 64), (256, 256, 128))) -> Workload:
     a, b, c = torch.randn(3, n, n)
     arguments = dict(a=a, b=b, c=c, M=n, N=n, K=n, a_m=n, a_k=1, b_k=n, b_n=1, c_m=n, c_n=1)
-    tiles = [dict(BM=m, BN=w, BK=k, bias=None) for m, w, k in [(128, 256, 64), (256, 256, 128)]]
+    tiles = [dict(BM=m, BN=w, BK=k, bias=None) for m, w, k in blocks]
     library = partial(np.matmul, a.numpy(), b.numpy(), out=c.numpy())
     return Workload(
         "matmul", "matmul", arguments, lambda t: (cdiv(n, t["BM"]) * cdiv(n, t["BN"]),), tiles, c, library, 0.75
@@ -112,6 +112,7 @@ SUITE: dict[str, Callable[[], Workload]] = {
     "cross-entropy-50257": partial(cross_entropy, 128, 50257),
     "matmul-1024": partial(matmul, 1024),
     "matmul-2048": partial(matmul, 2048),
+    "matmul-1024-small-tiles": partial(matmul, 1024, [(64, 64, 64)]),
     "attention-d64": partial(attention, 8, 1024, 64, False),
     "attention-d128-causal": partial(attention, 4, 2048, 128, True),
 }

@@ -5,6 +5,7 @@ call. A result must match before its time counts. A ratio above 1 means that tri
 """
 
 import argparse
+import ctypes
 import os
 import re
 import statistics
@@ -82,7 +83,7 @@ def call_of(function: Callable[..., Tensor], inputs: list[Tensor], backward: boo
         return lambda: [function(*inputs)]
     inputs = [x.detach().requires_grad_() for x in inputs]
     out = function(*inputs)
-    gradient = torch.linspace(-1, 2, out.numel()).view(out.shape).to(out.dtype)
+    gradient = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(out.dtype)
     return partial(torch.autograd.grad, out, inputs, gradient, retain_graph=True)
 
 
@@ -111,6 +112,13 @@ def race(work: Workload, dtype: torch.dtype, backward: bool, options: argparse.N
     return [min(times) for times in zip(*turns, strict=True)]
 
 
+def keep_freed_memory() -> None:
+    """Otherwise both sides spend most of a large op on the page faults of its result."""
+    trim_threshold, most_mappings = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run only the rows whose names match it")
@@ -122,6 +130,7 @@ def main() -> None:
     os.environ["TRITONC_THREADS"] = str(options.threads)
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
+    keep_freed_memory()
     print(f"{'workload':44}{'tritonc ms':>12}{'torch ms':>12}{'ratio':>8}")
     ratios = []
     for dtype, label in [(torch.bfloat16, "bf16"), (torch.int8, "int8"), (torch.float32, "fp32")]:

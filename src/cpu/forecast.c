@@ -176,7 +176,7 @@ static void forecast_kept(Forecaster *f, const Op *branch, int at)
 
 static void forecast_region(Plan *plan, const Op *loop, const Stages *stages);
 
-/* Returns whether it met a loop. */
+/* Returns whether it met a loop with a dot. */
 static bool collect_stages(Forecaster *f, const Stages *stages)
 {
     bool loops = false;
@@ -184,7 +184,8 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
         Stage *stage = stages->items[i];
         if (op_is_loop(stage->op)) {
             forecast_region(f->plan, stage->op, &stage->regions[0]);
-            loops = true;
+            loops |= region_find(stage->op->regions[0], OP_MICROKERNEL) != NULL;
+            f->busy_stages++;
             continue;
         }
         VEC_PUSH(&f->plan->context->arena, &f->stages, stage);
@@ -198,7 +199,7 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
 static void forecast_region(Plan *plan, const Op *loop, const Stages *stages)
 {
     Forecaster f = {.plan = plan, .loop = loop};
-    /* What is fetched before an inner loop is gone again after it. */
+    /* What is fetched before such a loop is gone again after it. Others often only finish a long row. */
     if (collect_stages(&f, stages))
         return;
     for (int at = 0; at < f.stages.count; at++) {

@@ -28,18 +28,37 @@ def kernels(name: str) -> types.SimpleNamespace:
 
 def _resolved(value: Any) -> Any:
     """A tensor may stand for the negation of its memory, and kernels see only memory."""
-    return value.resolve_neg() if isinstance(value, Tensor) else value
+    return value.resolve_neg() if isinstance(value, Tensor) and value.is_neg() else value
+
+
+class _NoGraph:
+    """The context of a call that nothing will differentiate."""
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        pass
 
 
 def apply(function: Any, *arguments: Any) -> Any:
-    """Calls an autograd function."""
-    return function.apply(*map(_resolved, arguments))
+    """Calls an autograd function. A small op is done in the time that autograd takes to record it."""
+    resolved = [_resolved(argument) for argument in arguments]
+    backward = torch.is_grad_enabled() and any(getattr(argument, "requires_grad", False) for argument in resolved)
+    if backward or torch.autograd.forward_ad._current_level >= 0:
+        return function.apply(*resolved)
+    return function.forward(_NoGraph(), *resolved)
 
 
 def differentiable_once(backward: _Function) -> _Function:
     """A second derivative is then an error, and not silently zero."""
     once = torch.autograd.function.once_differentiable(backward)
-    return cast(_Function, lambda context, gradient: once(context, _resolved(gradient)))
+    return cast(
+        _Function,
+        lambda context, gradient: (once if torch.is_grad_enabled() else backward)(context, _resolved(gradient)),
+    )
+
+
+def shaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """Without a step for autograd, if the shape is already right."""
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
 
 
 def check(name: str, tensor: Tensor, shape: Sequence[int | None] | None, dtypes: Sequence[torch.dtype]) -> None:
@@ -48,6 +67,8 @@ def check(name: str, tensor: Tensor, shape: Sequence[int | None] | None, dtypes:
         raise TypeError(f"'{name}' must be a tensor, not {type(tensor).__name__}")
     if tensor.dtype not in dtypes:
         raise TypeError(f"'{name}' must be {' or '.join(map(str, dtypes))}, not {tensor.dtype}")
+    if tensor.shape == shape or (shape is None and tensor.ndim):
+        return
     shape = [None] * max(tensor.ndim, 1) if shape is None else shape
     if tensor.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, tensor.shape, strict=True)):
         wanted = ", ".join("any" if size is None else str(size) for size in shape)

@@ -44,6 +44,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a [..., M, K] @ b [..., K, N]; the leading axes broadcast. The product of int8 is int32."""
     check("a", a, [None] * max(getattr(a, "ndim", 2), 2), (*FLOATS, torch.int8))
     check("b", b, [None] * (getattr(b, "ndim", 2) - 2) + [a.shape[-1], None], [a.dtype])
+    if a.ndim == b.ndim == 2:
+        return apply(_Matmul, a, b)
     if b.ndim == 2:
         return apply(_Matmul, a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[1])
     batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, wide_type
+from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, shaped, wide_type
 
 _PROGRAMS_PER_PROCESSOR = 4
 
 
 def _matrix(tensor: Tensor) -> Tensor:
-    return dense_rows(tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1]))
+    return dense_rows(tensor if tensor.ndim == 2 else tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1]))
 
 
 class _Softmax(torch.autograd.Function):  # type: ignore[misc]
@@ -35,22 +35,25 @@ class _Softmax(torch.autograd.Function):  # type: ignore[misc]
 
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
     check("x", x, None, FLOATS)
-    x = x.movedim(dim, -1)
-    return apply(_Softmax, _matrix(x)).view(x.shape).movedim(-1, dim)
+    if dim not in (-1, x.ndim - 1):
+        return softmax(x.movedim(dim, -1)).movedim(-1, dim)
+    return shaped(apply(_Softmax, _matrix(x)), x.shape)
 
 
 def _column_sums(parts: Tensor | None, like: Tensor) -> Tensor | None:
     if parts is None:
         return None
     sums, (rows, cols) = torch.empty_like(like), parts.shape
-    kernels("norm").column_sums[lambda named: (cdiv(cols, named["BN"]),)](parts, sums, rows, cols)
+    tile = {} if parts.is_cuda else {"BM": 2, "BN": 256}
+    kernels("norm").column_sums[lambda named: (cdiv(cols, named["BN"]),)](parts, sums, rows, cols, **tile)
     return sums
 
 
-def _processors(x: Tensor) -> int:
-    return int(
-        torch.cuda.get_device_properties(x.device).multi_processor_count if x.is_cuda else torch.get_num_threads()
-    )
+def _programs(x: Tensor) -> int:
+    """Of a norm's backward pass. Each adds a row to the parts, which a CPU has no time to spare for."""
+    if x.is_cuda:
+        return _PROGRAMS_PER_PROCESSOR * int(torch.cuda.get_device_properties(x.device).multi_processor_count)
+    return int(torch.get_num_threads())
 
 
 class _Norm(torch.autograd.Function):  # type: ignore[misc]
@@ -59,12 +62,13 @@ class _Norm(torch.autograd.Function):  # type: ignore[misc]
         context: Any, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
     ) -> Tensor:
         y, (rows, cols) = x.new_empty(x.shape), x.shape
-        mean, rstd = x.new_empty((2, rows), dtype=wide_type(x))
+        rstd = x.new_empty(rows, dtype=wide_type(x))
+        mean = torch.empty_like(rstd) if centred else None
         if centred:
             kernels("norm").layer_norm[rows,](x, weight, bias, y, mean, rstd, cols, x.stride(0), cols, eps)
         else:
             kernels("norm").rms_norm[rows,](x, weight, y, rstd, cols, x.stride(0), cols, eps)
-        context.save_for_backward(x, weight, bias, mean if centred else None, rstd)
+        context.save_for_backward(x, weight, bias, mean, rstd)
         return y
 
     @staticmethod
@@ -72,7 +76,7 @@ class _Norm(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, bias, mean, rstd), d_y = context.saved_tensors, dense_rows(d_y)
         d_x, (rows, cols) = x.new_empty(x.shape), x.shape
-        programs = min(rows, _PROGRAMS_PER_PROCESSOR * _processors(x))
+        programs = min(rows, _programs(x))
         d_weight, d_bias = (rstd.new_empty(programs, cols) if need else None for need in context.needs_input_grad[1:3])
         sizes = (rows, cols, x.stride(0), d_y.stride(0), cols)
         if mean is None:
@@ -88,7 +92,7 @@ def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, cen
         if vector is not None:
             check(name, vector, x.shape[-1:], FLOATS[3:] if x.dtype == torch.float64 else FLOATS[:3])
     vectors = (None if vector is None else vector.contiguous() for vector in (weight, bias))
-    return apply(_Norm, _matrix(x), *vectors, float(eps), centred).view(x.shape)
+    return shaped(apply(_Norm, _matrix(x), *vectors, float(eps), centred), x.shape)
 
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
@@ -131,7 +135,7 @@ def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int = -100, redu
     check("labels", labels, logits.shape[:-1], INDICES)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"'reduction' must be 'mean', 'sum' or 'none', not {reduction!r}")
-    losses = apply(_CrossEntropy, _matrix(logits), labels.contiguous(), ignore_index).view(labels.shape)
+    losses = shaped(apply(_CrossEntropy, _matrix(logits), labels.contiguous(), ignore_index), labels.shape)
     if reduction == "none":
         return losses
     return losses.sum() / (labels != ignore_index).sum() if reduction == "mean" else losses.sum()
