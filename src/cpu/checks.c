@@ -253,7 +253,7 @@ void emit_missing(Emitter *e, const Op *branch)
     e->kept_areas[op->attr.integer] = code_select(e, LLVMBuildIsNull(e->builder, kept, ""), e->workspace,
                                                   code_offset(e, e->i8, kept, code_i64(e, -tile->offset)));
     e->scalars[op->results[0]->id] = code_compare(e, LLVMIntNE, missing, code_i64(e, 0));
-    prefetch_note_kept(e, op, e->scalars[op->results[0]->id], code_offset(e, e->i8, kept, code_i64(e, tile->bytes)));
+    prefetch_note_kept(e, op, code_load(e, e->pointer, field(e, e->operand, offsetof(CpuOperand, next))));
 }
 
 void emit_wrote(Emitter *e, const Op *op)

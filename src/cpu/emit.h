@@ -258,8 +258,8 @@ void emit_wrote(Emitter *e, const Op *op);
 /* ---- prefetch.c ---- */
 /* Notes where a row of an access will be next time, from where it starts now. */
 void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef origin);
-/* The same for a kept operand, whose next tile is not worth asking for if this one is missing. */
-void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef missing, LLVMValueRef next);
+/* The same for a kept operand, unless `next` is a null pointer. */
+void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef next);
 /* Whether a store goes past the caches in a run of windows from `start`; NULL if it never does. */
 LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef start,
                              int lanes);

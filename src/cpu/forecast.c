@@ -40,6 +40,23 @@ static Polynomial step_of(const Forecaster *f, Polynomial offset, const Value *c
     return (Polynomial){terms, count};
 }
 
+/* The analysis stops at a scalar that is widened, since it may have wrapped. A prefetch need not care. */
+static Polynomial through_casts(const Forecaster *f, Polynomial offset)
+{
+    Context *context = f->plan->context;
+    Polynomial sum = {0};
+    for (int i = 0; i < offset.count; i++) {
+        Polynomial product = polynomial_constant(context, offset.terms[i].coefficient);
+        for (int j = 0; j < offset.terms[i].count; j++) {
+            Polynomial own = affine_of(f->plan->dependences.affine, offset.terms[i].factors[j])->offset;
+            if (!polynomial_multiply(context, product, own, &product))
+                return offset;
+        }
+        sum = polynomial_add(context, sum, product, 1);
+    }
+    return sum;
+}
+
 static Ops accesses_of(const Forecaster *f, const Stage *stage)
 {
     Arena *arena = &f->plan->context->arena;
@@ -137,7 +154,7 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
     const Affine *affine = affine_of(f->plan->dependences.affine, pointer);
     int first_axis = 0, elements = row_elements(affine, &pointer->type->shape, &first_axis);
     Forecast forecast = {.access = access,
-                         .step = step_of(f, affine->offset, NULL),
+                         .step = step_of(f, through_casts(f, affine->offset), NULL),
                          .rows = shape->rank > 1 ? shape->dims[0] : 1,
                          .row_bytes = elements * scalar_bytes(pointer->type->pointee)};
     if (!forecast.step.count || forecast.rows > MOST_ROWS || forecast.row_bytes < CACHE_LINE / 2 ||

@@ -103,14 +103,14 @@ void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef 
     code_store(e, code_i64(e, 0), notes->cursor);
 }
 
-void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef missing, LLVMValueRef next)
+void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef next)
 {
     const Forecast *forecast = e->plan->forecasts[op->id];
     if (!forecast)
         return;
     const Notes *notes = notes_of(e, forecast);
     code_store(e, next, notes->rows);
-    code_store(e, code_select(e, missing, code_i64(e, lines_in_row(forecast)), code_i64(e, 0)), notes->cursor);
+    code_store(e, code_select(e, LLVMBuildIsNull(e->builder, next, ""), code_i64(e, lines_in_row(forecast)), code_i64(e, 0)), notes->cursor);
 }
 
 static LLVMValueRef grid_covers(Emitter *e, int bytes_per_program, int bytes)
@@ -210,22 +210,34 @@ void prefetch_window(Emitter *e, const Stage *stage, LLVMValueRef row)
     code_jump(e, done, done);
 }
 
+/* The lines that are asked for in straight code. A row is a whole number of such pieces. */
+static int lines_in_piece(const Forecast *forecast, int64_t share)
+{
+    enum { MOST_LINES = 8 };
+    int lines = (int)min64(share, MOST_LINES);
+    while (lines_in_row(forecast) % lines)
+        lines--;
+    return lines;
+}
+
 void prefetch_share(Emitter *e, const Stage *stage, int shares)
 {
-    for (int i = 0; i < stage->prefetches.count; i++) {
+    for (int i = 0; i < stage->prefetches.count && !getenv("X_NOPF"); i++) {
         const Forecast *forecast = stage->prefetches.items[i];
-        int64_t total = (int64_t)forecast->rows * lines_in_row(forecast);
+        int64_t total = (int64_t)forecast->rows * lines_in_row(forecast), share = (total + shares - 1) / shares;
+        int piece = lines_in_piece(forecast, share);
         LLVMValueRef cursor = notes_of(e, forecast)->cursor, first = code_read(e, cursor);
         LLVMValueRef all = code_i64(e, total), across = code_i64(e, lines_in_row(forecast));
         LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntULT, first, all), "");
-        LLVMValueRef end = code_binary(e, LLVMAdd, first, code_i64(e, (total + shares - 1) / shares));
-        end = code_intrinsic(e, "llvm.umin", 2, (LLVMValueRef[]){end, all});
+        LLVMValueRef end = line_nearer(e, code_binary(e, LLVMAdd, first, code_i64(e, round_up(share, piece))), all);
         code_store(e, end, cursor);
         Loop loop = code_loop(e, first, "prefetch");
-        LLVMValueRef line = code_binary(e, LLVMURem, loop.counter, across);
-        prefetch_line(e, row_start(e, forecast, code_binary(e, LLVMUDiv, loop.counter, across)),
-                      code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)), SECOND_LEVEL);
-        code_loop_end(e, loop, 1, end);
+        LLVMValueRef line = forecast->rows == 1 ? loop.counter : code_binary(e, LLVMURem, loop.counter, across);
+        LLVMValueRef start = code_offset(e, e->i8, row_start(e, forecast, code_binary(e, LLVMUDiv, loop.counter, across)),
+                                         code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)));
+        for (int bytes = 0; bytes < piece * CACHE_LINE; bytes += CACHE_LINE)
+            prefetch_line(e, start, code_i64(e, bytes), SECOND_LEVEL);
+        code_loop_end(e, loop, piece, end);
         code_jump(e, done, done);
     }
 }

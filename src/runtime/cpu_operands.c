@@ -8,6 +8,7 @@ enum {
     MOST_ITERATIONS = 1024,
     KEY_BYTES = MOST_ITERATIONS * CPU_OPERAND_KEYS * 8, /* the keys come first, then the tiles */
     TILE_BYTES = 4 << 20,
+    CACHED_BYTES = 512 << 10, /* a smaller panel stays in the second-level cache */
     OVERRUN = 256, /* as for the tiles of a workspace */
 };
 
@@ -44,7 +45,7 @@ void tritonc_cpu_find_operand(CpuPanels *panels, CpuOperand *operand)
     uint64_t at = operand->iteration;
     if (at == 0)
         note_first(panel, operand);
-    operand->tile = NULL;
+    operand->tile = operand->next = NULL;
     operand->missing = true;
     if (!panel->shared || !panel->memory || at > panel->filled || at >= MOST_ITERATIONS ||
         (at + 1) * operand->bytes > TILE_BYTES)
@@ -52,8 +53,11 @@ void tritonc_cpu_find_operand(CpuPanels *panels, CpuOperand *operand)
     char *keys = panel->memory + at * sizeof operand->keys;
     operand->tile = panel->memory + KEY_BYTES + at * operand->bytes;
     operand->missing = at == panel->filled || memcmp(keys, operand->keys, sizeof operand->keys) != 0;
-    if (!operand->missing)
+    if (!operand->missing) {
+        if (panel->filled * operand->bytes > CACHED_BYTES)
+            operand->next = panel->memory + KEY_BYTES + (at + 1 < panel->filled ? at + 1 : 0) * operand->bytes;
         return;
+    }
     memcpy(keys, operand->keys, sizeof operand->keys);
     panel->filled += at == panel->filled;
     for (int i = 0; i < CPU_OPERAND_READS; i++)

@@ -20,6 +20,7 @@ typedef struct CpuOperand {
 
     /* The answer. With no tile, the kernel uses its workspace. */
     char *tile;
+    char *next;       /* the tile to prefetch, if any */
     uint64_t missing; /* the kernel must fill the tile */
 } CpuOperand;
 
