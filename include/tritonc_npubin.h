@@ -50,14 +50,14 @@ void tritonc_npubin_close(TritoncNpubin *file);
 
 /* The file's JSON, which lasts until it is closed. */
 const char *tritonc_npubin_metadata(const TritoncNpubin *file);
-/* The device memory that one launch of a kernel needs for its tiles; often 0. */
+/* The device memory that one launch of a kernel needs to use all the cores that it can. */
 int tritonc_npubin_workspace_size(const TritoncNpubin *file, const char *kernel, size_t *size);
 
 /* Runs on this machine's threads, which TRITONC_THREADS caps, and returns when the work is done. */
 int tritonc_npubin_run(TritoncNpubin *file, const TritoncNpubinCall *call);
 
 /* Enqueues on an aclrtStream through libascendcl.so, which is loaded at first use. Pointers are the device's,
- * and the workspace belongs to the launch until it ends. The code goes to the device that is current at the
+ * and the workspace, aligned to 8, belongs to the launch until it ends. The code goes to the device that is current at the
  * first launch, so open the file once for each device. */
 int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *call, void *stream,
                                  void *workspace, size_t workspace_size);

@@ -185,6 +185,7 @@ void job_open(TritoncJob *job)
                                 .definitions = options->definitions,
                                 .environment = options->environment,
                                 .sm = target->gpu ? target->gpu->sm : 0,
+                                .ascend = job->cpu.freestanding,
                                 .debug = options->debug};
         int first = job->context.diagnostics.count;
         target->front = front_open(&job->context, job->path, job->text, job->length, front);

@@ -92,6 +92,7 @@ void ascend_add(Export *e)
     int first = e->files.count;
     for (int i = 0; i < COUNT_OF(sources); i++)
         export_add(e, arena_format(e->arena, "src/%s", sources[i]), glue_file(e, sources[i]));
+    export_add(e, "src/aicpu_tasks.h", glue_file(e, "../../runtime/aicpu_tasks.h"));
     export_add(e, "src/CMakeLists.txt", glue_file(e, "ge.cmake"));
     export_add(e, "src/op_list.h", write_op_list(e));
     export_add(e, "src/op_table.c", write_op_table(e));

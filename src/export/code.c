@@ -123,6 +123,7 @@ static void build(TritoncJob *job, void *state)
     NpubinFile file;
     int fault = tritonc_npubin_parse(code->binary.data, code->binary.length, &file);
     code->workspace_size = fault ? 0 : file.entries[0].workspace_size;
+    code->work = fault ? 0 : file.entries[0].work;
     tritonc_npubin_release(&file);
     if (fault)
         error_at(&job->context, NULL, "the new .npubin %s", tritonc_npubin_fault(fault));

@@ -102,7 +102,7 @@ typedef struct Code {
     Integers variant, constants;
     bool bakes_grid;
     Text binary, header; /* a .o with its .h, or a .npubin */
-    int64_t workspace_size;
+    int64_t workspace_size, work;
 } Code;
 
 typedef struct Export {

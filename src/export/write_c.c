@@ -230,9 +230,9 @@ static const char *define_binary(Writer *w, const Code *code)
     for (size_t i = 0; i < code->binary.length; i++)
         text_printf(&bytes, "%d,%s", (unsigned char)code->binary.data[i],
                     i % 32 == 31 || i + 1 == code->binary.length ? "\n" : "");
-    return arena_format(w->e->arena, "op_launch_on_ascend, %s, %zu, %s, %" PRId64,
+    return arena_format(w->e->arena, "op_launch_on_ascend, %s, %zu, %s, %" PRId64 ", %" PRId64,
                         define_array(w, "unsigned char", &bytes), code->binary.length,
-                        write_string(w->e->arena, code->op->kernel->name), code->workspace_size);
+                        write_string(w->e->arena, code->op->kernel->name), code->workspace_size, code->work);
 }
 
 Text write_codes(Export *e, bool for_ascend)

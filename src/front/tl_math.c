@@ -54,6 +54,15 @@ static Object *tl_operator(Front *f, const Call *call)
                         operand(f, call->at[1]));
 }
 
+static Object *tl_logical(Front *f, const Call *call)
+{
+    if (!f->options.ascend)
+        return tl_operator(f, call);
+    Object *left = object_tensor(f, tensor_to_bool(f, argument_tensor(f, call->at[0])));
+    return apply_binary(f, (Operator)call->builtin->variant, left,
+                        object_tensor(f, tensor_to_bool(f, argument_tensor(f, call->at[1]))));
+}
+
 static Object *tl_cdiv(Front *f, const Call *call)
 {
     Object *divisor = operand(f, call->at[1]);
@@ -97,9 +106,9 @@ enum { DOT_LEFT, DOT_RIGHT, DOT_SUM, DOT_PRECISION, DOT_ALLOW_TF32, DOT_IMPRECIS
 
 static Precision dot_precision(Front *f, const Call *call)
 {
-    static const char *const names[] = {"ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", NULL};
-    static const Precision precisions[] = {PRECISION_IEEE, PRECISION_TF32, PRECISION_TF32X3, PRECISION_TF32X3,
-                                           PRECISION_IEEE};
+    const char *const names[] = {"ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", f->options.ascend ? "hf32" : NULL, NULL};
+    static const Precision precisions[] = {PRECISION_IEEE,   PRECISION_TF32, PRECISION_TF32X3,
+                                           PRECISION_TF32X3, PRECISION_IEEE, PRECISION_TF32};
     Argument chosen = call->at[DOT_PRECISION], allowed = call->at[DOT_ALLOW_TF32];
     if (chosen.object && allowed.object)
         error_at(f->context, allowed.location, "give input_precision or allow_tf32, but not both");
@@ -284,8 +293,8 @@ const Builtin math_builtins[] = {
     {"add", "x y sanitize_overflow?", tl_operator, OPERATOR_ADD, 0},
     {"sub", "x y sanitize_overflow?", tl_operator, OPERATOR_SUBTRACT, 0},
     {"mul", "x y sanitize_overflow?", tl_operator, OPERATOR_MULTIPLY, 0},
-    {"logical_and", "x y", tl_operator, OPERATOR_AND, 0},
-    {"logical_or", "x y", tl_operator, OPERATOR_OR, 0},
+    {"logical_and", "x y", tl_logical, OPERATOR_AND, 0},
+    {"logical_or", "x y", tl_logical, OPERATOR_OR, 0},
     {"cdiv", "x div", tl_cdiv, 0, BUILTIN_STATIC},
     {"abs", "x", tl_abs, 0, 0},
     {"minimum", "x y propagate_nan?", tl_extreme, OP_MIN, 0},

@@ -227,7 +227,15 @@ static Object *tl_extreme(Front *f, const Call *call)
         return extreme_with_index(f, operation, x, call->at[1], keep);
     if (scalar_bits(x->type->scalar) < 32)
         x = build_cast(&f->builder, x, scalar_is_float(x->type->scalar) ? SCALAR_F32 : SCALAR_I32, 0);
-    return combine_by(f, OP_REDUCE, operation, x, call->at[1], keep);
+    if (operation == OP_MIN || !call->at[5].object)
+        return combine_by(f, OP_REDUCE, operation, x, call->at[1], keep);
+    if (!f->options.ascend)
+        error_at(f->context, call->at[5].location, "tl.max takes propagate_nan only for the target ascend");
+    Combining c = start_combining(f, (Values){&x, 1, 1}, call->at[1]);
+    unsigned flags = argument_flag(f, call->at[5]) && scalar_is_float(x->type->scalar) ? FLAG_PROPAGATE_NAN : 0;
+    region_add_yield(&f->builder, c.combiner,
+                     build_elementwise(&f->builder, OP_MAX, flags, 2, c.combiner->arguments.items));
+    return finish_combining(f, &c, OP_REDUCE, keep)->items.items[0];
 }
 
 static Object *tl_extreme_index(Front *f, const Call *call)
@@ -260,7 +268,7 @@ static Object *tl_histogram(Front *f, const Call *call)
 
 const Builtin reduction_builtins[] = {
     {"sum", "input axis? keep_dims? dtype?", tl_sum, 0, 0},
-    {"max", "input axis? return_indices? return_indices_tie_break_left? keep_dims?", tl_extreme, OP_MAX, 0},
+    {"max", "input axis? return_indices? return_indices_tie_break_left? keep_dims? propagate_nan?", tl_extreme, OP_MAX, 0},
     {"min", "input axis? return_indices? return_indices_tie_break_left? keep_dims?", tl_extreme, OP_MIN, 0},
     {"argmax", "input axis? tie_break_left? keep_dims?", tl_extreme_index, OP_MAX, 0},
     {"argmin", "input axis? tie_break_left? keep_dims?", tl_extreme_index, OP_MIN, 0},

@@ -1,13 +1,12 @@
-/* Writes a .npubin: the kernels' range entries, two exported functions around each, and the metadata. */
+/* Writes a .npubin: the kernels' range entries, three exported functions around each, and the metadata. */
 #include "base/render.h"
 #include "cpu/run.h"
 #include "ir/alias.h"
 #include "package/npubin.h"
+#include "runtime/aicpu_tasks.h"
 #include "runtime/npubin_file.h"
 
 #include <string.h>
-
-enum { LONGEST_SYMBOL = 200 }; /* the device's limit */
 
 /* ---- Entries ---- */
 
@@ -15,10 +14,10 @@ static LLVMValueRef begin_export(Unit *unit, const Function *function, const cha
                                  LLVMTypeRef *parameters, int count)
 {
     const char *name = arena_format(&unit->context->arena, "%s%s", function->name, suffix);
-    if (strlen(name) > LONGEST_SYMBOL)
+    if (strlen(name) > NPUBIN_LONGEST_SYMBOL)
         error_at(unit->context, function->location,
                  "this name is too long for a .npubin, where a symbol has at most %d characters",
-                 LONGEST_SYMBOL);
+                 NPUBIN_LONGEST_SYMBOL);
     if (LLVMGetNamedFunction(unit->module, name))
         error_at(unit->context, function->location, "two kernels would both export '%s'; rename one", name);
     LLVMTypeRef type = LLVMFunctionType(LLVMInt32TypeInContext(unit->llvm), parameters, count, false);
@@ -28,19 +27,39 @@ static LLVMValueRef begin_export(Unit *unit, const Function *function, const cha
     return entry;
 }
 
-static void return_range(Unit *unit, const CpuKernel *kernel, LLVMValueRef block, LLVMValueRef workspace,
-                         LLVMValueRef first, LLVMValueRef end)
+static LLVMValueRef call_range(Unit *unit, const CpuKernel *kernel, LLVMValueRef block, LLVMValueRef workspace,
+                               LLVMValueRef first, LLVMValueRef end)
 {
     LLVMValueRef arguments[] = {block, workspace, first, end, LLVMConstNull(LLVMTypeOf(block))};
-    LLVMBuildRet(unit->builder, LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(kernel->range),
-                                               kernel->range, arguments, COUNT_OF(arguments), ""));
+    return LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(kernel->range), kernel->range, arguments,
+                          COUNT_OF(arguments), "");
+}
+
+static LLVMValueRef bytes_after(Unit *unit, LLVMValueRef start, LLVMValueRef bytes)
+{
+    return LLVMBuildGEP2(unit->builder, LLVMInt8TypeInContext(unit->llvm), start, &bytes, 1, "");
+}
+
+static LLVMValueRef word(Unit *unit, uint64_t value)
+{
+    return LLVMConstInt(LLVMInt64TypeInContext(unit->llvm), value, false);
+}
+
+/* Goes on where the condition does not hold. */
+static void return_if(Unit *unit, LLVMValueRef condition, CpuStatus status)
+{
+    LLVMValueRef entry = LLVMGetBasicBlockParent(LLVMGetInsertBlock(unit->builder));
+    LLVMBasicBlockRef leave = LLVMAppendBasicBlockInContext(unit->llvm, entry, "leave");
+    LLVMBasicBlockRef stay = LLVMAppendBasicBlockInContext(unit->llvm, entry, "stay");
+    LLVMBuildCondBr(unit->builder, condition, leave, stay);
+    LLVMPositionBuilderAtEnd(unit->builder, leave);
+    LLVMBuildRet(unit->builder, LLVMConstInt(LLVMInt32TypeInContext(unit->llvm), status, false));
+    LLVMPositionBuilderAtEnd(unit->builder, stay);
 }
 
 static LLVMValueRef read_field(Unit *unit, LLVMTypeRef type, LLVMValueRef block, int offset)
 {
-    LLVMValueRef bytes = LLVMConstInt(LLVMInt32TypeInContext(unit->llvm), offset, false);
-    LLVMValueRef at = LLVMBuildGEP2(unit->builder, LLVMInt8TypeInContext(unit->llvm), block, &bytes, 1, "");
-    return LLVMBuildLoad2(unit->builder, type, at, "");
+    return LLVMBuildLoad2(unit->builder, type, bytes_after(unit, block, word(unit, (uint64_t)offset)), "");
 }
 
 /* uint32_t NAME(void *block) runs the whole grid. It fails on a negative size or a missing workspace. */
@@ -60,13 +79,8 @@ static void export_grid(Unit *unit, const CpuKernel *kernel)
         wrong = LLVMBuildOr(b, wrong, LLVMBuildICmp(b, LLVMIntSLT, size, LLVMConstNull(i32), ""), "");
         programs = LLVMBuildMul(b, programs, LLVMBuildZExt(b, size, i64, ""), "");
     }
-    LLVMBasicBlockRef refuse = LLVMAppendBasicBlockInContext(unit->llvm, entry, "refuse");
-    LLVMBasicBlockRef run = LLVMAppendBasicBlockInContext(unit->llvm, entry, "run");
-    LLVMBuildCondBr(b, wrong, refuse, run);
-    LLVMPositionBuilderAtEnd(b, refuse);
-    LLVMBuildRet(b, LLVMConstInt(i32, CPU_FAILED, false));
-    LLVMPositionBuilderAtEnd(b, run);
-    return_range(unit, kernel, block, workspace, LLVMConstNull(i64), programs);
+    return_if(unit, wrong, CPU_FAILED);
+    LLVMBuildRet(b, call_range(unit, kernel, block, workspace, LLVMConstNull(i64), programs));
 }
 
 /* uint32_t NAME_range(const void *block, void *workspace, uint64_t first, uint64_t end) is for threaded
@@ -76,8 +90,51 @@ static void export_range(Unit *unit, const CpuKernel *kernel)
     LLVMTypeRef pointer = LLVMPointerTypeInContext(unit->llvm, 0), i64 = LLVMInt64TypeInContext(unit->llvm);
     LLVMValueRef entry = begin_export(unit, kernel->function, NPUBIN_RANGE_SUFFIX,
                                       (LLVMTypeRef[]){pointer, pointer, i64, i64}, 4);
-    return_range(unit, kernel, LLVMGetParam(entry, 0), LLVMGetParam(entry, 1), LLVMGetParam(entry, 2),
-                 LLVMGetParam(entry, 3));
+    LLVMBuildRet(unit->builder, call_range(unit, kernel, LLVMGetParam(entry, 0), LLVMGetParam(entry, 1),
+                                           LLVMGetParam(entry, 2), LLVMGetParam(entry, 3)));
+}
+
+static LLVMValueRef take(Unit *unit, LLVMValueRef counter, LLVMValueRef count)
+{
+    return LLVMBuildAtomicRMW(unit->builder, LLVMAtomicRMWBinOpAdd, counter, count, LLVMAtomicOrderingMonotonic, false);
+}
+
+/* uint32_t NAME_task(AicpuTask *task) is one block of a task. */
+static void export_task(Unit *unit, const CpuKernel *kernel)
+{
+    _Static_assert((int)AICPU_WAITS == (int)CPU_WORK_UNBOUNDED, "both stand for the same programs");
+    LLVMBuilderRef b = unit->builder;
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(unit->llvm, 0), i64 = LLVMInt64TypeInContext(unit->llvm);
+    LLVMValueRef entry = begin_export(unit, kernel->function, AICPU_TASK_SUFFIX, &pointer, 1);
+    LLVMValueRef task = LLVMGetParam(entry, 0), block = bytes_after(unit, task, word(unit, sizeof(AicpuTask)));
+    LLVMValueRef next_program = read_field(unit, pointer, block, CPU_BLOCK_WORKSPACE);
+    LLVMValueRef next_block = bytes_after(unit, next_program, word(unit, sizeof(uint64_t)));
+    LLVMValueRef end = read_field(unit, i64, task, offsetof(AicpuTask, end));
+    LLVMValueRef chunk = read_field(unit, i64, task, offsetof(AicpuTask, chunk));
+    LLVMValueRef blocks = read_field(unit, i64, task, offsetof(AicpuTask, blocks));
+    return_if(unit, LLVMBuildIsNull(b, next_program, ""), CPU_FAILED);
+    LLVMBasicBlockRef start = LLVMAppendBasicBlockInContext(unit->llvm, entry, "start");
+    LLVMBasicBlockRef run = LLVMAppendBasicBlockInContext(unit->llvm, entry, "run");
+    LLVMBuildCondBr(b, LLVMBuildIsNull(b, blocks, ""), start, run);
+
+    LLVMPositionBuilderAtEnd(b, start);
+    LLVMBuildStore(b, read_field(unit, i64, task, offsetof(AicpuTask, first)), next_program);
+    LLVMBuildStore(b, word(unit, 0), next_block);
+    LLVMBuildRet(b, LLVMConstInt(LLVMInt32TypeInContext(unit->llvm), CPU_DONE, false));
+
+    LLVMPositionBuilderAtEnd(b, run);
+    LLVMValueRef number = take(unit, next_block, word(unit, 1));
+    return_if(unit, LLVMBuildICmp(b, LLVMIntUGE, number, blocks, ""), CPU_DONE);
+    LLVMValueRef before = LLVMBuildMul(b, number, word(unit, aicpu_tile_bytes((size_t)kernel->workspace_bytes)), "");
+    LLVMValueRef tiles = bytes_after(unit, next_program, LLVMBuildAdd(b, before, word(unit, AICPU_COUNTER_BYTES), ""));
+    LLVMBasicBlockRef again = LLVMAppendBasicBlockInContext(unit->llvm, entry, "again");
+    LLVMBuildBr(b, again);
+    LLVMPositionBuilderAtEnd(b, again);
+    LLVMValueRef first = take(unit, next_program, chunk), beyond = LLVMBuildAdd(b, first, chunk, "");
+    return_if(unit, LLVMBuildICmp(b, LLVMIntUGE, first, end, ""), CPU_DONE);
+    beyond = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, beyond, end, ""), beyond, end, "");
+    return_if(unit, LLVMBuildIsNotNull(b, call_range(unit, kernel, block, tiles, first, beyond), ""), CPU_FAILED);
+    LLVMBuildBr(b, again);
 }
 
 /* ---- Metadata ---- */
@@ -120,6 +177,7 @@ static void put_kernel(Context *context, Text *text, const CpuKernel *kernel, co
     put_text(text, "    {\n      ", "name", name);
     put_text(text, next, "kernel_name", name);
     put_text(text, next, "range_entry", arena_format(&context->arena, "%s" NPUBIN_RANGE_SUFFIX, name));
+    put_text(text, next, "task_entry", arena_format(&context->arena, "%s" AICPU_TASK_SUFFIX, name));
     put_parameters(context, text, kernel);
     if (grid)
         put_text(text, next, "grid", grid);
@@ -173,6 +231,7 @@ NpubinOutput npubin_make(Context *context, const CpuTarget *target, const Npubin
     for (int i = 0; i < count; i++) {
         export_grid(unit, &kernels[i]);
         export_range(unit, &kernels[i]);
+        export_task(unit, &kernels[i]);
     }
     embed(unit, describe(context, target, sources, kernels, count));
     Text file = cpu_link(context, unit_emit(unit, LLVMObjectFile), NULL);

@@ -197,6 +197,7 @@ static int read_entry(const Image *image, const char *object, NpubinEntry *entry
     if (!entry->parameters)
         return TRITONC_ERROR_MEMORY;
     read_text(object, "grid", entry->grid, sizeof entry->grid);
+    read_text(object, "task_entry", entry->task_entry, sizeof entry->task_entry);
     bool sound = read_text(object, "kernel_name", entry->name, sizeof entry->name) &&
                  read_int(object, "block_size", NPUBIN_MAX_BLOCK, &entry->block_size) &&
                  read_int(object, "grid_offset", entry->block_size - 3 * 4, &entry->grid_offset) &&

@@ -10,6 +10,7 @@
 #define NPUBIN_RANGE_SUFFIX "_range"
 
 enum { NPUBIN_VERSION = 1, NPUBIN_HASH_DIGITS = 16, NPUBIN_NAME_SIZE = 256, NPUBIN_MAX_BLOCK = 8192 };
+enum { NPUBIN_LONGEST_SYMBOL = 200 }; /* the device drops the rest */
 
 typedef struct NpubinParameter {
     char name[NPUBIN_NAME_SIZE], type[16];
@@ -20,7 +21,8 @@ typedef struct NpubinParameter {
 } NpubinParameter;
 
 typedef struct NpubinEntry {
-    char name[NPUBIN_NAME_SIZE], grid[NPUBIN_NAME_SIZE];
+    char name[NPUBIN_LONGEST_SYMBOL + 1], grid[NPUBIN_NAME_SIZE];
+    char task_entry[NPUBIN_LONGEST_SYMBOL + 1]; /* empty if the file has none */
     NpubinParameter *parameters;
     int parameter_count, grid_offset, block_size;
     int64_t workspace_size, work;

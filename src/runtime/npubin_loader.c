@@ -1,5 +1,7 @@
 /* The loader of include/tritonc_npubin.h. Code is only mapped, or sent to a device, at the first launch
  * there. */
+#include "runtime/aicpu_tasks.h"
+#include "runtime/ascend_runtime.h"
 #include "runtime/cpu_features.h"
 #include "runtime/cpu_pool.h"
 #include "runtime/npubin_file.h"
@@ -17,32 +19,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The little of the vendor's C interface that a launch on the AI CPU needs. */
-enum { ACL_OPTION_CPU_KERNEL_MODE = 3, ACL_CPU_KERNEL_FROM_BYTES = 2 };
-
-typedef struct AclOption {
-    int type;
-    uint32_t value[4];
-} AclOption;
-
-typedef struct AclOptions {
-    AclOption *options;
-    size_t count;
-} AclOptions;
-
 typedef struct Ascend {
     void *library, *binary;
-    int (*load)(const void *data, size_t size, const AclOptions *, void **binary);
-    int (*register_function)(void *binary, const char *symbol, const char *op_type, void **function);
-    int (*launch)(void *function, uint32_t blocks, void *stream, void *configuration, void *arguments,
-                  size_t size, void *placeholders, size_t placeholder_count);
-    int (*unload)(void *binary);
+#define MEMBER(name, own, ...) int (*(own))(__VA_ARGS__);
+    ASCEND_FUNCTIONS(MEMBER)
+#undef MEMBER
 } Ascend;
 
 /* A kernel, where it has been loaded. */
 typedef struct Handles {
     CpuRange *host;
-    void *device;
+    void *grid, *task; /* on the device */
 } Handles;
 
 struct TritoncNpubin {
@@ -158,6 +145,8 @@ int tritonc_npubin_workspace_size(const TritoncNpubin *file, const char *kernel,
 {
     const NpubinEntry *entry = find_entry(file, kernel);
     *size = entry ? (size_t)entry->workspace_size : 0;
+    if (entry && *entry->task_entry)
+        *size = aicpu_workspace_bytes(*size, AICPU_MOST_BLOCKS);
     return entry ? TRITONC_SUCCESS : TRITONC_NPUBIN_NO_KERNEL;
 }
 
@@ -166,7 +155,8 @@ int tritonc_npubin_workspace_size(const TritoncNpubin *file, const char *kernel,
 typedef struct Packed {
     const NpubinEntry *entry;
     uint64_t programs;
-    _Alignas(8) char block[NPUBIN_MAX_BLOCK];
+    AicpuTask task; /* just before the block */
+    char block[NPUBIN_MAX_BLOCK];
 } Packed;
 
 static uint64_t real_bits(Element element, double value)
@@ -293,9 +283,12 @@ static int find_runtime(Ascend *a)
     void *library = dlopen("libascendcl.so", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return fail(TRITONC_NPUBIN_ASCEND, "cannot load the Ascend runtime: %s", dlerror());
-    static const char *const names[] = {"aclrtBinaryLoadFromData", "aclrtRegisterCpuFunc",
-                                        "aclrtLaunchKernelWithHostArgs", "aclrtBinaryUnLoad"};
-    void *const slots[] = {&a->load, &a->register_function, &a->launch, &a->unload};
+#define NAME(name, ...) #name,
+#define SLOT(name, own, ...) &a->own,
+    static const char *const names[] = {ASCEND_FUNCTIONS(NAME)};
+    void *const slots[] = {ASCEND_FUNCTIONS(SLOT)};
+#undef NAME
+#undef SLOT
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         void *function = dlsym(library, names[i]);
         if (!function)
@@ -306,14 +299,14 @@ static int find_runtime(Ascend *a)
     return TRITONC_SUCCESS;
 }
 
-static int load_on_device(TritoncNpubin *n, const NpubinEntry *entry, Handles *handles)
+static int load_on_device(TritoncNpubin *n, const char *symbol, void **handle)
 {
     Ascend *a = &n->ascend;
     if (!a->library && find_runtime(a) != TRITONC_SUCCESS)
         return TRITONC_NPUBIN_ASCEND;
-    AclOption option = {ACL_OPTION_CPU_KERNEL_MODE, {ACL_CPU_KERNEL_FROM_BYTES}};
+    AscendOption option = {ASCEND_OPTION_CPU_KERNEL_MODE, {ASCEND_CPU_KERNEL_FROM_BYTES}};
     void *binary = a->binary, *function = NULL;
-    int error = binary ? 0 : a->load(n->bytes, n->size, &(AclOptions){&option, 1}, &binary);
+    int error = binary ? 0 : a->load(n->bytes, n->size, &(AscendOptions){&option, 1}, &binary);
     if (error)
         return fail(
             TRITONC_NPUBIN_ASCEND,
@@ -321,11 +314,26 @@ static int load_on_device(TritoncNpubin *n, const NpubinEntry *entry, Handles *h
             "signed operators",
             error);
     a->binary = binary;
-    error = a->register_function(binary, entry->name, entry->name, &function);
+    error = a->register_function(binary, symbol, symbol, &function);
     if (error)
         return fail(TRITONC_NPUBIN_ASCEND, "aclrtRegisterCpuFunc failed with error %d", error);
-    handles->device = function;
+    *handle = function;
     return TRITONC_SUCCESS;
+}
+
+typedef struct Queue {
+    const Ascend *ascend;
+    void *function, *stream;
+    Packed *packed;
+} Queue;
+
+static int enqueue_task(void *state, AicpuTask task)
+{
+    const Queue *queue = state;
+    queue->packed->task = task;
+    return queue->ascend->launch(queue->function, task.blocks ? (uint32_t)task.blocks : 1, queue->stream, NULL,
+                                 &queue->packed->task, sizeof task + (size_t)queue->packed->entry->block_size,
+                                 NULL, 0);
 }
 
 int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *call, void *stream,
@@ -340,16 +348,20 @@ int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *c
         return fail(TRITONC_NPUBIN_ARGUMENT, "'%s' needs a workspace of %" PRId64 " bytes", entry->name,
                     entry->workspace_size);
     memcpy(packed.block + CPU_BLOCK_WORKSPACE, &workspace, sizeof workspace);
+    uint64_t work = (uint64_t)entry->work;
+    uint64_t blocks = workspace && *entry->task_entry ? aicpu_blocks(packed.programs, work) : 0;
+    while (blocks && aicpu_workspace_bytes((size_t)entry->workspace_size, blocks) > workspace_size)
+        blocks--;
     Handles *handles = &file->handles[entry - file->file.entries];
+    void **handle = blocks ? &handles->task : &handles->grid;
     pthread_mutex_lock(&file->lock);
-    code = handles->device ? TRITONC_SUCCESS : load_on_device(file, entry, handles);
+    code = *handle ? TRITONC_SUCCESS : load_on_device(file, blocks ? entry->task_entry : entry->name, handle);
     pthread_mutex_unlock(&file->lock);
     if (code)
         return code;
-    /* One block: the entry runs the whole grid, and the vendor does not yet spread blocks over AI CPU cores.
-     */
-    int error = file->ascend.launch(handles->device, 1, stream, NULL, packed.block, (size_t)entry->block_size,
-                                    NULL, 0);
+    int error = blocks ? aicpu_enqueue_tasks(packed.programs, work, blocks, enqueue_task,
+                                             &(Queue){&file->ascend, *handle, stream, &packed})
+                       : file->ascend.launch(*handle, 1, stream, NULL, packed.block, (size_t)entry->block_size, NULL, 0);
     return error ? fail(TRITONC_NPUBIN_ASCEND, "aclrtLaunchKernelWithHostArgs failed with error %d", error)
                  : TRITONC_SUCCESS;
 }

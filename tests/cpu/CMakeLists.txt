@@ -9,6 +9,8 @@ tritonc_python_test(test_casts)
 tritonc_python_test(test_checks)
 tritonc_python_test(test_targets)
 tritonc_python_test(test_dots)
+tritonc_python_test(test_decode)
+tritonc_python_test(test_generations)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_library(mock_amx SHARED mock_amx.c)

@@ -40,6 +40,8 @@ def toolkit(tmp_path_factory):
     for command in (
         [*shared, MOCK / "ascendcl.cpp", "-o", "libascendcl.so", "-Wl,-soname,libascendcl.so"],
         [*shared, MOCK / "engine.cpp", "-o", "liblowering.so", "-Wl,-soname,liblowering.so", "-L.", "-lascendcl"],
+        ["cc", "-fPIC", "-c", MOCK / "registry.c"],
+        ["ar", "rc", "libcustom_op_registry_static.a", "registry.o"],
         [cc, MOCK / "aicpu.c", "-o", "../aicpu"],
     ):
         subprocess.run(command, cwd=home / "lib64", check=True)
@@ -91,6 +93,7 @@ def raise_columns(x):
         (b"NpuSoftmax", [(2, 3, 100)], np.float32, softmax),
         (b"NpuSoftmax", [(5, 9)], np.float32, softmax),
         (b"NpuMatmul", [(37, 50), (50, 70)], np.float32, lambda a, b: [a @ b]),
+        (b"NpuMatmul", [(300, 20), (20, 400)], np.float32, lambda a, b: [a @ b]),
         (b"NpuMatmulLeft", [(37, 70), (50, 70)], np.float32, lambda d_c, b: [d_c @ b.T]),
         (b"NpuRaiseColumns", [(9, 6)], np.float32, raise_columns),
     ],
@@ -118,6 +121,11 @@ def test_the_npubin_is_loaded_once_for_each_device(engine, package, tritonc, cap
     npubin = package / "npubin/add_backward-fp32.npubin"
     assert Path(loads[0][1]).read_bytes() == npubin.read_bytes()
     assert "add_backward" in tritonc("inspect", npubin).stdout
+
+
+def test_an_offline_model_can_find_the_ops(package):
+    (library,) = package.glob("opp/op_graph/lib/linux/*/libcust_opapi.so")
+    assert b" T GetRegisteredCustomOpCreators" in subprocess.check_output(["nm", "-D", library])
 
 
 def test_shapes_that_are_not_known(engine):
@@ -169,12 +177,14 @@ print(offload.main())
 
 def test_the_offload_script(package):
     """Without the vendor's adapter, TensorFlow passes over its optimizer, and runs the op's CPU kernel."""
-    (package.parent / "npu_bridge").mkdir()
-    (package.parent / "npu_bridge/npu_init.py").write_text("import os\nprint(os.environ['ASCEND_CUSTOM_OPP_PATH'])")
+    adapter = package.parent / "npu_device/compat"
+    (adapter / "v1").mkdir(parents=True)
+    (adapter / "__init__.py").write_text("def enable_v1():\n    print('v1')")
+    (adapter / "v1/npu_init.py").write_text("import os\nprint(os.environ['ASCEND_CUSTOM_OPP_PATH'])")
     np.save(package.parent / "x.npy", np.ones((8, 2048), np.float32))
     environment = os.environ | {"ASCEND_CUSTOM_OPP_PATH": "/other"}
     done = subprocess.run(
         [sys.executable, "-c", OFFLOAD], cwd=package.parent, env=environment, capture_output=True, text=True
     )
-    lines = [f"{package}/opp:/other", "NpuOptimizer True 2 2", "out agrees with the CPU", "0"]
+    lines = [f"{package}/opp:/other", "v1", "NpuOptimizer True 2 2", "out agrees with the CPU", "0"]
     assert done.stdout.splitlines() == lines, done.stderr

@@ -1,2 +1,3 @@
 tritonc_python_test(test_file)
 tritonc_python_test(test_loader)
+tritonc_python_test(test_vendor)

@@ -9,7 +9,7 @@
 enum { N = 100003, ROWS = 2 * 3 * 4 };
 
 static _Alignas(64) float x[N + 1], y[N], out[N + 1];
-static _Alignas(64) char workspace[4096];
+static _Alignas(64) char workspace[32768];
 static TritoncNpubin *file;
 static bool on_device;
 
@@ -61,12 +61,28 @@ static void try_flip(void)
     size_t size = 0;
     tritonc_npubin_workspace_size(file, "flip", &size);
     if (on_device)
-        call("cramped", flip, size - 1);
+        call("cramped", flip, 8);
     call("flip", flip, size);
     int wrong = x[ROWS * 64] != ROWS * 64;
     for (int i = 0; i < ROWS * 64; i++)
         wrong += x[i] != -((float)(i ^ 63) * 2 + 2.25F);
     printf("wrong flips: %d\n", wrong);
+}
+
+static void try_mark(void)
+{
+    enum { PROGRAMS = 40 };
+    static int counts[(PROGRAMS + 1) * 64];
+    for (int i = 0; i < PROGRAMS * 64; i++)
+        counts[i] = i;
+    TritoncNpubinArgument arguments[] = {{"*i32", {.pointer = counts}}, {"i32", {.integer = 0}}};
+    size_t size = 0;
+    tritonc_npubin_workspace_size(file, "mark", &size);
+    call("mark", (TritoncNpubinCall){"mark", {PROGRAMS, 1, 1}, arguments, 2}, size);
+    int wrong = counts[PROGRAMS * 64];
+    for (int i = 0; i < PROGRAMS * 64; i++)
+        wrong += counts[i] != (i ^ 63) + 1;
+    printf("wrong marks: %d\n", wrong);
 }
 
 int main(int count, char **words)
@@ -80,6 +96,7 @@ int main(int count, char **words)
     printf("engine: %s\n", strstr(tritonc_npubin_metadata(file), "\"aicpu\"") ? "aicpu" : "unknown");
     try_add();
     try_flip();
+    try_mark();
     tritonc_npubin_close(file);
     return 0;
 }

@@ -28,7 +28,7 @@ def test_it_is_a_shared_object_for_the_ai_cpu(npubin):
     assert struct.unpack_from("<HH", data, 16) == (3, 183)
     assert_self_contained(npubin)
     exports = re.findall(r"GLOBAL +DEFAULT +\d+ (\S+)", readelf(npubin, "--dyn-syms"))
-    assert sorted(exports) == ["add", "add_range", "flip", "flip_range"]
+    assert sorted(exports) == [name + suffix for name in ("add", "flip", "mark") for suffix in ("", "_range", "_task")]
     assert set(re.findall(r"LOAD .* (0x\w+)\n", readelf(npubin, "--segments"))) == {"0x10000"}
     assert bytes.fromhex(re.search(r"Build ID: (\w+)", readelf(npubin, "--notes"))[1]) in data[:1024]
 
@@ -53,7 +53,7 @@ def test_metadata(npubin):
     assert text.encode() in npubin.read_bytes()
     metadata = json.loads(text)
     assert (metadata["version"], metadata["engine"], metadata["workspace_per"]) == (1, "aicpu", "worker")
-    add, flip = metadata["kernels"]
+    add, flip, _ = metadata["kernels"]
     assert [p["offset"] for p in add["parameters"]] == [16, 24, 32, 40]
     assert (add["grid_offset"], add["block_size"], add["tensor_kinds"], add["workspace_size"]) == (44, 56, [0, 0, 1], 0)
     assert [(p["type"], p["offset"]) for p in flip["parameters"][1:]] == [
@@ -162,3 +162,10 @@ def test_a_wait_for_a_later_program_ends(tritonc):
     """
     tritonc.compile(source, output="npubin")
     assert "waited in vain" in tritonc("run", "k.npubin", "--grid", 2, "flag=zeros:i32:1", status=1).stderr
+
+
+def test_every_symbol_fits_the_device(tritonc):
+    source = "@triton.jit\ndef {}(x: '*i32'):\n    tl.store(x, 1)"
+    tritonc.compile(source.format("k" * 194), output="npubin")
+    assert tritonc("run", "k.npubin", "--grid", 1, "x=zeros:i32:1")
+    assert "at most 200 characters" in tritonc.error(source.format("k" * 195), output="npubin")

@@ -10,9 +10,7 @@ import pytest
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 NATIVE = platform.machine() == "aarch64"
-LOADER = [
-    ROOT / f"src/runtime/{name}.c" for name in "npubin_loader npubin_file json element cpu_pool cpu_features cpu_workers cpu_operands cpu_report".split()
-]
+LOADER = [path for stem in ("npubin_*", "cpu_*", "json", "element") for path in ROOT.glob(f"src/runtime/{stem}.c")]
 FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Werror", f"-I{ROOT}/include", f"-I{ROOT}/src", "-pthread"]
 CROSS = ["cc"] if NATIVE else ["aarch64-linux-gnu-gcc"]
 EMULATOR = [] if NATIVE else ["qemu-aarch64", "-cpu", "cortex-a76", "-L", "/usr/aarch64-linux-gnu"]
@@ -21,13 +19,14 @@ REFUSALS = {
     "empty": "0",
     "negative": "-5 a grid size is negative or too large",
     "unknown": "-106 the file has no kernel 'sub'",
-    "unnamed": "-106 the file has 2 kernels, so one must be named",
+    "unnamed": "-106 the file has 3 kernels, so one must be named",
     "few": "-107 'add' takes 4 arguments, not 3",
     "range": "-107 'n' is i32, which cannot hold 2147483648",
     "type": "-107 'y' is *fp32, but argument 1 is *fp16",
     "promise": "-1000 'x' was promised to be a multiple of 16",
 }
 SUCCESSES = {"engine": "aicpu", "add": "0", "wrong sums": "0", "flip": "0", "wrong flips": "0"}
+SUCCESSES |= {"mark": "0", "wrong marks": "0"}
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +52,13 @@ def test_on_an_aarch64_host(built, npubin):
     assert results == SUCCESSES | REFUSALS | {"assertion": "-7 an assertion in the kernel failed"}
 
 
-def test_through_the_mock_runtime(built, npubin):
-    results, calls = converse([*EMULATOR, built / "client", "ascend"], npubin, LD_LIBRARY_PATH=str(built))
+@pytest.mark.parametrize("cores", ["8", "1"])
+def test_through_the_mock_runtime(built, npubin, cores):
+    command = [*EMULATOR, built / "client", "ascend"]
+    results, calls = converse(command, npubin, LD_LIBRARY_PATH=str(built), MOCK_CORES=cores)
     assert results.pop("cramped").startswith("-107 'flip' needs a workspace of")
     assert results == SUCCESSES | REFUSALS | {"assertion": "-109 aclrtLaunchKernelWithHostArgs failed with error 1"}
-    assert calls == ["load", "register", "launch", "launch", "register", "launch", "unload"]
+    assert calls == ["load", "register", "launch", "launch", "register", "launch", "register", *["launch", "spread"] * 2, "unload"]
 
 
 @pytest.mark.parametrize(("call", "name"), [("load", "aclrtBinaryLoadFromData"), ("register", "aclrtRegisterCpuFunc")])

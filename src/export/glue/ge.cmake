@@ -22,6 +22,8 @@ foreach(folder . graph register external)
   target_include_directories(cust_opapi SYSTEM PRIVATE "${ASCEND_HOME_PATH}/include/${folder}")
 endforeach()
 target_link_directories(cust_opapi PRIVATE "${ASCEND_HOME_PATH}/lib64")
-target_link_libraries(cust_opapi PRIVATE ascendcl lowering)
+# An offline model finds its ops through the functions of this archive, which nothing here calls.
+target_link_libraries(cust_opapi PRIVATE -Wl,--whole-archive custom_op_registry_static -Wl,--no-whole-archive ascendcl
+                                         lowering)
 
 install(TARGETS cust_opapi DESTINATION op_graph/lib/linux/${CMAKE_SYSTEM_PROCESSOR})

@@ -3,6 +3,7 @@
  *
  * In an offloaded graph Execute runs once, while the model loads, and what it enqueued is replayed. So it
  * reads no tensor's contents and waits for nothing. */
+#include "aicpu_tasks.h"
 #include "op.h"
 #include "op_list.h"
 
@@ -13,6 +14,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <string>
 #include <utility>
 
 namespace
@@ -126,18 +128,23 @@ const char *refusal(const char *function, aclError error, const char *advice = "
     return text;
 }
 
+/* For the whole grid, and for a task. */
+struct Functions {
+    aclrtFuncHandle grid, task;
+};
+
 /* Code is loaded once for each device, and stays: a graph may replay it until the process ends. */
-const char *find_function(const OpCode *code, aclrtFuncHandle *function)
+const char *find_functions(const OpCode *code, Functions *functions)
 {
     static std::mutex lock;
-    static std::map<std::pair<const OpCode *, int32_t>, aclrtFuncHandle> loaded;
+    static std::map<std::pair<const OpCode *, int32_t>, Functions> loaded;
     int32_t device = 0;
     if (aclError error = aclrtGetDevice(&device))
         return refusal("aclrtGetDevice", error);
     std::lock_guard<std::mutex> guard(lock);
     auto known = loaded.find({code, device});
     if (known != loaded.end()) {
-        *function = known->second;
+        *functions = known->second;
         return nullptr;
     }
     aclrtBinaryLoadOption from_bytes = {};
@@ -148,17 +155,22 @@ const char *find_function(const OpCode *code, aclrtFuncHandle *function)
     if (aclError error = aclrtBinaryLoadFromData(code->binary, code->binary_size, &options, &binary))
         return refusal("aclrtBinaryLoadFromData", error,
                        "; the device's administrator may require signed operators");
-    if (aclError error = aclrtRegisterCpuFunc(binary, code->entry, code->op->type_name, function)) {
+    std::string task = code->entry + std::string(AICPU_TASK_SUFFIX);
+    aclError error = aclrtRegisterCpuFunc(binary, code->entry, code->op->type_name, &functions->grid);
+    if (!error)
+        error = aclrtRegisterCpuFunc(binary, task.c_str(), task.c_str(), &functions->task);
+    if (error) {
         aclrtBinaryUnLoad(binary);
         return refusal("aclrtRegisterCpuFunc", error);
     }
-    loaded[{code, device}] = *function;
+    loaded[{code, device}] = *functions;
     return nullptr;
 }
 
-/* A .npubin's argument block. Each item is aligned to its size. */
+/* A .npubin's argument block, after room for a task. Each item is aligned to its size. */
 struct Block {
-    alignas(8) char bytes[8 * (OP_MAX_PARAMETERS + 4)] = {};
+    AicpuTask task = {};
+    char bytes[8 * (OP_MAX_PARAMETERS + 4)] = {};
     size_t size = 0;
 
     template <typename Item> void add(Item item)
@@ -169,17 +181,33 @@ struct Block {
     }
 };
 
+struct Queue {
+    aclrtFuncHandle function;
+    aclrtStream stream;
+    Block *block;
+};
+
+int enqueue_task(void *state, AicpuTask task)
+{
+    auto *queue = static_cast<Queue *>(state);
+    queue->block->task = task;
+    return aclrtLaunchKernelWithHostArgs(queue->function, task.blocks ? uint32_t(task.blocks) : 1, queue->stream,
+                                         nullptr, queue->block, sizeof task + queue->block->size, nullptr, 0);
+}
+
 } // namespace
 
 const char *op_launch_on_ascend(const OpCode *code, void *stream, const uint32_t grid[3],
                                 const OpValue *arguments)
 {
     auto *context = static_cast<gert::EagerOpExecutionContext *>(stream);
-    aclrtFuncHandle function = nullptr;
-    if (const char *fault = find_function(code, &function))
+    Functions functions = {};
+    if (const char *fault = find_functions(code, &functions))
         return fault;
-    void *workspace = code->workspace_size ? context->MallocWorkSpace(code->workspace_size) : nullptr;
-    if (code->workspace_size && !workspace)
+    uint64_t programs = uint64_t(grid[0]) * grid[1] * grid[2], blocks = aicpu_blocks(programs, code->work);
+    size_t bytes = blocks ? aicpu_workspace_bytes(code->workspace_size, blocks) : code->workspace_size;
+    void *workspace = bytes ? context->MallocWorkSpace(bytes) : nullptr;
+    if (bytes && !workspace)
         return "there is no memory for the kernel's tiles";
     Block block;
     block.add<void *>(nullptr);
@@ -196,9 +224,11 @@ const char *op_launch_on_ascend(const OpCode *code, void *stream, const uint32_t
     }
     for (int axis = 0; axis < 3; axis++)
         block.add(grid[axis]);
-    /* One block: the entry runs the whole grid. */
-    aclError error = aclrtLaunchKernelWithHostArgs(function, 1, context->GetStream(), nullptr, block.bytes,
-                                                   (block.size + 7) / 8 * 8, nullptr, 0);
+    block.size = (block.size + 7) / 8 * 8;
+    Queue queue = {functions.task, context->GetStream(), &block};
+    aclError error = blocks ? aicpu_enqueue_tasks(programs, code->work, blocks, enqueue_task, &queue)
+                            : aclrtLaunchKernelWithHostArgs(functions.grid, 1, queue.stream, nullptr, block.bytes,
+                                                            block.size, nullptr, 0);
     return error ? refusal("aclrtLaunchKernelWithHostArgs", error) : nullptr;
 }
 

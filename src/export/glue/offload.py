@@ -9,6 +9,7 @@ compares the two:
 from __future__ import annotations
 
 import argparse
+import functools
 import glob
 import importlib
 import os
@@ -24,6 +25,16 @@ from . import _op
 tensorflow_ops = importlib.import_module(".tensorflow_ops", __package__)
 
 
+@functools.lru_cache(maxsize=None)
+def _start_adapter() -> None:
+    """The vendor has one package for TensorFlow 1, and another for 2."""
+    if tf.__version__.startswith("1."):
+        importlib.import_module("npu_bridge.npu_init")
+    else:
+        importlib.import_module("npu_device.compat.v1.npu_init")
+        importlib.import_module("npu_device.compat").enable_v1()
+
+
 def session_config(dynamic_shapes: bool = False) -> Any:
     """Call it before anything else starts the adapter, which reads the path of custom ops once."""
     root = _op.beside("opp")
@@ -31,7 +42,7 @@ def session_config(dynamic_shapes: bool = False) -> Any:
         raise FileNotFoundError(f"the GE deliverable is not built: see {_op.beside('src/CMakeLists.txt')}")
     others = [path for path in os.environ.get("ASCEND_CUSTOM_OPP_PATH", "").split(":") if path and path != root]
     os.environ["ASCEND_CUSTOM_OPP_PATH"] = ":".join([root, *others])
-    importlib.import_module("npu_bridge.npu_init")
+    _start_adapter()
 
     config = tf.compat.v1.ConfigProto()
     rewriting = config.graph_options.rewrite_options

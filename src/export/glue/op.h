@@ -164,11 +164,11 @@ struct OpCode {
     OpType type;
     const int64_t *variant, *constants;
     OpLaunch *launch;
-    /* On Ascend: the .npubin, its entry, and the memory for its tiles. */
+    /* On Ascend: the .npubin, its entry, the memory for its tiles, and roughly a program's cycles. */
     const unsigned char *binary;
     size_t binary_size;
     const char *entry;
-    size_t workspace_size;
+    size_t workspace_size, work;
 };
 
 extern const Op op_table[];

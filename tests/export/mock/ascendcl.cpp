@@ -47,9 +47,10 @@ aclError aclrtLaunchKernelWithHostArgs(aclrtFuncHandle function, uint32_t blocks
                                        aclrtLaunchKernelCfg *configuration, void *arguments, size_t size,
                                        aclrtPlaceHolderInfo *placeholders, size_t placeholder_count)
 {
-    if (blocks != 1 || stream != &graph_stream || configuration || placeholders || placeholder_count ||
+    if (blocks == 0 || stream != &graph_stream || configuration || placeholders || placeholder_count ||
         size > MAX_BLOCK_BYTES)
         return MISUSED;
+    for (uint32_t block = 0; block < blocks; block++)
     graph_stream.push_back(
         {*static_cast<std::string *>(function), std::string(static_cast<char *>(arguments), size)});
     return 0;

@@ -1,0 +1,112 @@
+"""One token times a matrix, and the sums, lookups and accumulators that make it fast."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+DECODE = Path(__file__).parents[2] / "bench" / "kernels" / "decode.tri"
+RANDOM = np.random.default_rng(0)
+
+
+def decode(run, kernel, w, x, y, block, scales=None):
+    arguments = dict(w=w, x=x, scales=np.ones(1, np.float16) if scales is None else scales, y=y, N=len(y), K=len(x))
+    return run(DECODE, arguments | dict(BN=block[0], BK=block[1]), -(-len(y) // block[0]), ["-n", kernel])["y"]
+
+
+@pytest.mark.parametrize("kernel", ["sum_inside", "sum_after", "by_columns"])
+@pytest.mark.parametrize(
+    ("w_type", "x_type", "block"),
+    [(np.float16, np.float32, (4, 16)), (np.int8, np.int8, (16, 128)), (np.uint8, np.int8, (6, 72))],
+)
+def test_rows_and_columns_that_end_inside_a_block(run, kernel, w_type, x_type, block):
+    w, x = RANDOM.integers(-128, 128, (21, 333)).astype(w_type), RANDOM.integers(-128, 128, 333).astype(x_type)
+    y = np.zeros(21, np.int32 if x_type == np.int8 else np.float32)
+    np.testing.assert_array_equal(decode(run, kernel, w, x, y, block), w.astype(int) @ x.astype(int))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "x_type"),
+    [("halves", np.int8), ("halves", np.float32), ("neighbours", np.float32), ("interleaved", np.float32)],
+)
+def test_weights_of_four_bits(run, kernel, x_type):
+    values, x = RANDOM.integers(0, 16, (16, 512)), RANDOM.integers(-128, 128, 512)
+    scales = RANDOM.integers(1, 5, (16, 8))
+    low, high = np.moveaxis(values.reshape(-1, 2, 32 if kernel == "halves" else 1), 1, 0)
+    w, y = (low + 16 * high).astype(np.uint8), np.zeros(16, np.float32)
+    got = decode(run, kernel, w, x.astype(x_type), y, (8, 128), scales.astype(np.float16))
+    np.testing.assert_array_equal(got, (values - 8) * scales.repeat(64, 1) @ x)
+
+
+def test_eight_weights_in_a_word(run):
+    source = """
+        @triton.jit
+        def k(w, x, y, K):
+            n, k = tl.arange(0, 4)[:, None], tl.program_id(0) * 128 + tl.arange(0, 128)[None, :]
+            words = tl.load(w + n * 32 + (k >> 3), k < K, 0x11111111)
+            tl.store(y + n * 2 + tl.program_id(0), tl.sum((words >> (k & 7) * 4 & 15) * tl.load(x + k), 1)[:, None])
+    """
+    values, x = RANDOM.integers(0, 16, (4, 256)), RANDOM.integers(-99, 99, 256).astype(np.float32)
+    w = (values.reshape(4, 32, 8) << 4 * np.arange(8)).sum(2).astype(np.uint32).view(np.int32)
+    out = run(source, dict(w=w, x=x, y=np.zeros((4, 2), np.float32), K=203), 2, ["--explain"])
+    values[:, 203:] = 1
+    np.testing.assert_array_equal(out["y"], (values * x).reshape(4, 2, 128).sum(2))
+    assert "sum: split in 8" in out.stderr
+
+
+def test_a_split_sum_reads_what_was_there_at_its_load(run):
+    source = """
+        @triton.jit
+        def k(w, y):
+            k = tl.arange(0, 64)
+            pairs = tl.load(w + k // 2)
+            tl.store(w + tl.arange(0, 32), 0)
+            tl.store(y, tl.sum(pairs >> k % 2 * 4 & 15))
+    """
+    assert run(source, dict(w=np.full(32, 0x31, np.int32), y=np.zeros(1, np.int32)))["y"] == 32 * 4
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint64])
+def test_functions_of_four_bits(run, dtype):
+    source = """
+        @triton.jit
+        def k(x, out, SHIFT: tl.constexpr):
+            i = tl.arange(0, 200)
+            low, high = tl.load(x + i) & 15, tl.load(x + i) >> SHIFT
+            tl.store(out + i, tl.where(low < 3, -1.5, low.to(tl.float32) / 4))
+            tl.store(out + 200 + i, (high.to(tl.float16) - 8).to(tl.float32) * 3)
+            tl.store(out + 400 + i, low.to(tl.float32) + high.to(tl.float32))
+    """
+    x, shift = RANDOM.integers(0, 2**64, 200, np.uint64).astype(dtype), 8 * np.dtype(dtype).itemsize - 4
+    low, high = (x & 15).astype(float), (x >> shift).astype(float)
+    out = run(source, dict(x=x, out=np.zeros((3, 200), np.float32), SHIFT=shift))["out"]
+    np.testing.assert_array_equal(out, [np.where(low < 3, -1.5, low / 4), (high - 8) * 3, low + high])
+
+
+def test_a_sum_rounds_its_products_if_fusion_is_off(run):
+    source = """
+        @triton.jit
+        def k(x, y, out):
+            at = tl.arange(0, 2)[:, None] * 512 + tl.arange(0, 512)
+            tl.store(out + tl.arange(0, 2), tl.sum(tl.load(x + at) * tl.load(y + at), 1))
+    """
+    x = np.full((2, 512), 1 + 2.0**-12, np.float32)
+    y = np.where(np.arange(512) < 256, x, -x)
+    x[:, np.arange(512) % 256 > 0] = 0
+    assert not run(source, dict(x=x, y=y, out=np.ones(2, np.float32)), options=["--fp-fusion=off"])["out"].any()
+
+
+@pytest.mark.parametrize(
+    ("cpu", "kernel", "signature", "remark"),
+    [
+        ("skylake-avx512", "sum_after", "*bf16,*fp32,*fp16,*fp32,i32,i32,8,64", "fp32[8, 64] stays in registers"),
+        ("znver4", "sum_inside", "*i8,*i8,*fp16,*i32,i32,i32,8,256", "products of bytes, for vpdpbusd"),
+        ("alderlake", "sum_after", "*u8,*i8,*fp16,*i32,i32,i32,8,256", "products of bytes, for vpdpbusd"),
+        ("neoverse-n1", "halves", "*u8,*i8,*fp16,*fp32,i32,i32,8,256", "products of bytes, for sdot"),
+        ("haswell", "interleaved", "*u8,*fp32,*fp16,*fp32,i32,i32,8,256", "sum: split in 2"),
+    ],
+)
+def test_the_fast_paths_are_taken(tritonc, cpu, kernel, signature, remark):
+    target = "aarch64" if cpu.startswith("neoverse") else "x86_64"
+    done = tritonc(DECODE, "-n", kernel, "-s", signature, "-t", target, "--cpu", cpu, "--explain", "-o", "k.o")
+    assert remark in done.stderr and "element by element" not in done.stderr
