@@ -271,12 +271,22 @@ void combine_step(Emitter *e, Combination *c, const Index *index)
     }
 }
 
-/* Combines each two neighbouring lanes, of x and then of y. */
-static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueRef x, LLVMValueRef y, int lanes)
+/* Combines each two neighbours, of x and then of y. Shuffles are cheap within the 16 bytes of a piece and between
+ * whole pieces, so neighbours are first the lanes of each piece, and then the pieces. */
+static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueRef x, LLVMValueRef y, int folded)
 {
-    LLVMValueRef even = code_shuffle(e, x, y, lanes, 0, 2), odd = code_shuffle(e, x, y, lanes, 1, 2);
-    emit_combiner(e, c->op->regions[0], &even, &odd);
-    return even;
+    int lanes = c->lanes[0], piece = min_int(16 / scalar_bytes(c->op->results[0]->type->scalar), lanes);
+    int unit = folded < piece ? 1 : piece, span = folded < piece ? piece : lanes;
+    LLVMValueRef halves[2], order[MOST_LANES];
+    for (int odd = 0; odd < 2; odd++) {
+        for (int lane = 0; lane < lanes; lane++) {
+            int from = (lane % span / unit * 2 + odd) * unit + lane % unit;
+            order[lane] = LLVMConstInt(e->i32, from / span * lanes + lane / span * span + from % span, false);
+        }
+        halves[odd] = LLVMBuildShuffleVector(e->builder, x, y, LLVMConstVector(order, lanes), "");
+    }
+    emit_combiner(e, c->op->regions[0], &halves[0], &halves[1]);
+    return halves[0];
 }
 
 /* Folding one vector wastes more lanes with each step. So rows wait until there is a batch, whose vectors fold
@@ -294,13 +304,11 @@ static void end_in_batch(Emitter *e, const Combination *c, const Index *index, L
     LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, place, code_i64(e, c->batch - 1)), "batch");
     for (int i = 0; i < c->batch; i++)
         vectors[i] = code_load(e, LLVMTypeOf(x), code_offset(e, LLVMTypeOf(x), waiting, code_i64(e, i)));
-    for (int count = c->batch; count > 1; count /= 2)
-        for (int i = 0; i < count; i += 2)
-            vectors[i / 2] = fold_neighbours(e, c, vectors[i], vectors[i + 1], c->lanes[0]);
-    for (int lanes = c->lanes[0] / 2; lanes >= c->batch; lanes /= 2)
-        vectors[0] = fold_neighbours(e, c, vectors[0], NULL, lanes);
+    for (int folded = 1; folded < c->lanes[0]; folded *= 2)
+        for (int i = 0; i < max_int(c->batch / folded, 1); i += 2)
+            vectors[i / 2] = fold_neighbours(e, c, vectors[i], vectors[i + (folded < c->batch)], folded);
     LLVMValueRef last = tile_address(e, result, index);
-    code_store(e, vectors[0], code_offset(e, code_element(x), last, code_i64(e, 1 - c->batch)));
+    code_store(e, code_shuffle(e, vectors[0], NULL, c->batch, 0, 1), code_offset(e, code_element(x), last, code_i64(e, 1 - c->batch)));
     code_jump(e, done, done);
 }
 

@@ -157,7 +157,7 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
                          .step = step_of(f, through_casts(f, affine->offset), NULL),
                          .rows = shape->rank > 1 ? shape->dims[0] : 1,
                          .row_bytes = elements * scalar_bytes(pointer->type->pointee)};
-    if (!forecast.step.count || forecast.rows > MOST_ROWS || forecast.row_bytes < CACHE_LINE / 2 ||
+    if (!forecast.step.count || forecast.rows > MOST_ROWS || forecast.rows * forecast.row_bytes < CACHE_LINE / 2 ||
         forecast.rows * forecast.row_bytes > MOST_BYTES)
         return;
     Stage *host = shape->rank == 3 ? f->stages.items[at] : choose_host(f, at);
@@ -168,6 +168,8 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
         forecast.pitch = affine->stride[first_axis];
         forecast.loop = f->loop;
     }
+    if (!forecast.loop && forecast.row_bytes < CACHE_LINE / 2)
+        return;
     int64_t step;
     forecast.streams = f->busy_stages == 1 && shape->rank == 1 &&
                        polynomial_is_constant(forecast.step, &step) && step == shape->dims[0];

@@ -2,7 +2,6 @@
  * that no live row has written is stale or arbitrary, which a prefetch does not mind. */
 #include "base/bits.h"
 #include "cpu/emit.h"
-#include <stdlib.h>
 
 enum {
     UNCACHED_BYTES = 16 << 20, /* shorter streams are likely in a cache, where asking for them only costs */
@@ -181,7 +180,7 @@ static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef ro
     LLVMValueRef start = row_start(e, forecast, row);
     start = code_offset(e, e->i8, start, code_binary(e, LLVMMul, e->window.position, code_i64(e, size)));
     for (int bytes = 0; bytes < e->window.lanes * size; bytes += CACHE_LINE)
-        prefetch_line(e, start, code_i64(e, bytes), forecast->loop && !getenv("X_T1") ? FIRST_LEVEL : SECOND_LEVEL);
+        prefetch_line(e, start, code_i64(e, bytes), forecast->loop ? FIRST_LEVEL : SECOND_LEVEL);
     if (done)
         code_jump(e, done, done);
 }
@@ -222,7 +221,7 @@ static int lines_in_piece(const Forecast *forecast, int64_t share)
 
 void prefetch_share(Emitter *e, const Stage *stage, int shares)
 {
-    for (int i = 0; i < stage->prefetches.count && !getenv("X_NOPF"); i++) {
+    for (int i = 0; i < stage->prefetches.count; i++) {
         const Forecast *forecast = stage->prefetches.items[i];
         int64_t total = (int64_t)forecast->rows * lines_in_row(forecast), share = (total + shares - 1) / shares;
         int piece = lines_in_piece(forecast, share);
