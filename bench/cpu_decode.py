@@ -1,7 +1,7 @@
 """Time one token times a matrix of weights, in GB/s of weights, beside a kernel that only reads memory.
 
-Each kernel of kernels/decode.tri runs with blocks that suit a GPU and with ones that suit a CPU. It must be right before
-its time counts. A --megabytes that fits the caches shows how fast the arithmetic is.
+Each kernel of kernels/decode.tri runs with blocks that suit a GPU and with ones that suit a CPU. It must be right
+before its time counts. A --megabytes that fits the caches shows how fast the arithmetic is.
 """
 
 import argparse

@@ -57,8 +57,8 @@ int tritonc_npubin_workspace_size(const TritoncNpubin *file, const char *kernel,
 int tritonc_npubin_run(TritoncNpubin *file, const TritoncNpubinCall *call);
 
 /* Enqueues on an aclrtStream through libascendcl.so, which is loaded at first use. Pointers are the device's,
- * and the workspace, aligned to 8, belongs to the launch until it ends. The code goes to the device that is current at the
- * first launch, so open the file once for each device. */
+ * and the workspace, aligned to 8, belongs to the launch until it ends. The code goes to the device that is
+ * current at the first launch, so open the file once for each device. */
 int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *call, void *stream,
                                  void *workspace, size_t workspace_size);
 

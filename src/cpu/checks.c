@@ -1,5 +1,5 @@
-/* Code that talks to the host: prints, assertions, bounds checks, the pauses of a waiting loop, and the operands
- * that it keeps. */
+/* Code that talks to the host: prints, assertions, bounds checks, the pauses of a waiting loop, and the
+ * operands that it keeps. */
 #include "base/file.h"
 #include "cpu/emit.h"
 
@@ -22,8 +22,10 @@ static LLVMValueRef call_host(Emitter *e, size_t member, LLVMTypeRef result, LLV
     LLVMValueRef arguments[] = {e->host, first, second};
     LLVMTypeRef types[] = {e->pointer, LLVMTypeOf(first), second ? LLVMTypeOf(second) : NULL};
     unsigned count = second ? 3 : 2;
-    LLVMTypeRef type = LLVMFunctionType(result ? result : LLVMVoidTypeInContext(e->unit->llvm), types, count, false);
-    return LLVMBuildCall2(e->builder, type, code_load(e, e->pointer, field(e, e->host, member)), arguments, count, "");
+    LLVMTypeRef type =
+        LLVMFunctionType(result ? result : LLVMVoidTypeInContext(e->unit->llvm), types, count, false);
+    return LLVMBuildCall2(e->builder, type, code_load(e, e->pointer, field(e, e->host, member)), arguments,
+                          count, "");
 }
 
 /* Sends the host a report whose words are the program's ids, then these. */
@@ -239,7 +241,8 @@ void emit_missing(Emitter *e, const Op *branch)
     const Op *op = op_missing(branch);
     const Tile *tile = e->plan->tiles[branch->results[0]->id];
     explain_at(e->context, op->location, "cpu-kept-operand",
-               "dot: a thread keeps its operand of %s while its programs share it", type_name(e->context, tile->type));
+               "dot: a thread keeps its operand of %s while its programs share it",
+               type_name(e->context, tile->type));
     if (!e->operand)
         e->operand = code_variable(e, LLVMArrayType2(e->i64, sizeof(CpuOperand) / 8));
     code_store(e, code_i64(e, op->attr.integer), field(e, e->operand, offsetof(CpuOperand, number)));
@@ -258,5 +261,6 @@ void emit_missing(Emitter *e, const Op *branch)
 
 void emit_wrote(Emitter *e, const Op *op)
 {
-    call_host(e, offsetof(CpuHost, wrote), NULL, e->scalars[op->operands[0]->id], e->scalars[op->operands[1]->id]);
+    call_host(e, offsetof(CpuHost, wrote), NULL, e->scalars[op->operands[0]->id],
+              e->scalars[op->operands[1]->id]);
 }

@@ -101,7 +101,8 @@ Combination *combine_begin(Emitter *e, const Op *op, int row_axis, int narrow, i
         .op = op, .count = op->operand_count, .along_row = axis == row_axis, .lanes = {narrow, wide}};
     bool rows_are_last = row_axis == shape_squeezed(shape).rank - 1;
     int64_t rows = shape_count(&op->results[0]->type->shape);
-    c->batch = c->along_row && rows_are_last && combine_may_widen(op) && scalar_bits(op->results[0]->type->scalar) >= 32
+    c->batch = c->along_row && rows_are_last && combine_may_widen(op) &&
+                       scalar_bits(op->results[0]->type->scalar) >= 32
                    ? (int)min64(rows & -rows, narrow)
                    : 1;
     if (c->along_row && combine_sums_bytes(e, op) && narrow * 4 == e->target->vector_bytes) {
@@ -271,9 +272,10 @@ void combine_step(Emitter *e, Combination *c, const Index *index)
     }
 }
 
-/* Combines each two neighbours, of x and then of y. Shuffles are cheap within the 16 bytes of a piece and between
- * whole pieces, so neighbours are first the lanes of each piece, and then the pieces. */
-static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueRef x, LLVMValueRef y, int folded)
+/* Combines each two neighbours, of x and then of y. Shuffles are cheap within the 16 bytes of a piece and
+ * between whole pieces, so neighbours are first the lanes of each piece, and then the pieces. */
+static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueRef x, LLVMValueRef y,
+                                    int folded)
 {
     int lanes = c->lanes[0], piece = min_int(16 / scalar_bytes(c->op->results[0]->type->scalar), lanes);
     int unit = folded < piece ? 1 : piece, span = folded < piece ? piece : lanes;
@@ -289,26 +291,29 @@ static LLVMValueRef fold_neighbours(Emitter *e, const Combination *c, LLVMValueR
     return halves[0];
 }
 
-/* Folding one vector wastes more lanes with each step. So rows wait until there is a batch, whose vectors fold
- * into each other, and whose results lie side by side in their tile. */
+/* Folding one vector wastes more lanes with each step. So rows wait until there is a batch, whose vectors
+ * fold into each other, and whose results lie side by side in their tile. */
 static void end_in_batch(Emitter *e, const Combination *c, const Index *index, LLVMValueRef x)
 {
     const Value *result = c->op->results[0];
     Shape shape = shape_squeezed(&result->type->shape);
     LLVMValueRef row = code_i64(e, 0), vectors[MOST_LANES] = {0};
     for (int axis = 0; axis < shape.rank; axis++)
-        row = code_binary(e, LLVMAdd, code_binary(e, LLVMMul, row, code_i64(e, shape.dims[axis])), index->axes[axis].at);
+        row = code_binary(e, LLVMAdd, code_binary(e, LLVMMul, row, code_i64(e, shape.dims[axis])),
+                          index->axes[axis].at);
     LLVMValueRef place = code_binary(e, LLVMAnd, row, code_i64(e, c->batch - 1));
     LLVMValueRef waiting = code_variable(e, LLVMArrayType2(LLVMTypeOf(x), (uint64_t)c->batch));
     code_store(e, x, code_offset(e, LLVMTypeOf(x), waiting, place));
-    LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntEQ, place, code_i64(e, c->batch - 1)), "batch");
+    LLVMBasicBlockRef done =
+        code_when(e, code_compare(e, LLVMIntEQ, place, code_i64(e, c->batch - 1)), "batch");
     for (int i = 0; i < c->batch; i++)
         vectors[i] = code_load(e, LLVMTypeOf(x), code_offset(e, LLVMTypeOf(x), waiting, code_i64(e, i)));
     for (int folded = 1; folded < c->lanes[0]; folded *= 2)
         for (int i = 0; i < max_int(c->batch / folded, 1); i += 2)
             vectors[i / 2] = fold_neighbours(e, c, vectors[i], vectors[i + (folded < c->batch)], folded);
     LLVMValueRef last = tile_address(e, result, index);
-    code_store(e, code_shuffle(e, vectors[0], NULL, c->batch, 0, 1), code_offset(e, code_element(x), last, code_i64(e, 1 - c->batch)));
+    code_store(e, code_shuffle(e, vectors[0], NULL, c->batch, 0, 1),
+               code_offset(e, code_element(x), last, code_i64(e, 1 - c->batch)));
     code_jump(e, done, done);
 }
 

@@ -32,7 +32,8 @@ bool cpu_is_target(const char *name);
 CpuTarget cpu_target(Context *context, const char *name, const char *cpus, int64_t local_memory);
 /* Whether it is of this machine's family. */
 bool cpu_is_native(const CpuTarget *target);
-/* Of a native target, the first generation whose vectors this machine has, less the features that it lacks. */
+/* Of a native target, the first generation whose vectors this machine has, less the features that it lacks.
+ */
 bool cpu_target_here(const CpuTarget *target, CpuTarget *here);
 /* As LLVM takes them. */
 const char *cpu_feature_text(Context *context, CpuFamily family, CpuFeatures features);

@@ -2,9 +2,9 @@
  *
  *     sum(f(load(w + k // 2) >> k % 2 * 4) * x[k])
  *
- * reads each byte for two lanes, and shifts each lane by its own count. Written for k = 2 j and k = 2 j + 1, it
- * is two terms that load whole vectors and shift by constants. Values that `tl.interleave` joins come apart in
- * the same way. A block that many rows share, as x here, is dealt out once for all of them. */
+ * reads each byte for two lanes, and shifts each lane by its own count. Written for k = 2 j and k = 2 j + 1,
+ * it is two terms that load whole vectors and shift by constants. Values that `tl.interleave` joins come
+ * apart in the same way. A block that many rows share, as x here, is dealt out once for all of them. */
 #include "cpu/plan.h"
 #include "ir/passes.h"
 
@@ -54,9 +54,9 @@ static Value *whole_periods(Splitter *s, Value *x)
     if (!op || (op->code != OP_MUL && op->code != OP_ADD) || --s->budget < 0)
         return NULL;
     Value *right = whole_periods(s, op->operands[1]);
-    Value *left = op->code == OP_ADD           ? whole_periods(s, op->operands[0])
+    Value *left = op->code == OP_ADD              ? whole_periods(s, op->operands[0])
                   : counts_up(s, op->operands[0]) ? op->operands[0]
-                                               : NULL;
+                                                  : NULL;
     return left && right ? build_binary(s->b, op->code, left, right) : NULL;
 }
 
@@ -124,7 +124,7 @@ static Value *reshaped_part(Splitter *s, Value *x, bool shared)
     bool joins = row_length(inner) == s->period && row_length(x) != s->period;
     if (row_length(inner) != row_length(x) && !joins)
         return NULL;
-    s->gains |= joins;
+    s->gains |= joins && defined_by(inner, OP_SELECT);
     inner = part_of(s, inner, shared);
     return inner ? build_reshape(s->b, inner, &part_type(s, x)->shape) : NULL;
 }
@@ -152,7 +152,9 @@ static Value *computed_part(Splitter *s, Value *x, bool shared)
     if (op->code == OP_ARANGE && row_length(x) == s->period)
         return build_integer(b, part_type(s, x), s->phase);
     if (op->code == OP_ARANGE)
-        return build_with_constant(b, OP_ADD, build_with_constant(b, OP_MUL, build_arange(b, row_length(x) / s->period), s->period), s->phase);
+        return build_with_constant(
+            b, OP_ADD, build_with_constant(b, OP_MUL, build_arange(b, row_length(x) / s->period), s->period),
+            s->phase);
     if (op->code == OP_RESHAPE)
         return reshaped_part(s, x, shared);
     if (op->code == OP_SPLAT || op->code == OP_BROADCAST) {
@@ -169,8 +171,9 @@ static Value *computed_part(Splitter *s, Value *x, bool shared)
     if (divided || op->code == OP_HINT)
         return divided ? divided : operands[0];
     b->location = op->location;
-    return op->code == OP_LOAD ? loaded_part(s, op, operands)
-                               : build_value(b, op->code, op->attr, part_type(s, x), op->operand_count, operands);
+    return op->code == OP_LOAD
+               ? loaded_part(s, op, operands)
+               : build_value(b, op->code, op->attr, part_type(s, x), op->operand_count, operands);
 }
 
 /* The elements of one phase; NULL if they cannot be had cheaply. */
@@ -221,17 +224,20 @@ static bool split_sum(Rewriter *r, const Op *op)
         Value *part = part_of(&s, x, false);
         if (!part || !s.gains)
             return false;
-        total = total ? build_elementwise(s.b, OP_ADD, combine->attr.flags, 2, (Value *[]){total, part}) : part;
+        total =
+            total ? build_elementwise(s.b, OP_ADD, combine->attr.flags, 2, (Value *[]){total, part}) : part;
     }
     s.b->location = op->location;
-    explain_at(s.b->context, op->location, "cpu-deinterleave", "sum: split in %d by each element's place in its word",
-               s.period);
+    explain_at(s.b->context, op->location, "cpu-deinterleave",
+               "sum: split in %d by each element's place in its word", s.period);
     rewrite_copy(r, op, &total);
     return true;
 }
 
-Function *cpu_deinterleave(Context *context, const Function *function)
+const Function *cpu_deinterleave(Context *context, const Function *function)
 {
+    if (!region_find(function->body, OP_REDUCE))
+        return function;
     Function *split = rewrite_function(context, function, split_sum, NULL);
     return ir_pass_done(context, "deinterleave", ir_remove_dead(context, split));
 }

@@ -98,12 +98,13 @@ static void steps_by_lanes(const Dot *d, const Patch *p, LLVMValueRef left, LLVM
                                          step * dot_pitch(d, d->b) + (int64_t)v * p->lanes * size);
             for (int r = 0; r < p->rows; r++)
                 for (int half = 0; half < halves && v + half < p->vectors; half++)
-                    multiply_add(d, p->sums[r][v + half], code_shuffle(e, rows[r], NULL, lanes, step, 0), panel,
-                                 half);
+                    multiply_add(d, p->sums[r][v + half], code_shuffle(e, rows[r], NULL, lanes, step, 0),
+                                 panel, half);
         }
 }
 
-/* Of each two rows, the first holds the squares on the left of its vectors, and the second those on the right.
+/* Of each two rows, the first holds the squares on the left of its vectors, and the second those on the
+ * right.
  */
 static void step_by_squares(const Dot *d, const Patch *p, LLVMValueRef left, LLVMValueRef right, int step)
 {
@@ -130,7 +131,8 @@ static void exchange_halves(Emitter *e, const Patch *p)
                 both[i] =
                     LLVMBuildBitCast(e->builder, code_read(e, p->sums[r + i][v]), code_vector(e->i64, 2), "");
             for (int i = 0; i < 2; i++)
-                code_store(e, LLVMBuildBitCast(e->builder, code_shuffle(e, both[0], both[1], 2, i, 2), type, ""),
+                code_store(e,
+                           LLVMBuildBitCast(e->builder, code_shuffle(e, both[0], both[1], 2, i, 2), type, ""),
                            p->sums[r + i][v]);
         }
 }
@@ -144,7 +146,8 @@ static void accumulate(const Dot *d, const Patch *p)
         exchange_halves(e, p);
     Loop loop = code_loop(e, code_i64(e, 0), "dot");
     LLVMValueRef k = code_binary(e, LLVMMul, loop.counter, code_i64(e, d->kernel->group));
-    LLVMValueRef left = squares ? dot_address(d, d->a, loop.counter, p->row) : dot_address(d, d->a, p->row, k);
+    LLVMValueRef left =
+        squares ? dot_address(d, d->a, loop.counter, p->row) : dot_address(d, d->a, p->row, k);
     LLVMValueRef right = dot_address(d, d->b, loop.counter, p->column);
     if (squares)
         for (int step = 0; step < steps; step++)
@@ -189,8 +192,8 @@ static void emit_patch(const Dot *d, Patch *p)
             tile_write(e, d->result, enter(d, p, r, v), code_read(e, p->sums[r][v]));
 }
 
-/* The rows for which there are registers. On x86 the others hold a row of the panel, a word of A, and a product
- * if it is not fused; on NEON, a vector of each row of A and two of the panel. */
+/* The rows for which there are registers. On x86 the others hold a row of the panel, a word of A, and a
+ * product if it is not fused; on NEON, a vector of each row of A and two of the panel. */
 static int rows_that_fit(const Dot *d, int vectors)
 {
     const CpuTarget *target = d->e->target;

@@ -255,7 +255,7 @@ static void declare_entry(Emitter *e, const char *name)
 static Plan *make_plan(Context *context, const CpuTarget *target, const Function *source)
 {
     Plan *plan = NEW(&context->arena, Plan);
-    Function *function = cpu_choose_microkernels(context, target, source);
+    const Function *function = cpu_choose_microkernels(context, target, source);
     function = cpu_keep_operands(context, target, function);
     function = cpu_orient(context, target, function);
     function = cpu_narrow(context, target, cpu_deinterleave(context, function));
@@ -314,7 +314,8 @@ Unit *cpu_start_module(Context *context, CpuFamily family)
 {
     bool arm = family == CPU_AARCH64;
     return unit_create(context, arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
-                       arm ? "generic" : "x86-64", cpu_feature_text(context, family, 0), LLVMCodeGenLevelLess);
+                       arm ? "generic" : "x86-64", cpu_feature_text(context, family, 0),
+                       LLVMCodeGenLevelLess);
 }
 
 void cpu_add_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel)

@@ -73,9 +73,9 @@ typedef struct Emitter {
     LLVMBasicBlockRef prologue;
     int block_count;
     LLVMValueRef program[3], grid[3];
-    LLVMValueRef *scalars; /* by value id */
-    Route *routes;         /* by op id */
-    Notes **notes;         /* by op id */
+    LLVMValueRef *scalars;                 /* by value id */
+    Route *routes;                         /* by op id */
+    Notes **notes;                         /* by op id */
     LLVMValueRef kept_areas[CPU_OPERANDS]; /* what the offset of each kept operand's tile counts from */
     Map indexes, resident_variables;
     const Stage *unrolled; /* the sweep whose residents are in their variables now */
@@ -126,8 +126,8 @@ LLVMValueRef code_interleave(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef code_overloaded(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                              LLVMValueRef *arguments);
-/* One of a processor's own, which needs a feature. The arguments are cast to its parameters, whose types differ
- * between versions of LLVM; `types` are those that it is overloaded on, and end with NULL. */
+/* One of a processor's own, which needs a feature. The arguments are cast to its parameters, whose types
+ * differ between versions of LLVM; `types` are those that it is overloaded on, and end with NULL. */
 LLVMValueRef code_instruction(Emitter *e, CpuFeatures needs, const char *name, LLVMTypeRef *types,
                               const LLVMValueRef *arguments);
 LLVMValueRef code_offset(Emitter *e, LLVMTypeRef element, LLVMValueRef pointer, LLVMValueRef count);
@@ -163,8 +163,8 @@ void emit_combiner(Emitter *e, const Region *combiner, LLVMValueRef *x, const LL
 
 /* ---- instructions.c ---- */
 /* The instruction of a microkernel, on whole vectors. `upper` reads the second halves of fp16 operands. */
-LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum, LLVMValueRef a,
-                              LLVMValueRef b);
+LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum,
+                              LLVMValueRef a, LLVMValueRef b);
 /* Adds up the products of bytes, in a whole vector of i32. `a` is unsigned or not. */
 LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLVMValueRef b);
 /* OP_TO_BF16_FLUSHED or OP_LOOKUP. */

@@ -192,22 +192,25 @@ static void write_every_other(Emitter *e, Addresses at, LLVMValueRef lanes)
 {
     int count = e->window.lanes;
     LLVMValueRef both = code_load(e, code_vector(at.element, 2 * count), at.first);
-    code_store(e, code_interleave(e, code_spread(e, lanes, count), code_shuffle(e, both, NULL, count, 1, 2)), at.first);
+    code_store(e, code_interleave(e, code_spread(e, lanes, count), code_shuffle(e, both, NULL, count, 1, 2)),
+               at.first);
 }
 
 static LLVMValueRef read_elements(Emitter *e, Scalar scalar, Addresses at)
 {
     int count = e->window.lanes;
-    LLVMValueRef lanes = takes_every_other(e, at)
-                             ? code_shuffle(e, code_load(e, code_vector(at.element, 2 * count), at.first), NULL, count, 0, 2)
-                             : memory_read(e, at, NULL, NULL);
+    LLVMValueRef lanes =
+        takes_every_other(e, at)
+            ? code_shuffle(e, code_load(e, code_vector(at.element, 2 * count), at.first), NULL, count, 0, 2)
+            : memory_read(e, at, NULL, NULL);
     return scalar == SCALAR_BOOL ? code_compare(e, LLVMIntNE, lanes, code_like(e, lanes, 0)) : lanes;
 }
 
 LLVMValueRef tile_read(Emitter *e, const Value *value, const Index *index)
 {
     LLVMValueRef variable = resident_variable(e, value, index);
-    return variable ? code_read(e, variable) : read_elements(e, value->type->scalar, tile_at(e, value, index));
+    return variable ? code_read(e, variable)
+                    : read_elements(e, value->type->scalar, tile_at(e, value, index));
 }
 
 void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef lanes)
@@ -253,13 +256,15 @@ static LLVMValueRef evaluate_pack(Emitter *e, const Op *op, const Index *index, 
         LLVMValueRef low = evaluate_pack(e, op, index, first, count / 2);
         LLVMValueRef high = evaluate_pack(e, op, index, first + count / 2, count / 2);
         LLVMTypeRef word = LLVMIntTypeInContext(e->unit->llvm, 2 * LLVMGetIntTypeWidth(code_element(low)));
-        return LLVMBuildBitCast(e->builder, code_interleave(e, low, high), code_vector(word, e->window.lanes), "");
+        return LLVMBuildBitCast(e->builder, code_interleave(e, low, high), code_vector(word, e->window.lanes),
+                                "");
     }
     Coordinate all[MAX_RANK], *along = &all[op->attr.axis];
     index_expand(e, index, &op->results[0]->type->shape, all);
     LLVMValueRef start = code_binary(e, LLVMMul, along->at, code_i64(e, op->attr.integer));
     *along = (Coordinate){code_binary(e, LLVMAdd, start, code_i64(e, first)), along->step * op->attr.integer};
-    return code_spread(e, tile_read(e, op->operands[0], index_make(e, &op->operands[0]->type->shape, all)), e->window.lanes);
+    return code_spread(e, tile_read(e, op->operands[0], index_make(e, &op->operands[0]->type->shape, all)),
+                       e->window.lanes);
 }
 
 LLVMValueRef evaluate_afresh(Emitter *e, const Value *value, const Index *index)

@@ -113,7 +113,8 @@ static void add_forecast(Forecaster *f, Stage *host, const Forecast *forecast)
 
 /* Whether the rows start at a multiple of their count, so that the next ones are likely the next program's. A
  * dot's programs are often in another order, unless their id is that multiple. */
-static bool is_band_of_rows(const Forecaster *f, const Affine *affine, Polynomial pitch, int rows, bool for_dot)
+static bool is_band_of_rows(const Forecaster *f, const Affine *affine, Polynomial pitch, int rows,
+                            bool for_dot)
 {
     Polynomial band = polynomial_add(f->plan->context, (Polynomial){0}, pitch, rows);
     for (int i = 0; i < affine->offset.count; i++)
@@ -157,7 +158,8 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
                          .step = step_of(f, through_casts(f, affine->offset), NULL),
                          .rows = shape->rank > 1 ? shape->dims[0] : 1,
                          .row_bytes = elements * scalar_bytes(pointer->type->pointee)};
-    if (!forecast.step.count || forecast.rows > MOST_ROWS || forecast.rows * forecast.row_bytes < CACHE_LINE / 2 ||
+    if (!forecast.step.count || forecast.rows > MOST_ROWS ||
+        forecast.rows * forecast.row_bytes < CACHE_LINE / 2 ||
         forecast.rows * forecast.row_bytes > MOST_BYTES)
         return;
     Stage *host = shape->rank == 3 ? f->stages.items[at] : choose_host(f, at);

@@ -6,13 +6,14 @@
 
 enum { ZMM_LANES = 16 };
 
-LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum, LLVMValueRef a,
-                              LLVMValueRef b)
+LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum,
+                              LLVMValueRef a, LLVMValueRef b)
 {
     const char *name = upper ? arena_format(&e->context->arena, "%s2", kernel->intrinsic) : kernel->intrinsic;
     LLVMTypeRef types[] = {LLVMTypeOf(sum),
-                           kernel->operand == SCALAR_F16 ? code_vector(LLVMHalfTypeInContext(e->unit->llvm), 8)
-                                                         : code_vector(e->i8, 16),
+                           kernel->operand == SCALAR_F16
+                               ? code_vector(LLVMHalfTypeInContext(e->unit->llvm), 8)
+                               : code_vector(e->i8, 16),
                            NULL};
     bool overloaded = LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name)));
     /* Only the last operand can be one lane of a register. */
@@ -54,7 +55,8 @@ static LLVMValueRef in_zmms(Emitter *e, const Op *op, LLVMValueRef x,
 
 static LLVMValueRef to_bf16(Emitter *e, const Op *op, LLVMValueRef x)
 {
-    LLVMValueRef rounded = code_instruction(e, CPU_AVX512_BF16, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, &x);
+    LLVMValueRef rounded =
+        code_instruction(e, CPU_AVX512_BF16, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, &x);
     return LLVMBuildBitCast(e->builder, rounded,
                             code_vector(code_type(e, op->results[0]->type->scalar), ZMM_LANES), "");
 }

@@ -2,8 +2,8 @@
  *
  * The work on such an operand moves into a branch, which runs unless the runtime has the result. Its keys are
  * the scalars that it is computed from. It also names the bytes that it reads, and every write of the kernel
- * names its own, so the runtime drops what they overlap. Another thread's writes have no order with this one's
- * reads, except in a kernel that synchronises, and there nothing is kept. */
+ * names its own, so the runtime drops what they overlap. Another thread's writes have no order with this
+ * one's reads, except in a kernel that synchronises, and there nothing is kept. */
 #include "cpu/plan.h"
 #include "ir/footprint.h"
 #include "ir/passes.h"
@@ -52,7 +52,8 @@ static void find_variation(Op *op, void *state)
         variation = op->attr.axis ? VARIES_SOMETIMES : VARIES_ALWAYS;
     for (int i = 0; i < op->operand_count; i++) {
         Variation own = variations[op->operands[i]->id];
-        own = own == VARIES_UNKNOWN || (own == VARIES_ALWAYS && !keeps_differences(op)) ? VARIES_SOMETIMES : own;
+        own = own == VARIES_UNKNOWN || (own == VARIES_ALWAYS && !keeps_differences(op)) ? VARIES_SOMETIMES
+                                                                                        : own;
         variation = own > variation ? own : variation;
     }
     variations[op->results[0]->id] = variation;
@@ -119,7 +120,8 @@ static Value *build_missing(Rewriter *r, const Sources *s)
         if (!build_span(b, r->map, s->loads.items[i], spans))
             return NULL;
     const Type *type = type_scalar(b->context, SCALAR_BOOL);
-    return build_op(b, OP_MISSING, (Attributes){.integer = s->keeper->count++}, COUNT_OF(words), words, 1, &type)
+    return build_op(b, OP_MISSING, (Attributes){.integer = s->keeper->count++}, COUNT_OF(words), words, 1,
+                    &type)
         ->results[0];
 }
 
@@ -177,7 +179,7 @@ static bool report_write(Rewriter *r, const Op *op)
     return true;
 }
 
-Function *cpu_keep_operands(Context *context, const CpuTarget *target, Function *function)
+const Function *cpu_keep_operands(Context *context, const CpuTarget *target, const Function *function)
 {
     if (!target->keeps_operands || !region_find(function->body, OP_MICROKERNEL))
         return function;

@@ -49,7 +49,8 @@ static bool suits(const Microkernel *kernel, const Op *dot)
     int rank = a->shape.rank, m = a->shape.dims[rank - 2], k = a->shape.dims[rank - 1];
     int n = dot->results[0]->type->shape.dims[rank - 1];
     /* bf16 holds every fp8 exactly. */
-    if ((scalar_is_fp8(a->scalar) ? SCALAR_BF16 : a->scalar) != kernel->operand || k % kernel->group || n == 1)
+    if ((scalar_is_fp8(a->scalar) ? SCALAR_BF16 : a->scalar) != kernel->operand || k % kernel->group ||
+        n == 1)
         return false;
     if (kernel->form == FORM_TILE)
         return (m | n | k / kernel->group) % TILE_SIDE == 0;
@@ -169,8 +170,10 @@ static bool lower_op(Rewriter *r, const Op *op)
     return op->code == OP_DOT;
 }
 
-Function *cpu_choose_microkernels(Context *context, const CpuTarget *target, const Function *function)
+const Function *cpu_choose_microkernels(Context *context, const CpuTarget *target, const Function *function)
 {
+    if (!region_find(function->body, OP_DOT))
+        return function;
     Function *lowered = rewrite_function(context, function, lower_op, (void *)target);
     return ir_pass_done(context, "microkernels", ir_remove_dead(context, lowered));
 }

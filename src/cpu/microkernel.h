@@ -34,5 +34,5 @@ int microkernel_depth(const Op *op);
 const Microkernel *microkernel_for_bytes(const CpuTarget *target);
 
 /* Turns each dot into an OP_MICROKERNEL, with its operands converted and packed. */
-Function *cpu_choose_microkernels(Context *context, const CpuTarget *target, const Function *function);
+const Function *cpu_choose_microkernels(Context *context, const CpuTarget *target, const Function *function);
 Value *build_pack(Builder *b, Value *x, int axis, int group);

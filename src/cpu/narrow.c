@@ -244,13 +244,14 @@ static bool narrow_sum(Rewriter *r, const Op *op)
     return terms != NULL;
 }
 
-Function *cpu_narrow(Context *context, const CpuTarget *target, Function *function)
+const Function *cpu_narrow(Context *context, const CpuTarget *target, const Function *function)
 {
     Arena *arena = &context->arena;
     if (target->features & CPU_X86_V4)
-        function = rewrite_function(context, function, look_up, NEW_ARRAY(arena, Table *, function->value_count));
+        function =
+            rewrite_function(context, function, look_up, NEW_ARRAY(arena, Table *, function->value_count));
     const Microkernel *kernel = microkernel_for_bytes(target);
-    if (kernel) {
+    if (kernel && region_find(function->body, OP_REDUCE)) {
         Narrower n = {function_use_counts(context, function), kernel->unsigned_a,
                       NEW_ARRAY(arena, const Op *, function->value_count)};
         region_walk(function->body, note_reduction, &n);

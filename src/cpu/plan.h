@@ -37,8 +37,8 @@ typedef struct Forecast {
     const Op *access;
     Polynomial step; /* in elements */
     int rows, row_bytes;
-    /* For a loop that goes along rows which may lie end to end, the elements from one row to the next. If they
-     * do, it asks for the next program's rows instead, in the order of memory. */
+    /* For a loop that goes along rows which may lie end to end, the elements from one row to the next. If
+     * they do, it asks for the next program's rows instead, in the order of memory. */
     Polynomial pitch;
     const Op *loop;
     bool in_own_sweep; /* so it needs no list */
@@ -67,7 +67,8 @@ struct Stage {
     const Op *op;
     Stages regions[2];
     Polling polling;
-    Values residents; /* of a loop, and of the one sweep that uses each: carried blocks that stay in registers */
+    Values
+        residents; /* of a loop, and of the one sweep that uses each: carried blocks that stay in registers */
     VEC(const Forecast *) prefetches;
     /* For a sweep whose accesses may overlap: scalar operations that yield whether it may run, and the stages
      * that run in its place otherwise. The region's arguments are the blocks that those hold in tiles. */
@@ -87,7 +88,7 @@ typedef struct Tile {
     int first, last; /* the times between which it is in use */
     bool dense;
     const Op *missing; /* the OP_MISSING that may put it among the kept operands; or NULL */
-    bool on_stack; /* and not in the workspace */
+    bool on_stack;     /* and not in the workspace */
 } Tile;
 
 typedef struct Plan {
@@ -104,13 +105,13 @@ typedef struct Plan {
 } Plan;
 
 /* Lets threads keep the operands of dots between programs. */
-Function *cpu_keep_operands(Context *context, const CpuTarget *target, Function *function);
+const Function *cpu_keep_operands(Context *context, const CpuTarget *target, const Function *function);
 /* Lays the rows of accesses along memory. */
 Function *cpu_orient(Context *context, const CpuTarget *target, const Function *function);
 /* Splits sums over packed weights into terms that load whole vectors. */
-Function *cpu_deinterleave(Context *context, const Function *function);
+const Function *cpu_deinterleave(Context *context, const Function *function);
 /* Uses lookups for functions of 4 bits, and finds sums of products of bytes. */
-Function *cpu_narrow(Context *context, const CpuTarget *target, Function *function);
+const Function *cpu_narrow(Context *context, const CpuTarget *target, const Function *function);
 /* Rewrites what the emitter has no code for, and refuses what a CPU cannot do. */
 Function *cpu_prepare(Context *context, const CpuTarget *target, const Function *function);
 

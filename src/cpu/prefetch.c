@@ -63,7 +63,8 @@ static LLVMValueRef value_of(Emitter *e, Polynomial p)
 }
 
 /* The elements from a row of the access to what is asked for in its place. Memory delivers one stream faster
- * than the short pieces of many rows, so in iteration t, row r asks for piece t * rows + r of the next band. */
+ * than the short pieces of many rows, so in iteration t, row r asks for piece t * rows + r of the next band.
+ */
 static LLVMValueRef distance_of(Emitter *e, const Forecast *forecast, LLVMValueRef row)
 {
     enum { MOST_BAND_BYTES = 384 * 1024 };
@@ -77,9 +78,9 @@ static LLVMValueRef distance_of(Emitter *e, const Forecast *forecast, LLVMValueR
     LLVMValueRef trips = code_resize(e, e->scalars[loop->operands[0]->id], e->i64, true);
     LLVMValueRef column = code_binary(e, LLVMMul, t, step);
     LLVMValueRef piece = line_nearer(e, step, code_binary(e, LLVMSub, pitch, column));
-    LLVMValueRef whole =
-        code_both(e, code_compare(e, LLVMIntULE, pitch, code_binary(e, LLVMMul, trips, step)),
-                  code_compare(e, LLVMIntULE, band, code_i64(e, MOST_BAND_BYTES / element_bytes_of(forecast->access))));
+    LLVMValueRef whole = code_both(
+        e, code_compare(e, LLVMIntULE, pitch, code_binary(e, LLVMMul, trips, step)),
+        code_compare(e, LLVMIntULE, band, code_i64(e, MOST_BAND_BYTES / element_bytes_of(forecast->access))));
     LLVMValueRef first =
         code_binary(e, LLVMAdd, band, code_binary(e, LLVMMul, column, code_i64(e, forecast->rows - 1)));
     LLVMValueRef each = code_select(e, whole, code_binary(e, LLVMSub, piece, pitch), code_i64(e, 0));
@@ -98,7 +99,8 @@ void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef 
         return;
     const Notes *notes = notes_of(e, forecast);
     LLVMTypeRef element = code_type(e, access->operands[ACCESS_POINTER]->type->pointee);
-    code_store(e, code_offset(e, element, origin, distance_of(e, forecast, row)), note_of_row(e, forecast, row));
+    code_store(e, code_offset(e, element, origin, distance_of(e, forecast, row)),
+               note_of_row(e, forecast, row));
     code_store(e, code_i64(e, 0), notes->cursor);
 }
 
@@ -109,7 +111,10 @@ void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef next)
         return;
     const Notes *notes = notes_of(e, forecast);
     code_store(e, next, notes->rows);
-    code_store(e, code_select(e, LLVMBuildIsNull(e->builder, next, ""), code_i64(e, lines_in_row(forecast)), code_i64(e, 0)), notes->cursor);
+    code_store(e,
+               code_select(e, LLVMBuildIsNull(e->builder, next, ""), code_i64(e, lines_in_row(forecast)),
+                           code_i64(e, 0)),
+               notes->cursor);
 }
 
 static LLVMValueRef grid_covers(Emitter *e, int bytes_per_program, int bytes)
@@ -223,17 +228,21 @@ void prefetch_share(Emitter *e, const Stage *stage, int shares)
 {
     for (int i = 0; i < stage->prefetches.count; i++) {
         const Forecast *forecast = stage->prefetches.items[i];
-        int64_t total = (int64_t)forecast->rows * lines_in_row(forecast), share = (total + shares - 1) / shares;
+        int64_t total = (int64_t)forecast->rows * lines_in_row(forecast),
+                share = (total + shares - 1) / shares;
         int piece = lines_in_piece(forecast, share);
         LLVMValueRef cursor = notes_of(e, forecast)->cursor, first = code_read(e, cursor);
         LLVMValueRef all = code_i64(e, total), across = code_i64(e, lines_in_row(forecast));
         LLVMBasicBlockRef done = code_when(e, code_compare(e, LLVMIntULT, first, all), "");
-        LLVMValueRef end = line_nearer(e, code_binary(e, LLVMAdd, first, code_i64(e, round_up(share, piece))), all);
+        LLVMValueRef end =
+            line_nearer(e, code_binary(e, LLVMAdd, first, code_i64(e, round_up(share, piece))), all);
         code_store(e, end, cursor);
         Loop loop = code_loop(e, first, "prefetch");
-        LLVMValueRef line = forecast->rows == 1 ? loop.counter : code_binary(e, LLVMURem, loop.counter, across);
-        LLVMValueRef start = code_offset(e, e->i8, row_start(e, forecast, code_binary(e, LLVMUDiv, loop.counter, across)),
-                                         code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)));
+        LLVMValueRef line =
+            forecast->rows == 1 ? loop.counter : code_binary(e, LLVMURem, loop.counter, across);
+        LLVMValueRef start =
+            code_offset(e, e->i8, row_start(e, forecast, code_binary(e, LLVMUDiv, loop.counter, across)),
+                        code_binary(e, LLVMMul, line, code_i64(e, CACHE_LINE)));
         for (int bytes = 0; bytes < piece * CACHE_LINE; bytes += CACHE_LINE)
             prefetch_line(e, start, code_i64(e, bytes), SECOND_LEVEL);
         code_loop_end(e, loop, piece, end);

@@ -60,10 +60,12 @@ static void plan_loop(Plan *plan, Stage *loop)
         const Tile *tile = plan->tiles[carried->id];
         Shape shape = shape_squeezed(&carried->type->shape);
         Stage *sweep = NULL;
-        if (!tile || !tile->dense || !shape.rank || scalar_bytes(carried->type->scalar) != 4 || tile->bytes > free_bytes ||
-            count_users(plan, &loop->regions[0], tile, &sweep) != 1 || !sweep || !may_unroll(plan, sweep, &shape))
+        if (!tile || !tile->dense || !shape.rank || scalar_bytes(carried->type->scalar) != 4 ||
+            tile->bytes > free_bytes || count_users(plan, &loop->regions[0], tile, &sweep) != 1 || !sweep ||
+            !may_unroll(plan, sweep, &shape))
             continue;
-        explain_at(plan->context, loop->op->location, "cpu-resident", "%s stays in registers through this loop", type_name(plan->context, carried->type));
+        explain_at(plan->context, loop->op->location, "cpu-resident",
+                   "%s stays in registers through this loop", type_name(plan->context, carried->type));
         free_bytes -= tile->bytes;
         VEC_PUSH(&plan->context->arena, &loop->residents, carried);
         VEC_PUSH(&plan->context->arena, &sweep->residents, carried);

@@ -35,7 +35,8 @@ static void walk_operands(Scheduler *s, Task *task, const Op *op, bool aligned)
     task->size += op_kind(op->code) > KIND_SOURCE && op_kind(op->code) != KIND_VIEW;
     task->shuffles |= (moves && op->code != OP_BROADCAST) || op->code == OP_GATHER;
     for (int i = 0; i < op->operand_count; i++) {
-        bool mixed = (op->code == OP_GATHER && i == 0) || op->code == OP_PACK || (op->code == OP_MICROKERNEL && i < 2);
+        bool mixed =
+            (op->code == OP_GATHER && i == 0) || op->code == OP_PACK || (op->code == OP_MICROKERNEL && i < 2);
         walk_value(s, task, op->operands[i], aligned && !moves && !mixed);
     }
     if (op->code == OP_LOAD)
@@ -168,7 +169,8 @@ static int find_sweep(Scheduler *s, Timeline *t, const Task *task, Shape shape)
 
 static StageKind kind_of(const Plan *plan, const Op *op, const Shape *shape)
 {
-    if (op && shape->rank > 1 && op_transposes(op) && (plan->stored[op->operands[0]->id] || op_packs_rows(op->operands[0]->op)))
+    if (op && shape->rank > 1 && op_transposes(op) &&
+        (plan->stored[op->operands[0]->id] || op_packs_rows(op->operands[0]->op)))
         return STAGE_TRANSPOSITION;
     if (op && op->code == OP_MICROKERNEL)
         return STAGE_DOT;
@@ -308,9 +310,8 @@ static int64_t number_stages(const Stages *stages, int *clock)
         int64_t trips = op_is_loop(stage->op) ? GUESSED_TRIPS : 1;
         if (stage->op && stage->op->code == OP_FOR && value_integer(stage->op->operands[0], &trips))
             trips = min64(max64(trips, 0), CPU_WORK_UNBOUNDED);
-        work = stage->polling
-                   ? CPU_WORK_UNBOUNDED
-                   : min64(work + stage_work(stage) + trips * inner, CPU_WORK_UNBOUNDED);
+        work = stage->polling ? CPU_WORK_UNBOUNDED
+                              : min64(work + stage_work(stage) + trips * inner, CPU_WORK_UNBOUNDED);
     }
     return work;
 }

@@ -54,7 +54,8 @@ int shape_last_long_axis(const Shape *shape)
 
 bool op_is_computable(const Op *op)
 {
-    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_PACK || op->code == OP_LOAD;
+    return op_kind(op->code) <= KIND_VIEW || op->code == OP_GATHER || op->code == OP_PACK ||
+           op->code == OP_LOAD;
 }
 
 bool op_transposes(const Op *op)
@@ -167,7 +168,8 @@ static bool must_store(const Storage *s, const Op *op, int epoch)
         return true;
     if (op->code == OP_LOAD)
         return must_store_load(s, op, demand, epoch);
-    if (op_packs_rows(op) || op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW || supply.is_index)
+    if (op_packs_rows(op) || op_kind(op->code) == KIND_SOURCE || op_kind(op->code) == KIND_VIEW ||
+        supply.is_index)
         return false;
     return demand->scattered || ((demand->shared || demand->cramped) && supply.cost > CHEAP_COST);
 }

@@ -436,11 +436,13 @@ static bool expects_whole_rows(const Sweep *s, Run run)
 static LLVMValueRef is_dense_row(Sweep *s, Run run)
 {
     Emitter *e = s->e;
-    LLVMValueRef whole = run.reach ? code_compare(e, LLVMIntUGE, run.reach, code_i64(e, s->length - 1)) : NULL;
+    LLVMValueRef whole =
+        run.reach ? code_compare(e, LLVMIntUGE, run.reach, code_i64(e, s->length - 1)) : NULL;
     return code_both(e, run_is(e, run, MODE_DENSE), whole);
 }
 
-/* Where all rows are dense, does them in straight code and goes to `done`. Leaves the builder where they are not.
+/* Where all rows are dense, does them in straight code and goes to `done`. Leaves the builder where they are
+ * not.
  */
 static void try_unrolled(Sweep *s, LLVMBasicBlockRef done)
 {
@@ -449,7 +451,8 @@ static void try_unrolled(Sweep *s, LLVMBasicBlockRef done)
     Course **courses = NEW_ARRAY(&e->context->arena, Course *, rows), *own = s->courses.items;
     LLVMValueRef dense = LLVMConstAllOnes(e->i1);
     for (int row = 0; row < rows; row++) {
-        s->courses.items = courses[row] = arena_copy(&e->context->arena, own, sizeof(Course) * s->courses.count);
+        s->courses.items = courses[row] =
+            arena_copy(&e->context->arena, own, sizeof(Course) * s->courses.count);
         s->at[0] = (Coordinate){code_i64(e, row), 0};
         dense = code_both(e, dense, is_dense_row(s, find_run(s, code_i64(e, 0))));
     }

@@ -1,5 +1,5 @@
-/* The processors that --cpu may name, as sets of features. LLVM is given the features alone, and the name only
- * to tune for, so that code needs nothing which the runtime does not test for. */
+/* The processors that --cpu may name, as sets of features. LLVM is given the features alone, and the name
+ * only to tune for, so that code needs nothing which the runtime does not test for. */
 #include "base/bits.h"
 #include "cpu/cpu.h"
 
@@ -117,7 +117,7 @@ CpuTarget cpu_target(Context *context, const char *name, const char *cpus, int64
                         .family = family,
                         .cpu = "generic",
                         .keeps_operands = !ascend && !local_memory,
-.freestanding = ascend,
+                        .freestanding = ascend,
                         .local_memory = local_memory || !ascend ? local_memory : ASCEND_LOCAL_MEMORY};
     if (ascend && !cpus)
         return with_features(common, CPU_ARM_V8_2);

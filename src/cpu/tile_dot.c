@@ -29,8 +29,8 @@ static void move_register(const Dot *d, const char *intrinsic, int number, const
     Emitter *e = d->e;
     int64_t pitch = dot_pitch(d, block), bytes = pitch * TILE_SIDE * down + (int64_t)CACHE_LINE * across;
     code_instruction(e, CPU_AMX, intrinsic, NULL,
-                     (LLVMValueRef[]){tile_register(e, number), code_offset(e, e->i8, corner, code_i64(e, bytes)),
-                                      code_i64(e, pitch)});
+                     (LLVMValueRef[]){tile_register(e, number),
+                                      code_offset(e, e->i8, corner, code_i64(e, bytes)), code_i64(e, pitch)});
 }
 
 static void move_sums(const Dot *d, Patch p, const char *intrinsic, const Value *block)
@@ -51,11 +51,13 @@ static void emit_step(const Dot *d, Patch p, LLVMValueRef word)
 {
     enum { CACHED_BYTES = 24 * 1024 };
     Emitter *e = d->e;
-    LLVMValueRef left = dot_address(d, d->a, p.row, code_binary(e, LLVMMul, word, code_i64(e, d->kernel->group)));
+    LLVMValueRef left =
+        dot_address(d, d->a, p.row, code_binary(e, LLVMMul, word, code_i64(e, d->kernel->group)));
     LLVMValueRef right = dot_address(d, d->b, word, p.column);
     bool streams = d->m * dot_pitch(d, d->a) > CACHED_BYTES;
     for (int i = 0; i < p.down; i++) {
-        move_register(d, streams ? "llvm.x86.tileloaddt164" : "llvm.x86.tileloadd64", ROWS + i, d->a, left, i, 0);
+        move_register(d, streams ? "llvm.x86.tileloaddt164" : "llvm.x86.tileloadd64", ROWS + i, d->a, left, i,
+                      0);
         for (int j = 0; j < p.across; j++) {
             if (i == 0)
                 move_register(d, "llvm.x86.tileloadd64", COLUMNS + j, d->b, right, 0, j);

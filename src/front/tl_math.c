@@ -106,7 +106,8 @@ enum { DOT_LEFT, DOT_RIGHT, DOT_SUM, DOT_PRECISION, DOT_ALLOW_TF32, DOT_IMPRECIS
 
 static Precision dot_precision(Front *f, const Call *call)
 {
-    const char *const names[] = {"ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", f->options.ascend ? "hf32" : NULL, NULL};
+    const char *const names[] = {
+        "ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", f->options.ascend ? "hf32" : NULL, NULL};
     static const Precision precisions[] = {PRECISION_IEEE,   PRECISION_TF32, PRECISION_TF32X3,
                                            PRECISION_TF32X3, PRECISION_IEEE, PRECISION_TF32};
     Argument chosen = call->at[DOT_PRECISION], allowed = call->at[DOT_ALLOW_TF32];

@@ -232,7 +232,8 @@ static Object *tl_extreme(Front *f, const Call *call)
     if (!f->options.ascend)
         error_at(f->context, call->at[5].location, "tl.max takes propagate_nan only for the target ascend");
     Combining c = start_combining(f, (Values){&x, 1, 1}, call->at[1]);
-    unsigned flags = argument_flag(f, call->at[5]) && scalar_is_float(x->type->scalar) ? FLAG_PROPAGATE_NAN : 0;
+    unsigned flags =
+        argument_flag(f, call->at[5]) && scalar_is_float(x->type->scalar) ? FLAG_PROPAGATE_NAN : 0;
     region_add_yield(&f->builder, c.combiner,
                      build_elementwise(&f->builder, OP_MAX, flags, 2, c.combiner->arguments.items));
     return finish_combining(f, &c, OP_REDUCE, keep)->items.items[0];
@@ -268,7 +269,8 @@ static Object *tl_histogram(Front *f, const Call *call)
 
 const Builtin reduction_builtins[] = {
     {"sum", "input axis? keep_dims? dtype?", tl_sum, 0, 0},
-    {"max", "input axis? return_indices? return_indices_tie_break_left? keep_dims? propagate_nan?", tl_extreme, OP_MAX, 0},
+    {"max", "input axis? return_indices? return_indices_tie_break_left? keep_dims? propagate_nan?",
+     tl_extreme, OP_MAX, 0},
     {"min", "input axis? return_indices? return_indices_tie_break_left? keep_dims?", tl_extreme, OP_MIN, 0},
     {"argmax", "input axis? tie_break_left? keep_dims?", tl_extreme_index, OP_MAX, 0},
     {"argmin", "input axis? tie_break_left? keep_dims?", tl_extreme_index, OP_MIN, 0},

@@ -27,8 +27,8 @@ static LLVMValueRef begin_export(Unit *unit, const Function *function, const cha
     return entry;
 }
 
-static LLVMValueRef call_range(Unit *unit, const CpuKernel *kernel, LLVMValueRef block, LLVMValueRef workspace,
-                               LLVMValueRef first, LLVMValueRef end)
+static LLVMValueRef call_range(Unit *unit, const CpuKernel *kernel, LLVMValueRef block,
+                               LLVMValueRef workspace, LLVMValueRef first, LLVMValueRef end)
 {
     LLVMValueRef arguments[] = {block, workspace, first, end, LLVMConstNull(LLVMTypeOf(block))};
     return LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(kernel->range), kernel->range, arguments,
@@ -96,7 +96,8 @@ static void export_range(Unit *unit, const CpuKernel *kernel)
 
 static LLVMValueRef take(Unit *unit, LLVMValueRef counter, LLVMValueRef count)
 {
-    return LLVMBuildAtomicRMW(unit->builder, LLVMAtomicRMWBinOpAdd, counter, count, LLVMAtomicOrderingMonotonic, false);
+    return LLVMBuildAtomicRMW(unit->builder, LLVMAtomicRMWBinOpAdd, counter, count,
+                              LLVMAtomicOrderingMonotonic, false);
 }
 
 /* uint32_t NAME_task(AicpuTask *task) is one block of a task. */
@@ -106,7 +107,8 @@ static void export_task(Unit *unit, const CpuKernel *kernel)
     LLVMBuilderRef b = unit->builder;
     LLVMTypeRef pointer = LLVMPointerTypeInContext(unit->llvm, 0), i64 = LLVMInt64TypeInContext(unit->llvm);
     LLVMValueRef entry = begin_export(unit, kernel->function, AICPU_TASK_SUFFIX, &pointer, 1);
-    LLVMValueRef task = LLVMGetParam(entry, 0), block = bytes_after(unit, task, word(unit, sizeof(AicpuTask)));
+    LLVMValueRef task = LLVMGetParam(entry, 0),
+                 block = bytes_after(unit, task, word(unit, sizeof(AicpuTask)));
     LLVMValueRef next_program = read_field(unit, pointer, block, CPU_BLOCK_WORKSPACE);
     LLVMValueRef next_block = bytes_after(unit, next_program, word(unit, sizeof(uint64_t)));
     LLVMValueRef end = read_field(unit, i64, task, offsetof(AicpuTask, end));
@@ -125,15 +127,18 @@ static void export_task(Unit *unit, const CpuKernel *kernel)
     LLVMPositionBuilderAtEnd(b, run);
     LLVMValueRef number = take(unit, next_block, word(unit, 1));
     return_if(unit, LLVMBuildICmp(b, LLVMIntUGE, number, blocks, ""), CPU_DONE);
-    LLVMValueRef before = LLVMBuildMul(b, number, word(unit, aicpu_tile_bytes((size_t)kernel->workspace_bytes)), "");
-    LLVMValueRef tiles = bytes_after(unit, next_program, LLVMBuildAdd(b, before, word(unit, AICPU_COUNTER_BYTES), ""));
+    LLVMValueRef before =
+        LLVMBuildMul(b, number, word(unit, aicpu_tile_bytes((size_t)kernel->workspace_bytes)), "");
+    LLVMValueRef tiles =
+        bytes_after(unit, next_program, LLVMBuildAdd(b, before, word(unit, AICPU_COUNTER_BYTES), ""));
     LLVMBasicBlockRef again = LLVMAppendBasicBlockInContext(unit->llvm, entry, "again");
     LLVMBuildBr(b, again);
     LLVMPositionBuilderAtEnd(b, again);
     LLVMValueRef first = take(unit, next_program, chunk), beyond = LLVMBuildAdd(b, first, chunk, "");
     return_if(unit, LLVMBuildICmp(b, LLVMIntUGE, first, end, ""), CPU_DONE);
     beyond = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, beyond, end, ""), beyond, end, "");
-    return_if(unit, LLVMBuildIsNotNull(b, call_range(unit, kernel, block, tiles, first, beyond), ""), CPU_FAILED);
+    return_if(unit, LLVMBuildIsNotNull(b, call_range(unit, kernel, block, tiles, first, beyond), ""),
+              CPU_FAILED);
     LLVMBuildBr(b, again);
 }
 

@@ -1,8 +1,9 @@
 /* Cuts a launch into tasks for Ascend's AI CPU, so that it uses several cores and no task meets the device's
  * time limit. It is C and C++, and stands alone, since exported ops are built with it too.
  *
- * The blocks of a task take programs from a counter in the workspace, which a task of one block has set before.
- * So the result is the same however many of them the device runs, and whether or not they run at once. */
+ * The blocks of a task take programs from a counter in the workspace, which a task of one block has set
+ * before. So the result is the same however many of them the device runs, and whether or not they run at
+ * once. */
 #pragma once
 
 #include <stddef.h>

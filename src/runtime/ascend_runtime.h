@@ -17,10 +17,10 @@ typedef struct AscendOptions {
 } AscendOptions;
 
 /* Each with our name for it, and its parameters. All return an int, which is 0 for success. */
-#define ASCEND_FUNCTIONS(X)                                                                                    \
-    X(aclrtBinaryLoadFromData, load, const void *data, size_t size, const AscendOptions *, void **binary)      \
-    X(aclrtRegisterCpuFunc, register_function, void *binary, const char *symbol, const char *op_type,          \
-      void **function)                                                                                         \
-    X(aclrtLaunchKernelWithHostArgs, launch, void *function, uint32_t blocks, void *stream,                    \
-      void *configuration, void *arguments, size_t size, void *placeholders, size_t placeholder_count)         \
+#define ASCEND_FUNCTIONS(X)                                                                               \
+    X(aclrtBinaryLoadFromData, load, const void *data, size_t size, const AscendOptions *, void **binary) \
+    X(aclrtRegisterCpuFunc, register_function, void *binary, const char *symbol, const char *op_type,     \
+      void **function)                                                                                    \
+    X(aclrtLaunchKernelWithHostArgs, launch, void *function, uint32_t blocks, void *stream,               \
+      void *configuration, void *arguments, size_t size, void *placeholders, size_t placeholder_count)    \
     X(aclrtBinaryUnLoad, unload, void *binary)

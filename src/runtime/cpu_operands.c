@@ -9,7 +9,7 @@ enum {
     KEY_BYTES = MOST_ITERATIONS * CPU_OPERAND_KEYS * 8, /* the keys come first, then the tiles */
     TILE_BYTES = 4 << 20,
     CACHED_BYTES = 512 << 10, /* a smaller panel stays in the second-level cache */
-    OVERRUN = 256, /* as for the tiles of a workspace */
+    OVERRUN = 256,            /* as for the tiles of a workspace */
 };
 
 static bool is_empty(CpuSpan span)
@@ -55,7 +55,8 @@ void tritonc_cpu_find_operand(CpuPanels *panels, CpuOperand *operand)
     operand->missing = at == panel->filled || memcmp(keys, operand->keys, sizeof operand->keys) != 0;
     if (!operand->missing) {
         if (panel->filled * operand->bytes > CACHED_BYTES)
-            operand->next = panel->memory + KEY_BYTES + (at + 1 < panel->filled ? at + 1 : 0) * operand->bytes;
+            operand->next =
+                panel->memory + KEY_BYTES + (at + 1 < panel->filled ? at + 1 : 0) * operand->bytes;
         return;
     }
     memcpy(keys, operand->keys, sizeof operand->keys);

@@ -1,7 +1,7 @@
 /* Runs the programs of a launch. Each thread has a share of them, which lie side by side and so tend to have
- * operands in common, and which are its own again in the next launch. When it is done with those, it helps with
- * the others'. The caller never waits for a worker to arrive, so a launch is no slower than on one thread, and
- * it completes even if no thread can be started. */
+ * operands in common, and which are its own again in the next launch. When it is done with those, it helps
+ * with the others'. The caller never waits for a worker to arrive, so a launch is no slower than on one
+ * thread, and it completes even if no thread can be started. */
 #include "runtime/cpu_pool.h"
 
 #include "runtime/cpu_workers.h"
@@ -93,7 +93,8 @@ static void note_stall(const Runner *runner)
     uint64_t left = job->launch->programs - job->shares->next;
     int running = tritonc_cpu_helpers(&job->errand) + 1;
     if (runner->round == job->round && ++job->stalled >= running && left) {
-        if (!tritonc_cpu_recruit(&job->errand, left < (uint64_t)running ? (int)left : running, CPU_MOST_THREADS))
+        if (!tritonc_cpu_recruit(&job->errand, left < (uint64_t)running ? (int)left : running,
+                                 CPU_MOST_THREADS))
             fail(job, CPU_NO_MEMORY, 0);
         begin_round(job);
     }

@@ -190,7 +190,8 @@ static bool post(Worker *worker, uintptr_t mail, unsigned *alarms)
     return true;
 }
 
-/* No worker may outlive the library that holds its code. One is busy only if the process exits during a launch.
+/* No worker may outlive the library that holds its code. One is busy only if the process exits during a
+ * launch.
  */
 __attribute__((destructor)) static void close_pool(void)
 {

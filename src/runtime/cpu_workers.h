@@ -23,8 +23,8 @@ typedef struct CpuErrand {
 
 /* Those that have been offered it and have not finished. */
 int tritonc_cpu_helpers(const CpuErrand *errand);
-/* Offers it to so many free workers, and returns how many it found. It starts more, as long as there are fewer
- * than `most_workers`. */
+/* Offers it to so many free workers, and returns how many it found. It starts more, as long as there are
+ * fewer than `most_workers`. */
 int tritonc_cpu_recruit(CpuErrand *errand, int count, int most_workers);
 /* Takes back the offers that no worker has seen yet, and waits for the others. */
 void tritonc_cpu_dismiss(CpuErrand *errand);

@@ -9,7 +9,8 @@
 
 typedef struct LoadedImage LoadedImage;
 
-/* A kernel for one generation of processors. A list of them has the newest first, and no range in its last. */
+/* A kernel for one generation of processors. A list of them has the newest first, and no range in its last.
+ */
 typedef struct CpuCode {
     CpuRange *range;
     CpuFeatures needs;

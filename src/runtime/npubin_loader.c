@@ -331,9 +331,9 @@ static int enqueue_task(void *state, AicpuTask task)
 {
     const Queue *queue = state;
     queue->packed->task = task;
-    return queue->ascend->launch(queue->function, task.blocks ? (uint32_t)task.blocks : 1, queue->stream, NULL,
-                                 &queue->packed->task, sizeof task + (size_t)queue->packed->entry->block_size,
-                                 NULL, 0);
+    return queue->ascend->launch(queue->function, task.blocks ? (uint32_t)task.blocks : 1, queue->stream,
+                                 NULL, &queue->packed->task,
+                                 sizeof task + (size_t)queue->packed->entry->block_size, NULL, 0);
 }
 
 int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *call, void *stream,
@@ -361,7 +361,8 @@ int tritonc_npubin_launch_ascend(TritoncNpubin *file, const TritoncNpubinCall *c
         return code;
     int error = blocks ? aicpu_enqueue_tasks(packed.programs, work, blocks, enqueue_task,
                                              &(Queue){&file->ascend, *handle, stream, &packed})
-                       : file->ascend.launch(*handle, 1, stream, NULL, packed.block, (size_t)entry->block_size, NULL, 0);
+                       : file->ascend.launch(*handle, 1, stream, NULL, packed.block,
+                                             (size_t)entry->block_size, NULL, 0);
     return error ? fail(TRITONC_NPUBIN_ASCEND, "aclrtLaunchKernelWithHostArgs failed with error %d", error)
                  : TRITONC_SUCCESS;
 }

@@ -1,6 +1,7 @@
 /* AMX for a machine that has AVX-512 but no AMX, as a library to preload. It makes CPUID trap, to claim the
- * feature, and carries out each tile instruction when the processor refuses it. Like the real thing, it allows
- * none before Linux has given leave and the tiles are configured. With MOCK_AMX_REFUSED set, there is no leave.
+ * feature, and carries out each tile instruction when the processor refuses it. Like the real thing, it
+ * allows none before Linux has given leave and the tiles are configured. With MOCK_AMX_REFUSED set, there is
+ * no leave.
  */
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -87,7 +88,8 @@ static Instruction decode(const greg_t *r)
     if (code[0] != 0xC4 || (code[1] & 0x1F) != 2)
         abort();
     int mode = code[4] >> 6, high_index = code[1] & 0x40 ? 0 : 8, high_base = code[1] & 0x20 ? 0 : 8;
-    Instruction i = {code[2] & 3, code[3], code[4] >> 3 & 7, code[4] & 7, ~code[2] >> 3 & 15, 5, mode != 3, NULL, 0};
+    Instruction i = {code[2] & 3, code[3], code[4] >> 3 & 7, code[4] & 7, ~code[2] >> 3 & 15, 5, mode != 3,
+                     NULL,        0};
     if (!i.in_memory)
         return i;
     int base = i.rm;
@@ -141,8 +143,8 @@ static void multiply_bf16(Tile *sum, const Tile *a, const Tile *b)
         for (int n = 0; n < WORDS; n++) {
             float parts[2] = {0};
             for (int k = 0; k < 2 * WORDS; k++)
-                parts[k % 2] =
-                    flushed(fmaf(widened(a->halves[m][k]), widened(b->halves[k / 2][2 * n + k % 2]), parts[k % 2]));
+                parts[k % 2] = flushed(
+                    fmaf(widened(a->halves[m][k]), widened(b->halves[k / 2][2 * n + k % 2]), parts[k % 2]));
             sum->reals[m][n] = flushed(flushed(sum->reals[m][n]) + flushed(parts[0] + parts[1]));
         }
 }

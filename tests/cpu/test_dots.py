@@ -147,7 +147,15 @@ def test_a_kept_operand_is_never_stale(tritonc, monkeypatch, write, steps):
     shifts = np.array([0, 0, 0, 1, 0, 0, 0, 0, 1], np.int32)
     for name, array in dict(a=a, b=b, shifts=shifts).items():
         np.save(tritonc.folder / f"{name}.npy", array)
-    words = ["a=a.npy", "b=b.npy", "c=zeros:fp32:9x32x32", "target=@b", "shifts=shifts.npy", f"steps={steps}", "writer=5"]
+    words = [
+        "a=a.npy",
+        "b=b.npy",
+        "c=zeros:fp32:9x32x32",
+        "target=@b",
+        "shifts=shifts.npy",
+        f"steps={steps}",
+        "writer=5",
+    ]
     source = tritonc.source(SHARED.format(write=write))
     done = tritonc("run", source, "--grid", 9, *words, "--save", "c=c.npy", "--explain")
     assert "[cpu-kept-operand]" in done.stderr

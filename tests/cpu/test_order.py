@@ -126,7 +126,7 @@ WAITS = {
     "through memory": "while tl.load(out + 1) == 0:\n tl.store(out + 1, tl.atomic_or(flag, 0))",
     "by counting": "while tl.atomic_add(flag, 2) % 2 == 0:\n tl.store(out, 7)",
     "by a plain load": "while tl.load(flag) == 0:\n pass",
-    "in an inner loop": "go = 0\nwhile go == 0:\n for _ in range(n):\n  go += tl.atomic_max(flag, 0)\n tl.store(out, 7)",
+    "in a loop": "go = 0\nwhile go == 0:\n for _ in range(n):\n  go += tl.atomic_max(flag, 0)\n tl.store(out, 7)",
 }
 
 
@@ -153,7 +153,10 @@ def test_a_long_queue_of_work_is_no_wait(tritonc):
                 tl.store(done + tl.program_id(0), 1)
     """
     n = 20_000_000
-    assert tritonc.run(source, dict(queue=np.zeros(1, np.int32), done=np.zeros(2000, np.int32), n=n), 2000)["queue"] == n + 2000
+    assert (
+        tritonc.run(source, dict(queue=np.zeros(1, np.int32), done=np.zeros(2000, np.int32), n=n), 2000)["queue"]
+        == n + 2000
+    )
 
 
 def test_a_barrier_of_more_programs_than_threads_is_an_error(tritonc):

@@ -69,8 +69,8 @@ int aclrtLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream,
     uint64_t copy[32];
     if (enter(blocks > 1 ? "spread" : "launch"))
         return REFUSED;
-    if (blocks == 0 || blocks > MOST_BLOCKS || strcmp(stream, "stream") != 0 || configuration || placeholders || placeholder_count ||
-        size > sizeof copy)
+    if (blocks == 0 || blocks > MOST_BLOCKS || strcmp(stream, "stream") != 0 || configuration ||
+        placeholders || placeholder_count || size > sizeof copy)
         return MISUSED;
     memset(copy, 0xFF, sizeof copy);
     memcpy(copy, arguments, size);

@@ -58,7 +58,17 @@ def test_through_the_mock_runtime(built, npubin, cores):
     results, calls = converse(command, npubin, LD_LIBRARY_PATH=str(built), MOCK_CORES=cores)
     assert results.pop("cramped").startswith("-107 'flip' needs a workspace of")
     assert results == SUCCESSES | REFUSALS | {"assertion": "-109 aclrtLaunchKernelWithHostArgs failed with error 1"}
-    assert calls == ["load", "register", "launch", "launch", "register", "launch", "register", *["launch", "spread"] * 2, "unload"]
+    assert calls == [
+        "load",
+        "register",
+        "launch",
+        "launch",
+        "register",
+        "launch",
+        "register",
+        *["launch", "spread"] * 2,
+        "unload",
+    ]
 
 
 @pytest.mark.parametrize(("call", "name"), [("load", "aclrtBinaryLoadFromData"), ("register", "aclrtRegisterCpuFunc")])

@@ -13,8 +13,8 @@ template <typename T> using Passed = std::conditional_t<std::is_pointer_v<T>, vo
 template <typename Result, typename... Parameters>
 auto as_passed(Result (*)(Parameters...)) -> Result (*)(Passed<Parameters>...);
 
-#define SAME_CALL(name, own, ...)                                     \
-    static_assert(std::is_same_v<decltype(as_passed(name)),           \
+#define SAME_CALL(name, own, ...)                           \
+    static_assert(std::is_same_v<decltype(as_passed(name)), \
                                  decltype(as_passed(static_cast<int (*)(__VA_ARGS__)>(nullptr)))>);
 ASCEND_FUNCTIONS(SAME_CALL)
 

@@ -3,6 +3,7 @@
 import importlib.machinery
 import importlib.util
 import re
+from types import SimpleNamespace
 
 import pytest
 from launcher import OPS
@@ -60,10 +61,15 @@ def test_the_tuning_file_names_configs_of_the_source(path):
     sections = path.with_suffix(".tuning").read_text().split("\nkernel ")[1:]
     assert sections
     for section in sections:
-        configs = [config.all_kwargs() for config in getattr(module, section.split()[0]).configs]
-        for record in re.findall(r"=> ([^#]*)", section):
+        kernel = getattr(module, section.split()[0])
+        configs = [config.all_kwargs() for config in kernel.configs]
+        for_cpu = getattr(module, "for_device", lambda configs, _: configs)
+        for key, record in re.findall(r"(.*) => ([^#]*)", section):
+            sizes = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", key)}
+            on_cpu = dict.fromkeys("aq", SimpleNamespace(device="cpu")) | sizes
+            offered = configs if "num_warps" in record else [c.kwargs for c in for_cpu(kernel.configs, on_cpu)]
             chosen = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", record)}
-            assert any(chosen.items() <= config.items() for config in configs), record
+            assert any(chosen.items() <= config.items() for config in offered), record
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ def two_configs():
         for kernel in vars(kernels(file)).values():
             if isinstance(kernel, Autotuner):
                 kernel.configs = sorted(kernel.configs, key=lambda config: sum(config.kwargs.values()))[:2]
+                kernel._pruning = {}
 
 
 def agree(place, ours, theirs, *shapes):
@@ -145,3 +146,18 @@ def test_wrong_arguments_are_named():
     ]:
         with pytest.raises(kind, match=text):
             call()
+
+
+@pytest.mark.parametrize("sizes", [(1, 300, 700), (70, 1, 600), (20, 200, 90), (130, 260, 515)])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_product_of_int8_is_exact_with_every_config_for_a_cpu(sizes, turned):
+    (m, k, n), file = sizes, kernels("matmul")
+    a, b = (torch.randint(-128, 128, shape, dtype=torch.int8) for shape in [(m, k), (k, n)])
+    b = b.T.contiguous().T if turned else b
+    want = a.int() @ b.int()
+    assert torch.equal(ops.matmul(a, b), want)
+    for config in file.for_device([], dict(a=a, M=m, N=n, K=k)):
+        c, tile = torch.zeros_like(want), config.kwargs
+        grid = (-(-m // tile["BM"]) * -(-n // tile["BN"]),)
+        file.matmul.fn[grid](a, b, c, m, n, k, *a.stride(), *b.stride(), *c.stride(), **tile)
+        assert torch.equal(c, want), tile

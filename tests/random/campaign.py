@@ -62,7 +62,7 @@ def parse_options():
     parser.add_argument("--seeds", type=lambda text: range(*map(int, text.split(":"))), default=[], metavar="FIRST:END")
     parser.add_argument(
         "--devices", type=lambda text: text.split(","), default="cpu,sim-sm_80,sim-sm_90a",
-        help="also cpu-TARGET[-PROCESSOR]; on a GPU, cuda, library-sm_90a, library-sm_80 and triton (default: %(default)s)",
+        help="also cpu-TARGET[-PROCESSOR]; and on a GPU, cuda, library-TARGET and triton (default: %(default)s)",
     )  # fmt: skip
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")

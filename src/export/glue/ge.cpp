@@ -191,8 +191,9 @@ int enqueue_task(void *state, AicpuTask task)
 {
     auto *queue = static_cast<Queue *>(state);
     queue->block->task = task;
-    return aclrtLaunchKernelWithHostArgs(queue->function, task.blocks ? uint32_t(task.blocks) : 1, queue->stream,
-                                         nullptr, queue->block, sizeof task + queue->block->size, nullptr, 0);
+    return aclrtLaunchKernelWithHostArgs(queue->function, task.blocks ? uint32_t(task.blocks) : 1,
+                                         queue->stream, nullptr, queue->block,
+                                         sizeof task + queue->block->size, nullptr, 0);
 }
 
 } // namespace
@@ -227,8 +228,8 @@ const char *op_launch_on_ascend(const OpCode *code, void *stream, const uint32_t
     block.size = (block.size + 7) / 8 * 8;
     Queue queue = {functions.task, context->GetStream(), &block};
     aclError error = blocks ? aicpu_enqueue_tasks(programs, code->work, blocks, enqueue_task, &queue)
-                            : aclrtLaunchKernelWithHostArgs(functions.grid, 1, queue.stream, nullptr, block.bytes,
-                                                            block.size, nullptr, 0);
+                            : aclrtLaunchKernelWithHostArgs(functions.grid, 1, queue.stream, nullptr,
+                                                            block.bytes, block.size, nullptr, 0);
     return error ? refusal("aclrtLaunchKernelWithHostArgs", error) : nullptr;
 }
 

@@ -25,7 +25,7 @@ from . import _op
 tensorflow_ops = importlib.import_module(".tensorflow_ops", __package__)
 
 
-@functools.lru_cache(maxsize=None)
+@functools.lru_cache(maxsize=1)
 def _start_adapter() -> None:
     """The vendor has one package for TensorFlow 1, and another for 2."""
     if tf.__version__.startswith("1."):

@@ -51,8 +51,8 @@ aclError aclrtLaunchKernelWithHostArgs(aclrtFuncHandle function, uint32_t blocks
         size > MAX_BLOCK_BYTES)
         return MISUSED;
     for (uint32_t block = 0; block < blocks; block++)
-    graph_stream.push_back(
-        {*static_cast<std::string *>(function), std::string(static_cast<char *>(arguments), size)});
+        graph_stream.push_back(
+            {*static_cast<std::string *>(function), std::string(static_cast<char *>(arguments), size)});
     return 0;
 }
 
