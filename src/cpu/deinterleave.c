@@ -164,7 +164,7 @@ static Value *computed_part(Splitter *s, Value *x, bool shared)
     }
     if (op->code == OP_LOAD ? shared : op_kind(op->code) != KIND_ELEMENTWISE || op->code == OP_ASM)
         return NULL;
-    Value *divided = divided_part(s, op), *operands[3];
+    Value *divided = divided_part(s, op), *operands[3] = {0};
     for (int i = 0; i < op->operand_count && !divided; i++)
         if (!(operands[i] = part_of(s, op->operands[i], shared)))
             return NULL;

@@ -21,7 +21,8 @@ static bool is_clock(const Forecaster *f, const Value *factor)
 {
     if (f->loop)
         return f->loop->code == OP_FOR && factor == f->loop->regions[0]->arguments.items[0];
-    return defined_by(factor, OP_PROGRAM_ID) && factor->op->attr.axis == 0;
+    const Op *id = defined_by(factor, OP_PROGRAM_ID);
+    return id && id->attr.axis == 0;
 }
 
 /* How much an offset grows with each tick of a clock; NULL stands for the region's own. */

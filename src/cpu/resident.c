@@ -21,7 +21,7 @@ static int count_users(const Plan *plan, const Stages *stages, const Tile *tile,
 {
     int count = 0;
     for (int i = 0; i < stages->count; i++) {
-        Stage *stage = stages->items[i], *inner;
+        Stage *stage = stages->items[i], *inner = NULL;
         bool uses = false;
         for (int j = 0; j < stage->tasks.count; j++)
             uses |= touches(plan, stage->tasks.items[j], tile);

@@ -164,10 +164,10 @@ static void use_tiles(Instruction i)
     bool distinct = i.reg != i.rm && i.reg != i.third && i.rm != i.third && i.third < REGISTERS;
     if (i.opcode == 0x49 && i.prefix == PREFIX_F2)
         memset(tile, 0, sizeof *tile);
-    else if (i.opcode == 0x4B && i.prefix == PREFIX_F3)
+    else if (i.opcode == 0x4B && i.base && i.prefix == PREFIX_F3)
         for (int row = 0; row < ROWS; row++)
             memcpy(i.base + row * i.stride, tile->bytes[row], BYTES);
-    else if (i.opcode == 0x4B && i.prefix != PREFIX_NONE)
+    else if (i.opcode == 0x4B && i.base && i.prefix != PREFIX_NONE)
         for (int row = 0; row < ROWS; row++)
             memcpy(tile->bytes[row], i.base + row * i.stride, BYTES);
     else if (i.opcode == 0x5C && i.prefix == PREFIX_F3 && distinct)
