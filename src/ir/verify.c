@@ -113,7 +113,9 @@ static void verify_control(const Verifier *v, const Op *op)
 
 static void verify_types(const Verifier *v, const Op *op)
 {
-    if (op->code > OP_LOOP)
+    if (op->code >= OP_PACK && op->code <= OP_WROTE)
+        require(v, op, !verify_cpu_op(op), verify_cpu_op(op));
+    else if (op->code > OP_LOOP)
         require(v, op, !verify_gpu_op(op), verify_gpu_op(op));
     else if (op_kind(op->code) == KIND_ELEMENTWISE)
         verify_elementwise(v, op);
