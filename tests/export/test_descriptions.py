@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import platform
+
 import pytest
 
 KERNELS = Path(__file__).with_name("kernels.tri")
@@ -96,7 +98,7 @@ def test_a_gradient_must_fit(tritonc, backward, message):
         (["--op", ADD, "-o", "two"], 2, "one folder"),
         (["--op", ADD, "--op", ADD.replace("add", "Add")], 1, "which for TensorFlow is OpsAdd"),
         (["--op", ADD, "-T", "x_ptr=*fp16"], 1, "the kernel's x_ptr is *fp16, but 'x' is *fp32"),
-        (["--op", ADD, "-D", "BLOCK='a'"], 1, "note: in add for cpu, as fp32"),
+        (["--op", ADD, "-D", "BLOCK='a'"], 1, f"note: in add for {platform.machine()}, as fp32"),
         (["--op", ADD.replace("])", "], e: int)"), "--to", "ascend"], 1, "Ascend cannot have attributes"),
         (["--op", ADD, "--to", "jax", "--python", "false"], 1, "cannot say where jax's headers are"),
         (["--op", "reverse(x[m]) -> y[m] with n=m, grid=cdiv(m, BLOCK)"], 1, "can name only the kernel's parameters"),
