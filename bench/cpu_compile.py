@@ -17,7 +17,11 @@ from compile import WithoutGpu, tritonc_arguments
 
 LIMIT = 3.0
 GPUS = {"sm_80": ["-t", "sm_80"], "sm_90a": ["-t", "sm_90a"]}
-CPUS = {"AVX2": ["-t", "x86_64"], "AVX-512": ["-t", "x86_64", "--cpu", "x86-64-v4"], "NEON": ["-t", "aarch64"]}
+CPUS = {
+    "AVX2": ["-t", "x86_64", "--cpu", "x86-64-v3"],
+    "AVX-512": ["-t", "x86_64", "--cpu", "x86-64-v4"],
+    "NEON": ["-t", "aarch64", "--cpu", "generic"],
+}
 
 
 def milliseconds(command: list[str]) -> float:

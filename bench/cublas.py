@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--tuned", type=Path, default=ROOT / "ops/matmul.tuning")
     options = parser.parse_args()
     matmul = build(options.tritonc, options.tuned)
-    records = options.tuned.read_text().split("kernel matmul\n")[1].split("kernel ")[0]
+    records = options.tuned.read_text().split("kernel matmul\ndevice sm_")[1].split("kernel ")[0]
     print(f"{torch.cuda.get_device_name()}\n{'M':>6}{'N':>7}{'K':>7}{'cuBLAS us':>11}{'tritonc us':>12}{'speed':>8}")
     speeds = {}
     for shape in dict.fromkeys(re.findall(r"^M=(\d+), N=(\d+), K=(\d+)", records, re.M)):
