@@ -109,6 +109,18 @@ LLVMValueRef code_spread(Emitter *e, LLVMValueRef value, int lanes)
     return code_shuffle(e, first, NULL, lanes, 0, 0);
 }
 
+LLVMValueRef code_interleave(Emitter *e, LLVMValueRef x, LLVMValueRef y)
+{
+    int lanes = code_lanes(x);
+    LLVMTypeRef type = LLVMVectorType(code_element(x), lanes);
+    LLVMValueRef order[2 * MOST_LANES];
+    for (int lane = 0; lane < 2 * lanes; lane++)
+        order[lane] = LLVMConstInt(e->i32, lane / 2 + lane % 2 * lanes, false);
+    x = LLVMBuildBitCast(e->builder, x, type, "");
+    return LLVMBuildShuffleVector(e->builder, x, LLVMBuildBitCast(e->builder, y, type, ""),
+                                  LLVMConstVector(order, 2 * lanes), "");
+}
+
 LLVMValueRef code_binary(Emitter *e, LLVMOpcode opcode, LLVMValueRef x, LLVMValueRef y)
 {
     if (((opcode == LLVMAdd || opcode == LLVMSub) && code_equals(y, 0)) ||
@@ -163,6 +175,22 @@ LLVMValueRef code_overloaded(Emitter *e, const char *name, int type_count, LLVMT
 LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRef *arguments)
 {
     return code_overloaded(e, name, 1, (LLVMTypeRef[]){LLVMTypeOf(arguments[0])}, count, arguments);
+}
+
+LLVMValueRef code_instruction(Emitter *e, CpuFeatures needs, const char *name, LLVMTypeRef *types,
+                              const LLVMValueRef *arguments)
+{
+    e->needs |= needs;
+    size_t type_count = 0;
+    while (types && types[type_count])
+        type_count++;
+    LLVMValueRef function = LLVMGetIntrinsicDeclaration(
+        e->unit->module, LLVMLookupIntrinsicID(name, strlen(name)), types, type_count);
+    unsigned count = LLVMCountParams(function);
+    LLVMValueRef *cast = NEW_ARRAY(&e->context->arena, LLVMValueRef, count);
+    for (unsigned i = 0; i < count; i++)
+        cast[i] = LLVMBuildBitCast(e->builder, arguments[i], LLVMTypeOf(LLVMGetParam(function, i)), "");
+    return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, cast, count, "");
 }
 
 /* ---- Memory ---- */

@@ -50,6 +50,8 @@ static void emit_region(Emitter *e, const Stage *stage, int which, const LLVMVal
 
 static void emit_if(Emitter *e, const Stage *stage, const LLVMValueRef *variables)
 {
+    if (op_missing(stage->op))
+        emit_missing(e, stage->op);
     LLVMBasicBlockRef otherwise = code_when(e, e->scalars[stage->op->operands[0]->id], "then");
     LLVMBasicBlockRef done = code_block(e, "");
     emit_region(e, stage, 0, variables);
@@ -72,7 +74,7 @@ static void emit_for(Emitter *e, const Stage *stage, const LLVMValueRef *variabl
 static void emit_loop(Emitter *e, const Stage *stage, const LLVMValueRef *variables)
 {
     const Op *op = stage->op;
-    LLVMValueRef trips = op_polls(op) ? code_variable(e, e->i64) : NULL;
+    LLVMValueRef trips = stage->polling ? code_variable(e, e->i64) : NULL;
     if (trips)
         code_store(e, code_i64(e, 0), trips);
     LLVMBasicBlockRef head = code_block(e, "loop");
@@ -81,7 +83,7 @@ static void emit_loop(Emitter *e, const Stage *stage, const LLVMValueRef *variab
     LLVMBasicBlockRef done =
         code_when(e, e->scalars[op->regions[0]->yields.items[op->result_count]->id], "again");
     if (trips)
-        emit_pause(e, trips);
+        emit_pause(e, trips, stage->polling);
     code_jump(e, head, done);
 }
 
@@ -92,12 +94,14 @@ static void emit_control(Emitter *e, const Stage *stage)
     LLVMValueRef *variables = carried_variables(e, op);
     if (op_is_loop(op))
         put_carried(e, op, variables, op->operands, loop_first_carried(op));
+    resident_move(e, stage, true);
     if (op->code == OP_IF)
         emit_if(e, stage, variables);
     else if (op->code == OP_FOR)
         emit_for(e, stage, variables);
     else if (op->code == OP_LOOP)
         emit_loop(e, stage, variables);
+    resident_move(e, stage, false);
     take_carried(e, op, variables, op->results, 0);
 }
 
@@ -206,6 +210,9 @@ static void emit_programs(Emitter *e, LLVMValueRef first, LLVMValueRef end)
      */
     if (e->bypasses)
         code_overloaded(e, "llvm.x86.sse.sfence", 0, NULL, 0, NULL);
+    /* While tile registers are in use, each switch of threads saves them. */
+    if (e->needs & CPU_AMX)
+        code_instruction(e, CPU_AMX, "llvm.x86.tilerelease", NULL, NULL);
     LLVMBuildRet(e->builder, LLVMConstInt(e->i32, CPU_DONE, false));
 }
 
@@ -248,7 +255,11 @@ static void declare_entry(Emitter *e, const char *name)
 static Plan *make_plan(Context *context, const CpuTarget *target, const Function *source)
 {
     Plan *plan = NEW(&context->arena, Plan);
-    const Function *function = cpu_prepare(context, target, cpu_orient(context, target, source));
+    const Function *function = cpu_choose_microkernels(context, target, source);
+    function = cpu_keep_operands(context, target, function);
+    function = cpu_orient(context, target, function);
+    function = cpu_narrow(context, target, cpu_deinterleave(context, function));
+    function = cpu_prepare(context, target, function);
     *plan = (Plan){.context = context,
                    .target = target,
                    .function = function,
@@ -257,11 +268,12 @@ static Plan *make_plan(Context *context, const CpuTarget *target, const Function
     plan_schedule(plan);
     plan_overlaps(plan);
     plan_tiles(plan);
+    plan_residents(plan);
     plan_forecasts(plan);
     return plan;
 }
 
-static void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites)
+void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites)
 {
     Context *context = unit->context;
     const Plan *plan = make_plan(context, target, kernel->function);
@@ -281,42 +293,43 @@ static void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, 
                  .scalars = NEW_ARRAY(&context->arena, LLVMValueRef, plan->function->value_count),
                  .routes = NEW_ARRAY(&context->arena, Route, plan->function->op_count),
                  .notes = NEW_ARRAY(&context->arena, Notes *, plan->function->op_count),
+                 .needs = target->features & CPU_VECTOR_FEATURES,
                  .sites = sites,
                  .extents = checked ? kernel->block.size : 0};
     declare_entry(&e, kernel->function->name);
     read_arguments(&e, &kernel->block);
     emit_programs(&e, LLVMGetParam(e.function, 2), LLVMGetParam(e.function, 3));
+    set_text_attribute(&e, "target-features", cpu_feature_text(context, target->family, e.needs));
+    set_text_attribute(&e, "tune-cpu", target->cpu);
     kernel->range = e.function;
-}
-
-static bool is_too_long_to_optimise(Context *context, const CpuKernel *kernel, bool checked)
-{
-    bool too_long = long_code_needs_hurry(kernel->range);
-    if (too_long && !checked)
+    kernel->needs = e.needs;
+    if (!checked && long_code_needs_hurry(e.function))
         report_at(context, SEVERITY_WARNING, kernel->function->location,
                   "'%s' is so long that this output's CPU code is not optimised; use range in place of "
                   "tl.static_range",
                   kernel->function->name);
-    return too_long;
 }
 
-Unit *emit_module(Context *context, const CpuTarget *target, CpuKernel *kernels, int count, bool checked,
-                  Sites *sites)
+Unit *cpu_start_module(Context *context, CpuFamily family)
 {
-    Unit *unit = unit_create(context, target->triple, target->cpu, target->features, LLVMCodeGenLevelLess);
+    bool arm = family == CPU_AARCH64;
+    return unit_create(context, arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu",
+                       arm ? "generic" : "x86-64", cpu_feature_text(context, family, 0),
+                       LLVMCodeGenLevelLess);
+}
+
+void cpu_add_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel)
+{
+    emit_kernel(unit, target, kernel, false, NEW(&unit->context->arena, Sites));
+}
+
+void cpu_optimise(Unit *unit)
+{
     bool hurried = false;
-    for (int i = 0; i < count; i++) {
-        emit_kernel(unit, target, &kernels[i], checked, sites);
-        hurried |= is_too_long_to_optimise(context, &kernels[i], checked);
-    }
+    for (LLVMValueRef f = LLVMGetFirstFunction(unit->module); f; f = LLVMGetNextFunction(f))
+        hurried |= long_code_needs_hurry(f);
     if (hurried)
         unit_hurry(unit);
     unit_optimise(unit, hurried ? "function(simplifycfg)" : passes);
     long_code_split(unit);
-    return unit;
-}
-
-Unit *cpu_compile(Context *context, const CpuTarget *target, CpuKernel *kernels, int count)
-{
-    return emit_module(context, target, kernels, count, false, &(Sites){0});
 }

@@ -73,23 +73,25 @@ typedef struct Emitter {
     LLVMBasicBlockRef prologue;
     int block_count;
     LLVMValueRef program[3], grid[3];
-    LLVMValueRef *scalars; /* by value id */
-    Route *routes;         /* by op id */
-    Notes **notes;         /* by op id */
-    Map indexes;
+    LLVMValueRef *scalars;                 /* by value id */
+    Route *routes;                         /* by op id */
+    Notes **notes;                         /* by op id */
+    LLVMValueRef kept_areas[CPU_OPERANDS]; /* what the offset of each kept operand's tile counts from */
+    Map indexes, resident_variables;
+    const Stage *unrolled; /* the sweep whose residents are in their variables now */
     Window window;
 
+    CpuFeatures needs;
     Sites *sites;
     int extents;   /* where the block holds a CpuExtent for each parameter; 0 for no bounds checks */
     bool bypasses; /* some store may have gone past the caches */
-    LLVMValueRef report, spare[2]; /* stack slots, made when first needed */
+    LLVMValueRef report, operand, spare[2]; /* stack slots, made when first needed */
 } Emitter;
 
 /* ---- emit.c ---- */
-/* cpu_compile, which also lists the sites. With `checked`, the argument block goes on after its end with the
- * size of each parameter's array, in 8 bytes each. */
-Unit *emit_module(Context *context, const CpuTarget *target, CpuKernel *kernels, int count, bool checked,
-                  Sites *sites);
+/* cpu_add_kernel, which also lists the sites. With `checked`, the argument block goes on after its end with a
+ * CpuExtent for each parameter. */
+void emit_kernel(Unit *unit, const CpuTarget *target, CpuKernel *kernel, bool checked, Sites *sites);
 
 /* ---- code.c: LLVM's builder, made brief ---- */
 LLVMTypeRef code_type(Emitter *e, Scalar scalar);
@@ -118,10 +120,16 @@ LLVMValueRef code_select(Emitter *e, LLVMValueRef condition, LLVMValueRef x, LLV
 LLVMValueRef code_both(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef code_resize(Emitter *e, LLVMValueRef integer, LLVMTypeRef element, bool is_signed);
 LLVMValueRef code_shuffle(Emitter *e, LLVMValueRef x, LLVMValueRef y, int lanes, int start, int step);
+/* The lanes of both in turn. */
+LLVMValueRef code_interleave(Emitter *e, LLVMValueRef x, LLVMValueRef y);
 /* An intrinsic that is overloaded on the type of its first argument alone. */
 LLVMValueRef code_intrinsic(Emitter *e, const char *name, int count, LLVMValueRef *arguments);
 LLVMValueRef code_overloaded(Emitter *e, const char *name, int type_count, LLVMTypeRef *types, int count,
                              LLVMValueRef *arguments);
+/* One of a processor's own, which needs a feature. The arguments are cast to its parameters, whose types
+ * differ between versions of LLVM; `types` are those that it is overloaded on, and end with NULL. */
+LLVMValueRef code_instruction(Emitter *e, CpuFeatures needs, const char *name, LLVMTypeRef *types,
+                              const LLVMValueRef *arguments);
 LLVMValueRef code_offset(Emitter *e, LLVMTypeRef element, LLVMValueRef pointer, LLVMValueRef count);
 /* Aligned as one element is. */
 LLVMValueRef code_load(Emitter *e, LLVMTypeRef type, LLVMValueRef address);
@@ -153,6 +161,15 @@ void emit_scalar(Emitter *e, const Op *op);
 /* Applies a combiner to lanes: x becomes combiner(x, y). */
 void emit_combiner(Emitter *e, const Region *combiner, LLVMValueRef *x, const LLVMValueRef *y);
 
+/* ---- instructions.c ---- */
+/* The instruction of a microkernel, on whole vectors. `upper` reads the second halves of fp16 operands. */
+LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper, LLVMValueRef sum,
+                              LLVMValueRef a, LLVMValueRef b);
+/* Adds up the products of bytes, in a whole vector of i32. `a` is unsigned or not. */
+LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLVMValueRef b);
+/* OP_TO_BF16_FLUSHED or OP_LOOKUP. */
+LLVMValueRef emit_instruction(Emitter *e, const Op *op, LLVMValueRef x);
+
 /* ---- evaluate.c ---- */
 /* From a coordinate for every axis of the shape, and back. */
 const Index *index_make(Emitter *e, const Shape *shape, const Coordinate *all);
@@ -167,6 +184,12 @@ LLVMValueRef tile_address(Emitter *e, const Value *value, const Index *index);
 LLVMValueRef tile_read(Emitter *e, const Value *value, const Index *index);
 /* Also gives a scalar its value, and does nothing for a block that has no tile. */
 void tile_write(Emitter *e, const Value *value, const Index *index, LLVMValueRef lanes);
+
+/* ---- resident.c ---- */
+/* The variable that stands for a vector of the block's tile, if the sweep is unrolled and there is one. */
+LLVMValueRef resident_variable(Emitter *e, const Value *value, const Index *index);
+/* Moves a stage's residents between their tiles and their variables. */
+void resident_move(Emitter *e, const Stage *stage, bool to_registers);
 
 /* ---- lines.c ---- */
 /* How a block goes on from the window's position: by `stride` with each element, for `reach` elements more.
@@ -216,6 +239,8 @@ void combine_step(Emitter *e, Combination *c, const Index *index);
 void combine_end(Emitter *e, Combination *c, const Index *index);
 /* Whether it can keep several vectors of partial results. */
 bool combine_may_widen(const Op *op);
+/* Whether it sums products of bytes, of which one instruction takes four vectors' worth. */
+bool combine_sums_bytes(const Emitter *e, const Op *op);
 
 /* ---- checks.c ---- */
 void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRef pointers,
@@ -224,11 +249,17 @@ void emit_bounds_check(Emitter *e, const Op *op, const Index *index, LLVMValueRe
 void emit_print(Emitter *e, const Op *op, const Index *index);
 void emit_assert(Emitter *e, const Op *op, const Index *index);
 /* Tells the host now and then that a loop is still waiting; `trips` is an i64 variable that counts. */
-void emit_pause(Emitter *e, LLVMValueRef trips);
+void emit_pause(Emitter *e, LLVMValueRef trips, Polling polling);
+
+/* OP_MISSING, for the branch that it decides; and OP_WROTE. */
+void emit_missing(Emitter *e, const Op *branch);
+void emit_wrote(Emitter *e, const Op *op);
 
 /* ---- prefetch.c ---- */
 /* Notes where a row of an access will be next time, from where it starts now. */
 void prefetch_note(Emitter *e, const Op *access, LLVMValueRef row, LLVMValueRef origin);
+/* The same for a kept operand, unless `next` is a null pointer. */
+void prefetch_note_kept(Emitter *e, const Op *op, LLVMValueRef next);
 /* Whether a store goes past the caches in a run of windows from `start`; NULL if it never does. */
 LLVMValueRef prefetch_bypass(Emitter *e, const Op *access, LLVMValueRef origin, LLVMValueRef start,
                              int lanes);

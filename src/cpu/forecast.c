@@ -7,7 +7,7 @@
 
 enum {
     MOST_ROWS = 512,
-    MOST_BYTES = 256 * 1024, /* a larger block would leave the cache before it is used */
+    MOST_BYTES = 320 * 1024, /* a larger block would leave the cache before it is used */
 };
 
 typedef struct Forecaster {
@@ -21,23 +21,41 @@ static bool is_clock(const Forecaster *f, const Value *factor)
 {
     if (f->loop)
         return f->loop->code == OP_FOR && factor == f->loop->regions[0]->arguments.items[0];
-    return defined_by(factor, OP_PROGRAM_ID) && factor->op->attr.axis == 0;
+    const Op *id = defined_by(factor, OP_PROGRAM_ID);
+    return id && id->attr.axis == 0;
 }
 
-/* How much an offset grows with each tick of the clock. */
-static Polynomial step_of(const Forecaster *f, Polynomial offset)
+/* How much an offset grows with each tick of a clock; NULL stands for the region's own. */
+static Polynomial step_of(const Forecaster *f, Polynomial offset, const Value *clock)
 {
     Term *terms = NEW_ARRAY(&f->plan->context->arena, Term, offset.count);
     int count = 0;
     for (int i = 0; i < offset.count; i++) {
         Term rest = {.coefficient = offset.terms[i].coefficient};
         for (int j = 0; j < offset.terms[i].count; j++)
-            if (!is_clock(f, offset.terms[i].factors[j]))
+            if (clock ? offset.terms[i].factors[j] != clock : !is_clock(f, offset.terms[i].factors[j]))
                 rest.factors[rest.count++] = offset.terms[i].factors[j];
         if (rest.count == offset.terms[i].count - 1)
             terms[count++] = rest;
     }
     return (Polynomial){terms, count};
+}
+
+/* The analysis stops at a scalar that is widened, since it may have wrapped. A prefetch need not care. */
+static Polynomial through_casts(const Forecaster *f, Polynomial offset)
+{
+    Context *context = f->plan->context;
+    Polynomial sum = {0};
+    for (int i = 0; i < offset.count; i++) {
+        Polynomial product = polynomial_constant(context, offset.terms[i].coefficient);
+        for (int j = 0; j < offset.terms[i].count; j++) {
+            Polynomial own = affine_of(f->plan->dependences.affine, offset.terms[i].factors[j])->offset;
+            if (!polynomial_multiply(context, product, own, &product))
+                return offset;
+        }
+        sum = polynomial_add(context, sum, product, 1);
+    }
+    return sum;
 }
 
 static Ops accesses_of(const Forecaster *f, const Stage *stage)
@@ -88,23 +106,73 @@ static bool is_read(const Forecaster *f, const Op *store, int at)
     return false;
 }
 
+static void add_forecast(Forecaster *f, Stage *host, const Forecast *forecast)
+{
+    f->plan->forecasts[forecast->access->id] = forecast;
+    VEC_PUSH(&f->plan->context->arena, &host->prefetches, forecast);
+}
+
+/* Whether the rows start at a multiple of their count, so that the next ones are likely the next program's. A
+ * dot's programs are often in another order, unless their id is that multiple. */
+static bool is_band_of_rows(const Forecaster *f, const Affine *affine, Polynomial pitch, int rows,
+                            bool for_dot)
+{
+    Polynomial band = polynomial_add(f->plan->context, (Polynomial){0}, pitch, rows);
+    for (int i = 0; i < affine->offset.count; i++)
+        for (int j = 0; j < affine->offset.terms[i].count; j++) {
+            const Value *factor = affine->offset.terms[i].factors[j];
+            bool likely = defined_by(factor, OP_PROGRAM_ID) ? factor->op->attr.axis == 0 : !for_dot;
+            if (likely && polynomial_equal(step_of(f, affine->offset, factor), band))
+                return true;
+        }
+    return false;
+}
+
+/* The elements of a row. Of three axes, the last two must lie end to end to count as one; else 0. */
+static int row_elements(const Affine *affine, const Shape *shape, int *first_axis)
+{
+    int axes[MAX_RANK], count = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] > 1)
+            axes[count++] = axis;
+    if (count == 0 || count > 3)
+        return 0;
+    int last = axes[count - 1];
+    int64_t stride;
+    *first_axis = axes[0];
+    if (affine->opaque & 1u << last || (polynomial_is_constant(affine->stride[last], &stride) && stride != 1))
+        return 0;
+    if (count < 3)
+        return shape->dims[last];
+    bool joined = polynomial_is_constant(affine->stride[axes[1]], &stride) && stride == shape->dims[last];
+    return joined ? shape->dims[axes[1]] * shape->dims[last] : 0;
+}
+
 static void forecast_access(Forecaster *f, const Op *access, int at)
 {
     Arena *arena = &f->plan->context->arena;
     Value *pointer = access->operands[ACCESS_POINTER];
     const Shape *shape = &f->stages.items[at]->shape;
     const Affine *affine = affine_of(f->plan->dependences.affine, pointer);
-    int axis = shape_last_long_axis(&pointer->type->shape);
-    int64_t stride = 1;
+    int first_axis = 0, elements = row_elements(affine, &pointer->type->shape, &first_axis);
     Forecast forecast = {.access = access,
-                         .step = step_of(f, affine->offset),
-                         .rows = shape->rank == 2 ? shape->dims[0] : 1,
-                         .row_bytes = shape->dims[shape->rank - 1] * scalar_bytes(pointer->type->pointee)};
-    if (!forecast.step.count || shape->rank > 2 || affine->opaque & 1u << axis ||
-        (polynomial_is_constant(affine->stride[axis], &stride) && stride != 1) || forecast.rows > MOST_ROWS ||
-        forecast.row_bytes < CACHE_LINE / 2 || forecast.rows * forecast.row_bytes > MOST_BYTES)
+                         .step = step_of(f, through_casts(f, affine->offset), NULL),
+                         .rows = shape->rank > 1 ? shape->dims[0] : 1,
+                         .row_bytes = elements * scalar_bytes(pointer->type->pointee)};
+    if (!forecast.step.count || forecast.rows > MOST_ROWS ||
+        forecast.rows * forecast.row_bytes < CACHE_LINE / 2 ||
+        forecast.rows * forecast.row_bytes > MOST_BYTES)
         return;
-    Stage *host = choose_host(f, at);
+    Stage *host = shape->rank == 3 ? f->stages.items[at] : choose_host(f, at);
+    forecast.in_own_sweep = host == f->stages.items[at];
+    if (f->loop && forecast.rows > 1 && !(affine->opaque & 1u << first_axis) &&
+        polynomial_equal(forecast.step, polynomial_constant(f->plan->context, elements)) &&
+        is_band_of_rows(f, affine, affine->stride[first_axis], forecast.rows, host->kind == STAGE_DOT)) {
+        forecast.pitch = affine->stride[first_axis];
+        forecast.loop = f->loop;
+    }
+    if (!forecast.loop && forecast.row_bytes < CACHE_LINE / 2)
+        return;
     int64_t step;
     forecast.streams = f->busy_stages == 1 && shape->rank == 1 &&
                        polynomial_is_constant(forecast.step, &step) && step == shape->dims[0];
@@ -113,13 +181,24 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
         return;
     forecast.may_bypass = forecast.streams && access->code == OP_STORE &&
                           f->plan->target->family == CPU_X86_64 && !is_read(f, access, at);
-    f->plan->forecasts[access->id] = arena_copy(arena, &forecast, sizeof forecast);
-    VEC_PUSH(arena, &host->prefetches, f->plan->forecasts[access->id]);
+    add_forecast(f, host, arena_copy(arena, &forecast, sizeof forecast));
+}
+
+/* The tiles of a kept operand follow one another in memory. */
+static void forecast_kept(Forecaster *f, const Op *branch, int at)
+{
+    Arena *arena = &f->plan->context->arena;
+    Forecast forecast = {.access = op_missing(branch),
+                         .rows = 1,
+                         .row_bytes = (int)f->plan->tiles[branch->results[0]->id]->bytes};
+    Stage *host = choose_host(f, at);
+    if (forecast.row_bytes <= MOST_BYTES && host->kind == STAGE_DOT)
+        add_forecast(f, host, arena_copy(arena, &forecast, sizeof forecast));
 }
 
 static void forecast_region(Plan *plan, const Op *loop, const Stages *stages);
 
-/* Returns whether it met a loop. */
+/* Returns whether it met a loop with a dot. */
 static bool collect_stages(Forecaster *f, const Stages *stages)
 {
     bool loops = false;
@@ -127,7 +206,8 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
         Stage *stage = stages->items[i];
         if (op_is_loop(stage->op)) {
             forecast_region(f->plan, stage->op, &stage->regions[0]);
-            loops = true;
+            loops |= region_find(stage->op->regions[0], OP_MICROKERNEL) != NULL;
+            f->busy_stages++;
             continue;
         }
         VEC_PUSH(&f->plan->context->arena, &f->stages, stage);
@@ -141,10 +221,12 @@ static bool collect_stages(Forecaster *f, const Stages *stages)
 static void forecast_region(Plan *plan, const Op *loop, const Stages *stages)
 {
     Forecaster f = {.plan = plan, .loop = loop};
-    /* What is fetched before an inner loop is gone again after it. */
+    /* What is fetched before such a loop is gone again after it. Others often only finish a long row. */
     if (collect_stages(&f, stages))
         return;
     for (int at = 0; at < f.stages.count; at++) {
+        if (op_missing(f.stages.items[at]->op))
+            forecast_kept(&f, f.stages.items[at]->op, at);
         Ops accesses = accesses_of(&f, f.stages.items[at]);
         for (int i = 0; i < accesses.count; i++)
             if (!plan->forecasts[accesses.items[i]->id])

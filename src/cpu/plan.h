@@ -5,7 +5,7 @@
  * shape share a sweep: one loop nest, whose size does not depend on the shape. */
 #pragma once
 
-#include "cpu/cpu.h"
+#include "cpu/microkernel.h"
 #include "ir/dependence.h"
 
 enum {
@@ -37,6 +37,11 @@ typedef struct Forecast {
     const Op *access;
     Polynomial step; /* in elements */
     int rows, row_bytes;
+    /* For a loop that goes along rows which may lie end to end, the elements from one row to the next. If
+     * they do, it asks for the next program's rows instead, in the order of memory. */
+    Polynomial pitch;
+    const Op *loop;
+    bool in_own_sweep; /* so it needs no list */
     bool streams; /* its blocks lie end to end and nothing else happens, so the processor foresees them too */
     bool may_bypass; /* a store that goes past the caches if the grid is large */
 } Forecast;
@@ -50,6 +55,8 @@ typedef enum StageKind {
     STAGE_CONTROL, /* a branch, a loop or a barrier */
 } StageKind;
 
+typedef enum Polling { POLLS_NEVER, POLLS_PERHAPS, POLLS_LIKELY } Polling;
+
 typedef struct Stage Stage;
 typedef VEC(Stage *) Stages;
 
@@ -59,6 +66,9 @@ struct Stage {
     Tasks tasks;
     const Op *op;
     Stages regions[2];
+    Polling polling;
+    Values
+        residents; /* of a loop, and of the one sweep that uses each: carried blocks that stay in registers */
     VEC(const Forecast *) prefetches;
     /* For a sweep whose accesses may overlap: scalar operations that yield whether it may run, and the stages
      * that run in its place otherwise. The region's arguments are the blocks that those hold in tiles. */
@@ -77,7 +87,8 @@ typedef struct Tile {
     int64_t offset, bytes;
     int first, last; /* the times between which it is in use */
     bool dense;
-    bool on_stack; /* and not in the workspace */
+    const Op *missing; /* the OP_MISSING that may put it among the kept operands; or NULL */
+    bool on_stack;     /* and not in the workspace */
 } Tile;
 
 typedef struct Plan {
@@ -93,10 +104,14 @@ typedef struct Plan {
     int64_t workspace_bytes, stack_bytes, work;
 } Plan;
 
+/* Lets threads keep the operands of dots between programs. */
+const Function *cpu_keep_operands(Context *context, const CpuTarget *target, const Function *function);
 /* Lays the rows of accesses along memory. */
 Function *cpu_orient(Context *context, const CpuTarget *target, const Function *function);
-/* Converts before transposing, so that the conversion happens in the loop that loads. */
-Value *cast_beneath_permute(Builder *b, Value *x, Scalar to);
+/* Splits sums over packed weights into terms that load whole vectors. */
+const Function *cpu_deinterleave(Context *context, const Function *function);
+/* Uses lookups for functions of 4 bits, and finds sums of products of bytes. */
+const Function *cpu_narrow(Context *context, const CpuTarget *target, const Function *function);
 /* Rewrites what the emitter has no code for, and refuses what a CPU cannot do. */
 Function *cpu_prepare(Context *context, const CpuTarget *target, const Function *function);
 
@@ -105,10 +120,13 @@ void plan_storage(Plan *plan);
 void plan_schedule(Plan *plan);
 void plan_overlaps(Plan *plan);
 void plan_tiles(Plan *plan);
+void plan_residents(Plan *plan);
 void plan_forecasts(Plan *plan);
 
 /* Their operations for each element. */
 int tasks_size(const Tasks *tasks);
+/* A copy between blocks that share their tile. */
+bool task_moves_nothing(const Plan *plan, const Task *task);
 /* Whether an access may be made a vector at a time between the vectors of a later store of its shape. */
 bool plan_may_interleave(const Plan *plan, const Op *earlier, const Op *store);
 
@@ -119,7 +137,11 @@ int shape_last_long_axis(const Shape *shape);
 bool op_is_computable(const Op *op);
 /* A permutation that turns columns into rows, and can do so in registers. */
 bool op_transposes(const Op *op);
+/* A packing that only reads each row as words. */
+bool op_packs_rows(const Op *op);
+/* The OP_MISSING of a branch that computes a kept operand; NULL for any other operation. */
+const Op *op_missing(const Op *op);
 /* A reshape that only adds or drops axes of length 1, which changes no element's position. */
 bool op_keeps_positions(const Op *op);
-/* A loop that can only be waiting for another program to change memory. */
-bool op_polls(const Op *op);
+/* Whether an operation is a loop that waits for another program. */
+Polling plan_polling(const Plan *plan, const Op *op);
