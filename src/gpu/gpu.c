@@ -45,7 +45,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
-        f = gpu_legalise_dots(context, target, f);
+        f = gpu_narrow_products(context, gpu_legalise_dots(context, target, f));
     unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8);
     region_walk(f->body, find_truncating_fp8, &soft);
     return ir_remove_dead(context, gpu_keep_control_uniform(context, ir_soften_floats(context, f, soft)));
@@ -82,10 +82,11 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     Context *context = job->context;
     Function *f = gpu_assume(context, job->prepared, &spec->assumptions);
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
-    spec->grid = gpu_read_grid(context, f);
+    f = has_dots ? gpu_compact_loads(context, f) : f;
     gpu_choose_tiling(spec, f, advice);
     f = has_dots ? gpu_swap_operands(spec, gpu_merge_iterations(spec, f))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
+    spec->grid = gpu_read_grid(context, f);
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
     VEC_PUSH(&context->arena, &spec->partitions,
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));

@@ -9,6 +9,7 @@ typedef struct DotConstraints {
     bool whole_rows;        /* keep each row in one warp, as a dot that feeds another wants */
     int shared_k;           /* B is unpacked from words that each serve 2^this values of k */
     bool rows_side_by_side; /* a wgmma's A is read into registers from where its rows are consecutive */
+    int shared_n;           /* as `shared_k` */
 } DotConstraints;
 
 /* A plan whose operands all come from registers. */

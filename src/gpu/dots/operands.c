@@ -35,32 +35,14 @@ static Value *under_views(Value *value, BitMap *map)
     return value;
 }
 
-/* How many low bits of k the largest load under the operand does not depend on. */
-static int shared_k_bits(const OperandPlacer *t, Value *value, const Bits *k, int depth)
+/* How many low bits along an axis of B share one element of the largest read under it, as packed fields do.
+ */
+static int shared_bits(const OperandPlacer *t, const Op *dot, int axis)
 {
-    enum { MOST_DEPTH = 16 };
-    const Op *op = value->op;
-    if (!op || depth > MOST_DEPTH || op->code == OP_BROADCAST)
-        return 0;
-    if (op->code == OP_LOAD || op->code == OP_BUFFER_READ) {
-        uint32_t same =
-            op->code == OP_LOAD ? contiguity_constant(&t->facts[value->id]) : op->attr.buffer->constant;
-        int count = 0;
-        while (count < k->count && same >> k->bit[count] & 1)
-            count++;
-        return count < k->count ? count : 0;
-    }
-    Bits inner = *k;
-    if (op_kind(op->code) == KIND_VIEW) {
-        BitMap view = bitmap_of_view(op);
-        for (int i = 0; i < k->count; i++)
-            inner.bit[i] = view.to[k->bit[i]];
-    }
-    int most = 0;
-    for (int i = 0; i < op->operand_count && op_kind(op->code) <= KIND_VIEW && op->code != OP_SPLAT && !most;
-         i++)
-        most = shared_k_bits(t, op->operands[i], &inner, depth + 1);
-    return most;
+    const Value *b = dot->operands[DOT_B];
+    uint32_t along = axis_mask(&b->type->shape, b->type->shape.rank - 1 - (axis == AXIS_K));
+    int count = trailing_zeros(~(int64_t)bits_extract(origin_of(t->facts, b).repeated, along));
+    return count < count_ones(along) ? count : 0;
 }
 
 /* The axis of an operand's source, before its transposes, along which k runs. */
@@ -114,12 +96,9 @@ static DotPlan *plan_of(Rewriter *r, const Op *dot)
 {
     OperandPlacer *t = r->state;
     if (!t->plans[dot->id]) {
-        const Shape *b = &dot->operands[DOT_B]->type->shape;
-        Bits k = {0};
-        bits_append_mask(&k, axis_mask(b, b->rank - 2));
-        DotConstraints constraints = {spec_thread_bits(t->spec), t->chained,
-                                      shared_k_bits(t, dot->operands[DOT_B], &k, 0),
-                                      t->rows_side_by_side && !t->chained};
+        DotConstraints constraints = {spec_thread_bits(t->spec), t->chained, shared_bits(t, dot, AXIS_K),
+                                      t->rows_side_by_side && !t->chained,
+                                      t->dots[dot->results[0]->id] ? 0 : shared_bits(t, dot, AXIS_N)};
         t->plans[dot->id] = dot_plan(t->spec->context, dot, dot_kind(t->spec->target, dot), &constraints);
     }
     return t->plans[dot->id];

@@ -85,8 +85,9 @@ static Bits k_order(const DotPlan *plan, int in_word, int shared)
     return order;
 }
 
-/* The fragments of mma.sync's m16n8, which wgmma has too. A thread holds 2^together neighbouring rows. */
-static void plan_fragments(DotPlan *plan, int shared_k, int together)
+/* The fragments of mma.sync's m16n8, which wgmma has too. A thread holds 2^together neighbouring rows, and
+ * 2^beside neighbouring columns of B. */
+static void plan_fragments(DotPlan *plan, int shared_k, int together, int beside)
 {
     AxisBit second_row = {AXIS_M, together ? 0 : 3};
     int in_word = log2_ceil(4 / scalar_bytes(plan->operands[DOT_A].type->scalar));
@@ -98,26 +99,30 @@ static void plan_fragments(DotPlan *plan, int shared_k, int together)
         AxisBit along_k = {AXIS_K, k.bit[in_word + lane % 2]}, row = {AXIS_M, together + lane - 2};
         plan->operands[DOT_A].layout.bit[lane] = use(plan, DOT_A, lane < 2 ? along_k : row);
         plan->operands[DOT_B].layout.bit[lane] =
-            use(plan, DOT_B, lane < 2 ? along_k : (AxisBit){AXIS_N, lane - 2});
+            use(plan, DOT_B, lane < 2 ? along_k : (AxisBit){AXIS_N, beside + lane - 2});
         plan->operands[DOT_ACCUMULATOR].layout.bit[lane] =
-            use(plan, DOT_ACCUMULATOR, lane < 2 ? (AxisBit){AXIS_N, lane + 1} : row);
+            use(plan, DOT_ACCUMULATOR, lane < 2 ? (AxisBit){AXIS_N, beside + lane + 1} : row);
     }
     add_to_fragment(plan, DOT_A, second_row);
     for (int side = DOT_A; side <= DOT_B; side++)
         add_to_fragment(plan, side, (AxisBit){AXIS_K, k.bit[in_word + 2]});
-    add_to_fragment(plan, DOT_ACCUMULATOR, (AxisBit){AXIS_N, 0});
+    add_to_fragment(plan, DOT_ACCUMULATOR, (AxisBit){AXIS_N, beside});
     add_to_fragment(plan, DOT_ACCUMULATOR, second_row);
     plan->fetched_together = plan->repeats[AXIS_K] & ((1u << shared_k) - 1);
 }
 
 static void plan_mma(DotPlan *plan, const DotConstraints *constraints)
 {
-    plan_fragments(plan, constraints->shared_k, 0);
+    enum { FRAGMENT_COLUMN_BITS = 3 };
+    int spare = plan->bits[AXIS_N] - FRAGMENT_COLUMN_BITS - (constraints->thread_bits - LANE_BITS);
+    plan_fragments(plan, constraints->shared_k, 0, min_int(constraints->shared_n, max_int(spare, 0)));
+    /* Warps that share columns would each unpack them. */
+    bool is_packed = (constraints->shared_k || constraints->shared_n) && !constraints->whole_rows;
     for (int t = LANE_BITS; t < constraints->thread_bits; t++) {
         int rows = free_bits(plan, AXIS_M), columns = free_bits(plan, AXIS_N);
         if (free_bits(plan, AXIS_BATCH))
             give_thread_bit(plan, t, lowest_free(plan, AXIS_BATCH));
-        else if (rows && (constraints->whole_rows || rows + 1 >= columns))
+        else if (rows && (constraints->whole_rows || (is_packed ? !columns : rows + 1 >= columns)))
             give_thread_bit(plan, t, lowest_free(plan, AXIS_M));
         else
             give_thread_bit(plan, t, highest_free(plan, AXIS_N));
@@ -129,7 +134,7 @@ static void plan_wgmma(DotPlan *plan, const DotConstraints *constraints)
     enum { LEAST_SPLIT_COLUMN_BITS = 4, MOST_COLUMN_BITS = 8 };
     /* Two rows are in one instruction, and four where a thread has a second one. */
     bool has_four = plan->bits[AXIS_M] > constraints->thread_bits - 1;
-    plan_fragments(plan, 0, constraints->rows_side_by_side ? 1 + has_four : 0);
+    plan_fragments(plan, 0, constraints->rows_side_by_side ? 1 + has_four : 0, 0);
     uint32_t kept = constraints->rows_side_by_side && has_four ? 2 : 0;
     plan->repeats[AXIS_M] &= ~kept;
     for (int t = LANE_BITS; t < constraints->thread_bits; t++) {

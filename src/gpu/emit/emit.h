@@ -21,6 +21,7 @@ typedef struct Emitter {
     Unit *unit;
     Ref function;
     Scope *scope;
+    Map pairs; /* from two 16-bit values to the vector of both */
     Map known, scopes, bits;
     bool hoists_comparisons; /* as for a scalar, of which a thread has few */
     LLVMTypeRef i1, i8, i16, i32, i64, f32;

@@ -48,7 +48,13 @@ typedef struct Words {
 
 /* The registers for `count` elements, with no values yet. */
 Words words_for(const Emitter *e, Scalar scalar, int count);
-/* A word whose low half is these two bytes. */
-Ref words_pair_of_bytes(Emitter *e, Ref low, Ref high);
 Words words_pack(Emitter *e, Scalar scalar, const Ref *elements, int count);
 void words_unpack(Emitter *e, const Words *words, Scalar scalar, Ref *elements, int count);
+
+/* ---- fields.c ---- */
+/* An i32 that the float's mantissa holds, plus the power of two that is put into `bias`. */
+Ref fields_to_float(Emitter *e, Ref x, Scalar to, int64_t *bias);
+/* A word whose low half is these two bytes. */
+Ref fields_pair_of_bytes(Emitter *e, Ref low, Ref high);
+/* One word from the low halves of two. */
+Ref fields_join_halves(Emitter *e, Ref low, Ref high);

@@ -6,6 +6,8 @@
 
 #include "base/bits.h"
 
+#include <string.h>
+
 Words words_for(const Emitter *e, Scalar scalar, int count)
 {
     static const char *const suffixes[] = {".u8", ".b16", ".b32", ".v2.b32", ".v4.b32"};
@@ -27,80 +29,6 @@ static Ref whole_vector(const Ref *elements, int count)
     return (int)LLVMGetVectorSize(LLVMTypeOf(vector)) == count ? vector : NULL;
 }
 
-/* x as something combined with a constant by `code`, or with the constant that changes nothing. */
-static Ref split_constant(Ref x, LLVMOpcode code, int64_t *constant)
-{
-    bool splits = LLVMGetInstructionOpcode(x) == code && LLVMIsAConstantInt(LLVMGetOperand(x, 1));
-    *constant = splits ? LLVMConstIntGetSExtValue(LLVMGetOperand(x, 1)) : code == LLVMAnd ? -1 : 0;
-    return splits ? LLVMGetOperand(x, 0) : x;
-}
-
-static int64_t both_halves(int64_t low, int64_t high)
-{
-    return (low & UINT16_MAX) | (high & UINT16_MAX) << 16;
-}
-
-static bool is_widened_byte(const Emitter *e, Ref x)
-{
-    return LLVMGetInstructionOpcode(x) == LLVMZExt && LLVMTypeOf(LLVMGetOperand(x, 0)) == e->i8;
-}
-
-/* The word that a byte was unpacked from, and its place there. */
-static Ref word_of_byte(Emitter *e, Ref byte, int *place)
-{
-    *place = 0;
-    Ref bytes = LLVMGetInstructionOpcode(byte) == LLVMExtractElement ? LLVMGetOperand(byte, 0) : NULL;
-    if (!bytes || LLVMGetInstructionOpcode(bytes) != LLVMBitCast)
-        return emit_cast(e, LLVMZExt, byte, e->i32);
-    *place = (int)LLVMConstIntGetZExtValue(LLVMGetOperand(byte, 1));
-    return emit_cast(e, LLVMZExt, LLVMGetOperand(bytes, 0), e->i32);
-}
-
-Ref words_pair_of_bytes(Emitter *e, Ref low, Ref high)
-{
-    int p, q;
-    Ref x = word_of_byte(e, low, &p), y = word_of_byte(e, high, &q);
-    return x == y && p == 0 && q == 1
-               ? x
-               : ptx_pure(e, e->i32, "prmt.b32 $0, %v, %v, %d;", x, y, p | (4 + q) << 4);
-}
-
-static Ref join_bytes(Emitter *e, Ref low, Ref high)
-{
-    int p, q;
-    Ref x = word_of_byte(e, low, &p), y = word_of_byte(e, high, &q);
-    return emit_with(e, LLVMAnd, ptx_pure(e, e->i32, "prmt.b32 $0, %v, %v, %d;", x, y, p | (4 + q) << 8),
-                     0x00FF00FF);
-}
-
-/* One word from the low halves of two. Fields that lie 16 bits apart in one word are unpacked together. */
-static Ref join_halves(Emitter *e, Ref low, Ref high)
-{
-    int64_t p, q;
-    Ref x = split_constant(low, LLVMAdd, &p), y = split_constant(high, LLVMAdd, &q);
-    if ((p || q) && (emit_possible_bits(e, x) & UINT16_MAX) + (p & UINT16_MAX) <= UINT16_MAX)
-        return emit_with(e, LLVMAdd, join_halves(e, x, y), both_halves(p, q));
-    x = split_constant(low, LLVMXor, &p);
-    y = split_constant(high, LLVMXor, &q);
-    if (p || q) {
-        /* ptxas does not join two instructions that each have a constant. */
-        int64_t mask;
-        Ref word = split_constant(join_halves(e, x, y), LLVMAnd, &mask);
-        return ptx_pure(e, e->i32, "lop3.b32 $0, %v, %d, %d, 0x6A;", word, (int)mask, (int)both_halves(p, q));
-    }
-    x = split_constant(low, LLVMAnd, &p);
-    y = split_constant(high, LLVMAnd, &q);
-    if (x != low || y != high)
-        return emit_with(e, LLVMAnd, join_halves(e, x, y), both_halves(p, q));
-    if (is_widened_byte(e, low) && is_widened_byte(e, high))
-        return join_bytes(e, LLVMGetOperand(low, 0), LLVMGetOperand(high, 0));
-    LLVMOpcode shift = LLVMGetInstructionOpcode(high) == LLVMAShr ? LLVMAShr : LLVMLShr;
-    if (split_constant(low, shift, &p) == split_constant(high, shift, &q) && q == p + 16)
-        return low;
-    Ref halves[] = {emit_cast(e, LLVMTrunc, low, e->i16), emit_cast(e, LLVMTrunc, high, e->i16)};
-    return emit_cast(e, LLVMBitCast, emit_vector(e, halves, 2), e->i32);
-}
-
 static Ref pair(Emitter *e, Ref low, Ref high, int depth);
 
 static Ref pair_operands(Emitter *e, Ref low, Ref high, int operand, int depth)
@@ -109,9 +37,30 @@ static Ref pair_operands(Emitter *e, Ref low, Ref high, int operand, int depth)
                 depth + 1);
 }
 
-static Ref pair(Emitter *e, Ref low, Ref high, int depth)
+static bool is_fma(Ref x)
 {
-    enum { MOST_DEPTH = 6 };
+    Ref callee = LLVMIsACallInst(x) ? LLVMGetCalledValue(x) : NULL;
+    return callee && LLVMIsAFunction(callee) &&
+           LLVMGetIntrinsicID(callee) == LLVMLookupIntrinsicID("llvm.fma", strlen("llvm.fma"));
+}
+
+/* Two fp32 values that are widened from 16 bits get those from one pair. */
+static Ref convert_pair(Emitter *e, Ref *wide, bool to_half, int depth)
+{
+    if (LLVMGetInstructionOpcode(wide[0]) == LLVMFPExt && LLVMGetInstructionOpcode(wide[1]) == LLVMFPExt &&
+        LLVMTypeOf(LLVMGetOperand(wide[0], 0)) == LLVMTypeOf(LLVMGetOperand(wide[1], 0)) &&
+        LLVMGetInstructionOpcode(LLVMGetOperand(wide[0], 0)) != LLVMExtractElement) {
+        Ref narrow = pair_operands(e, wide[0], wide[1], 0, depth);
+        for (int i = 0; i < 2; i++)
+            wide[i] = emit_cast(e, LLVMFPExt, emit_extract(e, narrow, i), e->f32);
+    }
+    return emit_intrinsic(e, to_half ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn",
+                          (Ref[]){wide[1], wide[0]}, 2);
+}
+
+static Ref make_pair(Emitter *e, Ref low, Ref high, int depth)
+{
+    enum { MOST_DEPTH = 32 };
     Ref elements[] = {low, high}, whole = whole_vector(elements, 2);
     if (whole)
         return whole;
@@ -128,15 +77,27 @@ static Ref pair(Emitter *e, Ref low, Ref high, int depth)
         return emit_cast(e, code, pair_operands(e, low, high, 0, depth), type);
     if (code == LLVMTrunc && LLVMTypeOf(LLVMGetOperand(low, 0)) == e->i32 &&
         LLVMTypeOf(LLVMGetOperand(high, 0)) == e->i32)
-        return emit_cast(e, LLVMBitCast, join_halves(e, LLVMGetOperand(low, 0), LLVMGetOperand(high, 0)),
-                         type);
+        return emit_cast(e, LLVMBitCast,
+                         fields_join_halves(e, LLVMGetOperand(low, 0), LLVMGetOperand(high, 0)), type);
     if (code == LLVMFPTrunc && LLVMTypeOf(LLVMGetOperand(low, 0)) == e->f32 &&
-        LLVMTypeOf(LLVMGetOperand(high, 0)) == e->f32) {
-        bool half = LLVMGetTypeKind(LLVMTypeOf(low)) == LLVMHalfTypeKind;
-        return emit_intrinsic(e, half ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn",
-                              (Ref[]){LLVMGetOperand(high, 0), LLVMGetOperand(low, 0)}, 2);
-    }
-    return emit_vector(e, elements, 2);
+        LLVMTypeOf(LLVMGetOperand(high, 0)) == e->f32)
+        return convert_pair(e, (Ref[]){LLVMGetOperand(low, 0), LLVMGetOperand(high, 0)},
+                            LLVMGetTypeKind(LLVMTypeOf(low)) == LLVMHalfTypeKind, depth);
+    if (!is_fma(low) || !is_fma(high))
+        return emit_vector(e, elements, 2);
+    Ref operands[3];
+    for (int i = 0; i < 3; i++)
+        operands[i] = pair_operands(e, low, high, i, depth);
+    return emit_intrinsic(e, "llvm.fma", operands, 3);
+}
+
+static Ref pair(Emitter *e, Ref low, Ref high, int depth)
+{
+    Ref key[] = {low, high}, known = map_get(&e->pairs, key, sizeof key);
+    if (known && emit_is_visible(e, known))
+        return known;
+    Ref made = make_pair(e, low, high, depth);
+    return *map_slot(&e->context->arena, &e->pairs, key, sizeof key) = made;
 }
 
 static Ref pack_word(Emitter *e, LLVMTypeRef type, const Ref *elements, int count, int size)

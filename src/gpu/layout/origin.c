@@ -2,7 +2,7 @@
 
 #include "gpu/layout/buffer.h"
 
-enum { MOST_STEPS = 200 };
+enum { MOST_STEPS = 200, MOST_CARRIED_ELEMENTS = 256 };
 
 typedef struct Search {
     Origin origin;
@@ -28,7 +28,8 @@ static void search(Search *s, const Value *value, const BitMap *map)
         return;
     }
     if (!op || op_kind(op->code) > KIND_VIEW || --s->budget < 0) {
-        s->origin.only_reads = false;
+        /* Scales that were loaded an iteration early reach the body as small carried blocks. */
+        s->origin.only_reads &= !op && count_of(value) <= MOST_CARRIED_ELEMENTS;
         return;
     }
     BitMap view = op_kind(op->code) == KIND_VIEW ? bitmap_of_view(op) : bitmap_identity();
@@ -50,6 +51,10 @@ Origin origin_of(const Contiguity *facts, const Value *block)
     int inner = read->code == OP_LOAD
                     ? axis_of_bit(own, contiguity_memory_order(facts, read->operands[ACCESS_POINTER]).bit[0])
                     : read->attr.buffer->inner_axis;
+    uint32_t same = read->code == OP_LOAD ? contiguity_constant(&facts[read->results[0]->id])
+                                          : read->attr.buffer->constant;
+    EACH_BIT(bit, index_mask(block))
+        s.origin.repeated |= (uint32_t) !(bitmap_apply(&s.to_read, 1u << bit) & ~same) << bit;
     for (int axis = 0; axis < shape->rank; axis++)
         if (bitmap_apply(&s.to_read, axis_mask(shape, axis)) & axis_mask(own, inner))
             s.origin.inner_axis = axis;

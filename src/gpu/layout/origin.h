@@ -9,6 +9,7 @@ typedef struct Origin {
     bool only_reads; /* no other kind of block lies under them, so it is as cheap in one layout as in another
                       */
     int inner_axis;  /* of the block, along which that read's elements are consecutive */
+    uint32_t repeated; /* the bits of the block's index on which that read does not depend */
 } Origin;
 
 Origin origin_of(const Contiguity *facts, const Value *block);

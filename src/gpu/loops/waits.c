@@ -22,7 +22,8 @@ typedef struct WaitPlacer {
     const Op **first_use, **last_use; /* by a stage's value id: operations of the stage's own region */
     bool *done;                       /* by op id */
     VEC(Running) running;
-    VEC(const Op *) takes; /* whose stages are not yet released */
+    VEC(const Op *) deferred; /* reads of buffers, which start behind the next wgmma */
+    VEC(const Op *) takes;    /* whose stages are not yet released */
 } WaitPlacer;
 
 /* The other channels' stages are released by those who wait for them. */
@@ -181,6 +182,24 @@ static void issue(Rewriter *r, const Op *op)
     for (int i = 0; i < s->running.count; i++)
         s->running.items[i].continued |= continues(s, op, s->running.items[i].mma);
     VEC_PUSH(&r->builder.context->arena, &s->running, ((Running){op, false}));
+    for (int i = 0; i < s->deferred.count; i++)
+        issue(r, s->deferred.items[i]);
+    s->deferred.count = 0;
+}
+
+/* Such as a row of scales for a product: the wgmma need not wait for it, nor for its stage. */
+static bool can_follow_wgmma(const WaitPlacer *s, const Op *read)
+{
+    bool passed = false;
+    EACH_OP(op, read->parent) {
+        if (passed &&
+            (reads(op, read->results[0]) || op_kind(op->code) == KIND_CONTROL || follows_loads(s, op)))
+            return false;
+        if (passed && op_is_wgmma(op) && !s->done[op->id])
+            return true;
+        passed |= op == read;
+    }
+    return false;
 }
 
 /* Ahead of a wait, starts the next wgmma if it depends on nothing that is still to come. */
@@ -328,7 +347,9 @@ static bool place(Rewriter *r, const Op *op)
 {
     WaitPlacer *s = r->state;
     const Region *region = op->parent;
-    if (!waits_for_loads(op) && !s->done[op->id]) {
+    if (op->code == OP_BUFFER_READ && waits_for_loads(op->operands[0]->op) && can_follow_wgmma(s, op)) {
+        VEC_PUSH(&r->builder.context->arena, &s->deferred, op);
+    } else if (!waits_for_loads(op) && !s->done[op->id]) {
         if (needed_by(s, op))
             issue_next_early(r, op);
         r->builder.location = op->location;

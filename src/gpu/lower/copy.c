@@ -84,7 +84,8 @@ static void copy_vectors(Lowering *l, const Cut *cut, const SharedView *view)
         Ptx ptx = ptx_begin(e, NULL, 0);
         ptx_append(&ptx, "%pcp.async.%s.shared.global %a, %a, %d, %v;", owner, bytes == 16 ? "cg" : "ca",
                    lower_view_address(l, view, &cut->layout, index), from, bytes,
-                   emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0)));
+                   LLVMIsConstant(live) ? emit_select(e, live, emit_i32(e, bytes), emit_i32(e, 0))
+                                        : emit_not(e, live));
         ptx_end(&ptx, NULL);
     }
 }
@@ -168,7 +169,7 @@ typedef struct Saving {
     const Op *copy;
 } Saving;
 
-static const LocalCopy *find_local(const Lowering *l, const Buffer *buffer, const Layout *layout)
+static LocalCopy *find_local(const Lowering *l, const Buffer *buffer, const Layout *layout)
 {
     for (int i = 0; i < l->locals.count; i++)
         if (l->locals.items[i].buffer == buffer && layout_equal(&l->locals.items[i].layout, layout))
@@ -194,18 +195,22 @@ static void save_for_reader(Op *read, void *state)
                                      : &(Placement){0};
     for (int n = 0; n < placement->count; n++) {
         const Layout *layout = &placement->items[n];
-        if (find_local(l, buffer, layout))
+        LocalCopy *local = find_local(l, buffer, layout);
+        if (local && local->last_copy == copy)
             continue;
         Cut cut = access_cut(l, copy, layout, 0);
         int count = 1 << count_ones(cut.registers);
         LLVMTypeRef type =
             LLVMArrayType2(emit_type(l->e, buffer->type->scalar), (uint64_t)count * buffer->stages);
-        LocalCopy local = {buffer, *layout, emit_variable(l->e, type)};
-        VEC_PUSH(&l->context->arena, &l->locals, local);
+        if (!local)
+            VEC_PUSH(&l->context->arena, &l->locals,
+                     ((LocalCopy){buffer, *layout, emit_variable(l->e, type), NULL}));
+        local = find_local(l, buffer, layout);
+        local->last_copy = copy;
         const Ref *elements = access_load(l, &cut);
         for (int i = 0; i < count; i++)
             LLVMBuildStore(l->e->unit->builder, elements[i],
-                           local_element(l, &local, copy->operands[3], count, i));
+                           local_element(l, local, copy->operands[3], count, i));
     }
 }
 

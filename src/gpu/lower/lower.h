@@ -51,6 +51,7 @@ typedef struct LocalCopy {
     const Buffer *buffer;
     Layout layout;
     Ref variable;
+    const Op *last_copy; /* that filled it; each version of the code has one */
 } LocalCopy;
 
 typedef struct BufferLife {

@@ -141,6 +141,26 @@ static Ref signed_byte_to_half(Emitter *e, Ref byte, Scalar to)
                       with_byte(e, byte, 0x80, one_step, to), true);
 }
 
+/* x - y, for x and y that the mantissa holds and y less than the bias that x gets; else NULL. */
+static Ref difference_to_float(Emitter *e, Ref x, Ref y, Scalar to)
+{
+    int64_t bias, own, room = INT64_C(1) << scalar_mantissa_bits(to);
+    LLVMTypeRef type = emit_type(e, to);
+    if (emit_possible_bits(e, x) >= (uint64_t)room)
+        return NULL;
+    Ref biased = fields_to_float(e, x, to, &bias), less;
+    if (emit_possible_bits(e, y) >= (uint64_t)bias)
+        return NULL;
+    if (LLVMIsAConstantInt(y)) {
+        less = LLVMConstReal(type, (double)(bias + LLVMConstIntGetSExtValue(y)));
+    } else {
+        less = fields_to_float(e, y, to, &own);
+        less = own == bias ? less
+                           : emit_float(e, LLVMFAdd, less, LLVMConstReal(type, (double)(bias - own)), true);
+    }
+    return emit_float(e, LLVMFSub, biased, less, true);
+}
+
 static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
 {
     Emitter *e = l->e;
@@ -154,7 +174,13 @@ static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
             most = min64(one_step, 1 << 16);
     int64_t low = min64(facts->low, 0);
     if (low > -most && facts->high < most + low && operand->type->scalar != SCALAR_BOOL) {
-        Ref wide = cast_integer(l, operand, x, e->i32);
+        int64_t added;
+        Ref wide = cast_integer(l, operand, x, e->i32), rest = emit_split(wide, &added);
+        Ref direct = LLVMGetInstructionOpcode(wide) == LLVMSub
+                         ? difference_to_float(e, LLVMGetOperand(wide, 0), LLVMGetOperand(wide, 1), to)
+                         : difference_to_float(e, rest, emit_i32(e, -added), to);
+        if (direct)
+            return direct;
         Ref bits = emit_with(e, LLVMAdd, wide, (int64_t)scalar_encode(to, (double)one_step) - low);
         bits = emit_cast(e, LLVMTrunc, bits, to == SCALAR_F32 ? e->i32 : e->i16);
         return emit_float(e, LLVMFSub, emit_cast(e, LLVMBitCast, bits, type),
@@ -201,7 +227,7 @@ static Ref cast_fp8(Lowering *l, const Op *op, const Layout *layout, uint32_t in
     else /* from a low half: ptxas reads garbage for the high half of a word that it finds to be constant */
         words.word[0] =
             ptx_pure(e, e->i32, "{\n.reg .b16 low;\ncvt.u16.u32 low, %v;\ncvt.rn.f16x2.%s $0, low;\n}",
-                     words_pair_of_bytes(e, pair[0], pair[1]), format);
+                     fields_pair_of_bytes(e, pair[0], pair[1]), format);
     words_unpack(e, &words, scalar_is_fp8(to) ? to : SCALAR_F16, pair, 2);
     Ref own = pair[(index & partner) != 0];
     return to == SCALAR_F32 ? to_f32(e, own, SCALAR_F16) : own;

@@ -57,6 +57,8 @@ void lower_view_read(Lowering *l, const SharedView *view, const Layout *layout, 
             ptx_append(&ptx, words.count == 1 ? "ldmatrix.%s {%o}, %a;" : "ldmatrix.%s %o, %a;",
                        matrix_shape(l, &transfer, words.count), 0, words.count, address);
         ptx_end(&ptx, words.word);
+        if (length * scalar_bytes(view->scalar) == 1)
+            emit_assume_bits(l->e, words.word[0], UINT8_MAX);
         words_unpack(l->e, &words, view->scalar, read, length);
         for (uint32_t j = 0; j < (uint32_t)length << count_ones(repeats); j++) {
             uint32_t within = bits_spell(&transfer.bits, j % length) | bits_deposit(j / length, repeats);

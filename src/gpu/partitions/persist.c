@@ -266,7 +266,7 @@ static StepId ctas_for_even(Specialisation *spec, StepId total, StepId room)
  * number deals out evenly the programs that have work. */
 static StepId ctas_for_sparse(Specialisation *spec, StepId total)
 {
-    int CTAS_OF_AN_SM = getenv("XS") ? atoi(getenv("XS")) : 32, LEAST_PROGRAMS = 4;
+    enum { CTAS_OF_AN_SM = 32, LEAST_PROGRAMS = 4 };
     StepId few =
         step_with(spec->host, STEP_OR,
                   step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), CTAS_OF_AN_SM), 1);

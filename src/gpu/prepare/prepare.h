@@ -8,6 +8,8 @@
 Function *gpu_pad(Context *context, const Function *function);
 /* Turns the gathers whose indices only relabel and flip bits into OP_STATIC_SHUFFLE. */
 Function *gpu_find_static_shuffles(Context *context, const Function *function);
+/* Makes a product in 16 bits where that gives the bits of the source's fp32 product, rounded. */
+Function *gpu_narrow_products(Context *context, const Function *function);
 /* Sets FLAG_AGREED and FLAG_DIVERGENT. */
 Function *gpu_keep_control_uniform(Context *context, const Function *function);
 /* By op id: the accesses whose alignment hangs on scalars from memory, which a test at run time can read. */

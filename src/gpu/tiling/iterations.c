@@ -203,5 +203,6 @@ Function *gpu_merge_iterations(Specialisation *spec, const Function *function)
         return (Function *)function;
     Merger m = survey(spec, function);
     Function *merged = rewrite_function(spec->context, function, merge, &m);
-    return ir_pass_done(spec->context, "merge-iterations", ir_simplify(spec->context, merged));
+    return gpu_compact_loads(
+        spec->context, ir_pass_done(spec->context, "merge-iterations", ir_simplify(spec->context, merged)));
 }

@@ -13,6 +13,7 @@ typedef struct LoopShape {
     int computed_bytes; /* of the largest operand that is not loaded as it is */
 } LoopShape;
 
+Function *gpu_compact_loads(Context *context, const Function *function);
 LoopShape gpu_measure_products(Specialisation *spec, const Function *function);
 Function *gpu_merge_iterations(Specialisation *spec, const Function *function);
 

@@ -1,6 +1,7 @@
 #include "gpu/tiling/widen.h"
 
 #include "gpu/target/launcher.h"
+#include "gpu/tiling/slice.h"
 #include "ir/remat.h"
 
 #include <stddef.h>
@@ -20,49 +21,16 @@ static Builder *builder_of(const Widener *w)
 
 /* ---- Shapes ---- */
 
-static Shape with_length(const Shape *shape, int axis, int length)
-{
-    Shape changed = *shape;
-    changed.rank = max_int(changed.rank, 1);
-    changed.dims[axis] = length;
-    return changed;
-}
-
-static int length_of(const Value *value, int axis)
-{
-    return value->type->shape.rank ? value->type->shape.dims[axis] : 1;
-}
-
 static Shape wide_shape(const Widener *w, const Value *old, int axis)
 {
-    return with_length(&old->type->shape, axis, w->factor * length_of(old, axis));
-}
-
-/* With one axis split in two. */
-static Shape split(const Shape *shape, int axis, int outer, int inner)
-{
-    Shape parts = {.rank = shape->rank + 1};
-    for (int i = 0; i < parts.rank; i++)
-        parts.dims[i] = i == axis ? outer : i == axis + 1 ? inner : shape->dims[i - (i > axis)];
-    return parts;
-}
-
-/* Repeats the whole of an axis, or with `each` its every element. */
-static Value *repeat(Builder *b, Value *x, int axis, int times, bool each)
-{
-    const Shape *shape = &x->type->shape;
-    int length = shape->dims[axis];
-    Shape from = split(shape, axis, each ? length : 1, each ? 1 : length),
-          to = split(shape, axis, each ? length : times, each ? times : length),
-          joined = with_length(shape, axis, length * times);
-    return build_reshape(b, build_broadcast(b, build_reshape(b, x, &from), &to), &joined);
+    return shape_with_length(&old->type->shape, axis, w->factor * length_along(old, axis));
 }
 
 static Value *move_instances(const Widener *w, const Value *old, Value *x, int from, int to)
 {
     if (from == to)
         return x;
-    Shape apart = split(&old->type->shape, from, w->factor, length_of(old, from)),
+    Shape apart = shape_split(&old->type->shape, from, w->factor, length_along(old, from)),
           moved = wide_shape(w, old, to);
     int order[MAX_RANK];
     for (int i = 0; i < apart.rank; i++) {
@@ -71,22 +39,6 @@ static Value *move_instances(const Widener *w, const Value *old, Value *x, int f
     }
     Builder *b = builder_of(w);
     return build_reshape(b, build_permute(b, build_reshape(b, x, &apart), order), &moved);
-}
-
-/* The operand's axis that starts where this one of a view's result does; or -1. */
-static int axis_under(const Op *view, int axis)
-{
-    if (view->code != OP_RESHAPE)
-        return view->code == OP_PERMUTE ? view->attr.order[axis] : axis;
-    const Shape *from = &view->operands[0]->type->shape;
-    int64_t before = 1;
-    for (int i = 0; i < axis; i++)
-        before *= view->results[0]->type->shape.dims[i];
-    int found = -1;
-    int64_t ahead = 1;
-    for (int i = 0; i < from->rank; ahead *= from->dims[i++])
-        found = ahead == before ? i : found;
-    return found;
 }
 
 /* ---- Indices that go on from one instance to the next. They stay a start plus a stride, as TMA needs ----
@@ -158,50 +110,24 @@ static bool find_stride(const Widener *w, Value *value, int axis, Polynomial *st
     return !(affine->opaque >> axis & 1) && host_knows_polynomial(*stride);
 }
 
-/* The first instance's elements whose index along the axis is 0; or NULL. */
-static Value *first_slice(const Widener *w, Value *old, int axis)
-{
-    Builder *b = builder_of(w);
-    const Op *op = old->op;
-    if (length_of(old, axis) == 1)
-        return rewritten(w->rewriter, old);
-    if (!op || !op_is_rematerialisable(op))
-        return NULL;
-    Shape shape = with_length(&old->type->shape, axis, 1);
-    const Type *type = type_with_shape(b->context, old->type, &shape);
-    int inner = op_kind(op->code) == KIND_VIEW ? axis_under(op, axis) : axis;
-    if (op->code == OP_ARANGE)
-        return build_zero(b, type);
-    if (inner < 0 || (op->code == OP_RESHAPE && length_of(op->operands[0], inner) != length_of(old, axis)))
-        return NULL;
-    Value *operands[3] = {0};
-    for (int i = 0; i < op->operand_count; i++)
-        if (!(operands[i] = first_slice(w, op->operands[i], inner)))
-            return NULL;
-    if (op->code == OP_HINT && op->attr.axis == axis && op->attr.hint != HINT_MULTIPLE_OF)
-        return operands[0];
-    return build_value(b, op->code, op->attr, type, op->operand_count, operands);
-}
-
 /* The first instance, with its axis made longer; or NULL. */
 static Value *extend(const Widener *w, Value *old, int axis, Polynomial stride)
 {
     Builder *b = builder_of(w);
     StepBuilder *host = w->spec->host;
-    Value *first = first_slice(w, old, axis);
+    Value *first = build_slice(w->rewriter, w->facts, old, axis, length_along(old, axis));
     if (!first)
         return NULL;
-    Shape shape = wide_shape(w, old, axis), row = {.rank = shape.rank};
-    for (int i = 0; i < row.rank; i++)
-        row.dims[i] = i == axis ? shape.dims[i] : 1;
+    Shape shape = wide_shape(w, old, axis);
     bool is_pointer = old->type->scalar == SCALAR_PTR;
     if (is_pointer) {
         StepId size = step_of_operation(host, OP_ABS, (StepId[]){step_of_polynomial(host, stride)});
         launcher_require(w->spec, step_with(host, STEP_LT, size, INT32_MAX / shape.dims[axis]));
     }
     Scalar scalar = is_pointer ? SCALAR_I32 : old->type->scalar;
-    Value *offsets = build_binary(b, OP_MUL, build_cast(b, build_index(b, &row, axis), scalar, 0),
-                                  polynomial_build(w->rewriter, stride, scalar));
+    Value *offsets = build_binary(
+        b, OP_MUL, build_cast(b, build_axis_index(b, shape.rank, axis, shape.dims[axis]), scalar, 0),
+        polynomial_build(w->rewriter, stride, scalar));
     return build_binary(b, is_pointer ? OP_ADDPTR : OP_ADD, first, offsets);
 }
 
@@ -210,10 +136,11 @@ static Value *continue_index(const Widener *w, Value *old, int axis)
     Context *context = w->spec->context;
     Scalar scalar = old->type->scalar;
     Polynomial step, stride;
-    if ((scalar != SCALAR_I32 && scalar != SCALAR_I64 && scalar != SCALAR_PTR) || length_of(old, axis) == 1 ||
-        !find_step(w, old, 0, &step) || !find_stride(w, old, axis, &stride) || !host_knows_polynomial(step))
+    if ((scalar != SCALAR_I32 && scalar != SCALAR_I64 && scalar != SCALAR_PTR) ||
+        length_along(old, axis) == 1 || !find_step(w, old, 0, &step) || !find_stride(w, old, axis, &stride) ||
+        !host_knows_polynomial(step))
         return NULL;
-    Polynomial gap = polynomial_add(context, step, stride, -length_of(old, axis));
+    Polynomial gap = polynomial_add(context, step, stride, -length_along(old, axis));
     Value *extended = expanded(w, gap).count ? NULL : extend(w, old, axis, stride);
     if (extended)
         launcher_require(w->spec,
@@ -237,7 +164,7 @@ static Value *continue_bound(const Widener *w, Value *old, int axis)
     StepBuilder *host = w->spec->host;
     const Op *op = old->op;
     MaskBounds mask = affine_mask(w->affine, old);
-    int length = length_of(old, axis), step = w->varies[old->id] ? length : 0;
+    int length = length_along(old, axis), step = w->varies[old->id] ? length : 0;
     StepId start;
     Polynomial stride;
     if (mask.opaque || mask.bounds.count != 1 || mask.bounds.items[0].axis != axis ||
@@ -266,20 +193,21 @@ static Value *widen_broadcast(Widener *w, Value *old, int axis)
     Builder *b = builder_of(w);
     Value *from = old->op->operands[0];
     Shape shape = wide_shape(w, old, axis), ones = {.rank = shape.rank};
-    int length = length_of(old, axis);
-    if (length_of(from, axis) == 1 && !w->varies[from->id])
+    int length = length_along(old, axis);
+    if (length_along(from, axis) == 1 && !w->varies[from->id])
         return build_broadcast(b, rewritten(w->rewriter, from), &shape);
     for (int i = 0; i < ones.rank; i++)
         ones.dims[i] = i == axis ? w->factor : 1;
     Value *x = from->type->shape.rank ? widened(w, from, axis) : build_reshape(b, widened(w, from, 0), &ones);
-    return build_broadcast(b, length_of(from, axis) == length ? x : repeat(b, x, axis, length, true), &shape);
+    return build_broadcast(b, length_along(from, axis) == length ? x : build_repeat(b, x, axis, length, true),
+                           &shape);
 }
 
 static Value *widen_op(Widener *w, Value *old, int axis)
 {
     Builder *b = builder_of(w);
     const Op *op = old->op;
-    int inner = op_kind(op->code) == KIND_VIEW ? axis_under(op, axis) : axis;
+    int inner = op_kind(op->code) == KIND_VIEW ? view_axis_under(op, axis) : axis;
     if (inner < 0)
         return move_instances(w, old, widened(w, old, 0), 0, axis);
     Value *operands[3] = {0};
@@ -288,7 +216,7 @@ static Value *widen_op(Widener *w, Value *old, int axis)
     Attributes attr = op->attr;
     if (op->code == OP_HINT && attr.axis == axis &&
         (attr.hint == HINT_CONTIGUOUS || attr.hint == HINT_CONSTANT))
-        attr.integer = min64(attr.integer, length_of(old, axis));
+        attr.integer = min64(attr.integer, length_along(old, axis));
     Shape shape = wide_shape(w, old, axis);
     b->location = op->location;
     return build_value(b, op->code, attr, type_with_shape(b->context, old->type, &shape), op->operand_count,
@@ -304,7 +232,7 @@ static Value *widen(Widener *w, Value *old, int axis)
     if (old == w->counter)
         return build_binary(b, OP_ADD, first,
                             build_cast(b, build_arange(b, w->factor), old->type->scalar, 0));
-    if (!w->varies[old->id] && length_of(old, axis) == 1)
+    if (!w->varies[old->id] && length_along(old, axis) == 1)
         return build_broadcast(b, first, &shape);
     if (op && (op->code == OP_LT || op->code == OP_LE))
         made = continue_bound(w, old, axis);
@@ -316,7 +244,8 @@ static Value *widen(Widener *w, Value *old, int axis)
         return widen_broadcast(w, old, axis);
     bool is_index =
         op && op->operand_count && op_is_rematerialisable(op) && !scalar_is_float(old->type->scalar);
-    return w->varies[old->id] || is_index ? widen_op(w, old, axis) : repeat(b, first, axis, w->factor, false);
+    return w->varies[old->id] || is_index ? widen_op(w, old, axis)
+                                          : build_repeat(b, first, axis, w->factor, false);
 }
 
 Value *widened(Widener *w, Value *old, int axis)
