@@ -30,6 +30,8 @@ Guard = tuple[Any, str, Any]
 _IMPORTS = ["import triton", "import triton.language as tl", "from typing import NamedTuple"]
 _KNOWN_PACKAGES = {"triton", "math", "builtins", "operator", "functools", "itertools"}
 _MISSING = object()
+_ENUM_BASES = ("IntFlag", "Flag", "IntEnum", "StrEnum")
+_COMPARED = ("__eq__", "__ne__", "__bool__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 class Unwritable(Exception):
@@ -147,6 +149,13 @@ def _as_it_is_now(value: Any) -> Any:
     return [_as_it_is_now(item) for item in value] if isinstance(value, list) else value
 
 
+def _is_const(annotation: Any) -> bool:
+    """Whether it is that of a pointer that is only read through."""
+    if isinstance(annotation, str):
+        return re.search(r"\bconst\b|^\*k", annotation) is not None
+    return _known_path(annotation) == "triton.language.const" or getattr(annotation, "const", None) is True
+
+
 def _float_literal(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
@@ -199,7 +208,7 @@ class Snapshot:
         if type(value).__name__ == "PROPAGATE_NAN":
             return f"tl.PropagateNan.{value.name}"
         if isinstance(value, enum.Enum):
-            return self.expression(value.value)
+            return self._member(value)
         if isinstance(value, numbers.Integral):
             return repr(int(value))
         if isinstance(value, numbers.Real):
@@ -222,6 +231,23 @@ class Snapshot:
                 self._lines += [f"class {name}(NamedTuple):", *(f"    {field}: object" for field in value._fields)]
             return name
         raise Unwritable(f"a {type(value).__module__}.{type(value).__qualname__}, which a kernel cannot use")
+
+    def _member(self, member: enum.Enum) -> str:
+        """Its class is written out with the members alone."""
+        kind = type(member)
+        changed = [name for name in _COMPARED if getattr(getattr(kind, name, None), "__module__", "enum") != "enum"]
+        if changed:
+            raise Unwritable(f"a member of {kind.__qualname__}, whose {changed[0]} a kernel cannot use")
+        base = next((base for base in _ENUM_BASES if issubclass(kind, getattr(enum, base, ()))), "Enum")
+        mixed = [mixin for mixin in (int, str, float, tuple) if issubclass(kind, mixin) and base in ("Enum", "Flag")]
+        if float in mixed or tuple in mixed:
+            return self.expression(member.value)
+        values = {key: self.expression(own.value) for key, own in kind.__members__.items()}
+        name, is_new = self._claim(kind.__name__, id(kind))
+        if is_new:
+            bases = ", ".join([*(mixin.__name__ for mixin in mixed), self._import(f"enum.{base}")])
+            self._lines += [f"class {name}({bases}):", *(f"    {key} = {value}" for key, value in values.items())]
+        return f"{name}.{member.name}" if member.name in values else f"{name}({self.expression(member.value)})"
 
     def _container(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -307,6 +333,8 @@ class Snapshot:
                 parameters.append("*")
             if is_constexpr(parameter.annotation):
                 text += ": tl.constexpr"
+            elif is_entry and _is_const(parameter.annotation):
+                text += ": tl.const"
             if parameter.default is not parameter.empty and not is_entry:
                 text += f" = {self.expression(parameter.default)}"
             parameters.append(text)

@@ -185,7 +185,7 @@ static const char *stated_type(TritoncJob *job, const KernelParameter *parameter
     for (int i = job->options.types.count; i-- > 0;)
         if (front_type_applies(parameter, job->options.types.items[i]))
             return job->options.types.items[i].value;
-    return parameter->annotated ? type_name(&job->context, parameter->annotated) : NULL;
+    return parameter->annotation;
 }
 
 static const char *promise_of(const Argument *argument, const char *type)

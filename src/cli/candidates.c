@@ -78,7 +78,7 @@ static TuningConfig effective(TritoncJob *job, TuningConfig config)
     return result;
 }
 
-Candidates candidates_list(Point *point, const Tuning *tuning)
+Candidates candidates_list(Point *point)
 {
     TritoncJob *job = point->cli.job;
     Context *context = &job->context;
@@ -90,17 +90,24 @@ Candidates candidates_list(Point *point, const Tuning *tuning)
     if (options->tries.count)
         add_combinations(job, &configs, options->tries);
     job->wrong_call = false;
-    if (!configs.count)
-        configs = tuning->configs.count ? (Configs){tuning->configs.items, tuning->configs.count, 0}
-                                        : propose(job, point->kernel);
+    Front *front = job->targets.items[0].front;
+    Request request = job_request(job, (Settings){0});
+    if (!configs.count) {
+        Tuning tuning = front_pruned_tuning(front, point->kernel, &request);
+        configs = tuning.configs.count ? (Configs){tuning.configs.items, tuning.configs.count, 0}
+                                       : propose(job, point->kernel);
+    }
 
     Candidates candidates = {0};
     Strings texts = {0};
     for (int i = 0; i < configs.count; i++) {
         Candidate candidate = {.config = effective(job, configs.items[i])};
         candidate.text = tuning_config_text(context, &candidate.config);
-        if (strings_add_new(&context->arena, &texts, candidate.text) == candidates.count)
-            VEC_PUSH(&context->arena, &candidates, candidate);
+        if (strings_add_new(&context->arena, &texts, candidate.text) != candidates.count)
+            continue;
+        if (front_judge_config(front, point->kernel, &request, &candidate.config, true) != CONFIG_ALLOWED)
+            candidate.dropped = "early_config_prune rules it out";
+        VEC_PUSH(&context->arena, &candidates, candidate);
     }
     return candidates;
 }
@@ -122,7 +129,7 @@ static void *compile_some(void *state)
     Queue *queue = state;
     for (int i; (i = queue->next++) < queue->candidates.count && !cli_interrupted();) {
         Candidate *candidate = &queue->candidates.items[i];
-        if (candidate->object.data)
+        if (candidate->object.data || candidate->dropped)
             continue;
         candidate->object.data = (char *)tritonc_output(candidate->job, "o", &candidate->object.length);
         if (!candidate->object.data)
@@ -176,6 +183,8 @@ void candidates_compile(Point *point, Candidates candidates, Context *lasting, M
     forget_numbers(point->cli.job, point->kernel);
     for (int i = 0; i < candidates.count; i++) {
         Candidate *candidate = &candidates.items[i];
+        if (candidate->dropped)
+            continue;
         candidate->job = points_fork_job(point->cli.job, true);
         candidate->job->config = candidate->config;
         const char *ir = tritonc_output(candidate->job, "ir", NULL);

@@ -18,8 +18,9 @@ typedef struct Candidate {
 
 typedef VEC(Candidate) Candidates;
 
-/* From --config and --try; or else from the kernel's autotune decorator; or else proposed. */
-Candidates candidates_list(Point *point, const Tuning *tuning);
+/* From --config and --try; or else from the kernel's autotune decorator; or else proposed. Those that
+ * early_config_prune rules out at this point are dropped. */
+Candidates candidates_list(Point *point);
 /* Gives each an object or drops it. `cache`, in `lasting`'s arena, spares compiling the same code twice. */
 void candidates_compile(Point *point, Candidates candidates, Context *lasting, Map *cache);
 /* Drops a candidate for the first error of a job, from diagnostic number `first` on. */

@@ -275,7 +275,8 @@ static _Noreturn void give_up(const Contest *contest)
     Cli cli = contest->point->cli;
     cli.job = first->job;
     cli.shown = 0;
-    cli_report(&cli);
+    if (first->job)
+        cli_report(&cli);
     error_at(&contest->job->context, NULL, "none of the %d configs can run; the first, %s: %s",
              contest->candidates.count, first->text, first->dropped);
 }
@@ -335,7 +336,7 @@ static void tune_point(Point *point, void *state)
         show(&contest, "already tuned: %s\n", tuning_config_text(context, &old->config));
         return;
     }
-    contest.candidates = candidates_list(point, &contest.tuning);
+    contest.candidates = candidates_list(point);
     show(&contest, "%d config%s\n", contest.candidates.count, contest.candidates.count == 1 ? "" : "s");
     const Candidate *best = hold(&contest);
     record.config = best->config;

@@ -47,14 +47,16 @@ static Integers sample(Context *context, const Kernel *kernel, const OpenHeurist
                 launch->slots[i] = size > 0 ? size : 1;
             }
             launch_evaluate(launch, steps.items, steps.count, computed);
-            integers_add_new(arena, &values, computed[result]);
+            if (computed[result] != STEPS_NO_VALUE)
+                integers_add_new(arena, &values, computed[result]);
         }
     }
-    if (values.count > MAX_FOUND)
+    if (!values.count || values.count > MAX_FOUND)
         error_at(context, kernel->location,
-                 "the heuristic for %s depends on run-time arguments and has too many values; fix it with -D "
+                 "the heuristic for %s depends on run-time arguments and has %s; fix it with -D "
                  "%s=VALUE, or list some with --variants %s=V1,V2",
-                 heuristic->name, heuristic->name, heuristic->name);
+                 heuristic->name, values.count ? "too many values" : "no value on sample sizes",
+                 heuristic->name, heuristic->name);
     qsort(values.items, values.count, sizeof(int64_t), ascending);
     return values;
 }

@@ -13,6 +13,7 @@ typedef struct Lowering {
     TritoncJob *job;
     const Kernel *kernel; /* as the first target sees it */
     Launcher *launcher;
+    const TunedConfigs *tuned;
     int config_index;
     TuningConfig config;
     OpenHeuristics open;
@@ -143,40 +144,25 @@ static void add_kernel(const Lowering *l, JobTarget *target, const LoweredKernel
     VEC_PUSH(&job->context.arena, &target->kernels, kernel);
 }
 
-typedef struct GridAttempt {
-    const Lowering *lowering;
-    const char *text;
-    const Function *function;
-} GridAttempt;
-
-static void try_grid(Context *context, void *state)
-{
-    (void)context;
-    GridAttempt *grid = state;
-    Request request = request_of(grid->lowering);
-    grid->function = front_lower_grid(grid->lowering->job->targets.items[0].front, grid->lowering->kernel,
-                                      &request, grid->text);
-}
-
-/* The grids of triton.tools.compile are C, where `/` divides integers. One that is no good as Python is read
- * so. */
+/* The grids of triton.tools.compile are C, where `/` divides integers. One that gives a float as Python is
+ * read so. */
 static const Function *lower_grid(const Lowering *l)
 {
     Context *context = &l->job->context;
-    GridAttempt grid = {l, l->launcher->grid, NULL};
+    Front *front = l->job->targets.items[0].front;
+    Request request = request_of(l);
+    const char *text = l->launcher->grid;
     int first = context->diagnostics.count;
-    if (!strchr(grid.text, '/') || strstr(grid.text, "//") || strstr(grid.text, "ceil")) {
-        try_grid(context, &grid);
-    } else if (!context_protect(context, try_grid, &grid)) {
-        context->diagnostics.count = first;
+    const Function *function =
+        front_lower_grid(front, l->kernel, &request, text, strchr(text, '/') && !strstr(text, "//"));
+    if (!function) {
         Text floored = {.arena = &context->arena};
-        for (const char *at = grid.text; *at; at++)
+        for (const char *at = text; *at; at++)
             text_printf(&floored, *at == '/' ? "/%c" : "%c", *at);
-        grid.text = floored.data;
-        try_grid(context, &grid);
+        function = front_lower_grid(front, l->kernel, &request, floored.data, false);
     }
     job_drop_repeats(l->job, first);
-    return grid.function;
+    return function;
 }
 
 static void add_choice(const Lowering *l)
@@ -194,6 +180,8 @@ static void add_choice(const Lowering *l)
         VEC_PUSH(&context->arena, &choice.constants, ((Setting){constant->name, constant->value.text}));
     }
     choice.condition = heuristics_condition(context, &choice.steps, launcher, l->open, &l->outcome);
+    choice.condition =
+        tuned_condition(job, l->tuned, l->config_index, launcher, &choice.steps, choice.condition);
     if (launcher->grid) {
         steps_from_function(context, &choice.steps, launcher, lower_grid(l), "the grid", choice.grid);
     } else {
@@ -245,7 +233,7 @@ static void add_launcher(TritoncJob *job, const Kernel *kernel, TuningRecords re
                          .location = kernel->location,
                          .grid = job->options.grid};
     TunedConfigs tuned = tuned_select(job, kernel, records);
-    Lowering l = {.job = job, .kernel = kernel, .launcher = &launcher};
+    Lowering l = {.job = job, .kernel = kernel, .launcher = &launcher, .tuned = &tuned};
     for (; l.config_index < tuned.configs.count; l.config_index++) {
         l.config = tuned.configs.items[l.config_index];
         add_choices(&l);

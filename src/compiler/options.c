@@ -27,7 +27,7 @@ const Option compile_options[] = {
     {"out-name", "on", "NAME", FIELD(TEXT, out_name), "the C function's name; by default the kernel's"},
     {"include", "I", "DIR", FIELD(TEXTS, include_folders), "a folder in which to look for imported modules"},
     {"env", NULL, "NAME=VALUE", FIELD(SETTINGS, environment),
-     "what the source finds in os.environ, which is otherwise empty"},
+     "what the source finds in os.environ, in place of the real environment"},
     {"tuned", NULL, "FILE", FIELD(TEXT, tuned), "build the winners in a tuning file into one function"},
     {"variants", NULL, "NAME=V1,V2", FIELD(SETTINGS, variants),
      "the values to compile for a heuristic that depends on run-time arguments"},
@@ -143,15 +143,6 @@ const char *option_store(Arena *arena, const Option *option, void *fields, Setti
     return add_once(arena, given, (Setting){option->name, copy}, arena_format(arena, "--%s", option->name));
 }
 
-const char *string_trimmed(Arena *arena, const char *start, const char *end)
-{
-    while (start < end && isspace((unsigned char)*start))
-        start++;
-    while (start < end && isspace((unsigned char)end[-1]))
-        end--;
-    return arena_string(arena, start, (size_t)(end - start));
-}
-
 Setting setting_parse(Arena *arena, const char *text)
 {
     const char *equals = strchr(text, '=');
@@ -174,34 +165,6 @@ Settings settings_join(Arena *arena, Settings first, Settings second)
     for (int i = 0; i < first.count + second.count; i++)
         VEC_PUSH(arena, &both, i < first.count ? first.items[i] : second.items[i - first.count]);
     return both;
-}
-
-const char *string_find_separator(const char *text, const char *separator)
-{
-    int depth = 0;
-    char quote = 0;
-    const char *at = text;
-    for (; *at && (depth || quote || strncmp(at, separator, strlen(separator)) != 0); at++) {
-        if (quote && *at == '\\' && at[1])
-            at++;
-        else if (*at == '\'' || *at == '"')
-            quote = !quote ? *at : quote == *at ? 0 : quote;
-        else if (!quote)
-            depth += (strchr("([{", *at) != NULL) - (depth && strchr(")]}", *at));
-    }
-    return at;
-}
-
-Strings strings_split(Arena *arena, const char *text, char separator)
-{
-    Strings parts = {0};
-    for (;;) {
-        const char *end = string_find_separator(text, (char[]){separator, '\0'});
-        VEC_PUSH(arena, &parts, string_trimmed(arena, text, end));
-        if (!*end)
-            return parts;
-        text = end + 1;
-    }
 }
 
 Settings settings_parse(Context *context, const char *text, const Location *location)

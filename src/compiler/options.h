@@ -53,11 +53,5 @@ Settings settings_add(Arena *arena, Settings settings, const char *name, const c
 Settings settings_parse(Context *context, const char *text, const Location *location);
 /* The index of a string in a list, to which it is added if it is not there. */
 int strings_add_new(Arena *arena, Strings *strings, const char *string);
-/* The text from `start` up to `end`, without the spaces around it. */
-const char *string_trimmed(Arena *arena, const char *start, const char *end);
-/* The first separator that is outside brackets and quotes, or else the text's end. */
-const char *string_find_separator(const char *text, const char *separator);
-/* The trimmed parts between such separators. */
-Strings strings_split(Arena *arena, const char *text, char separator);
 /* A whole decimal number, with a minus sign or not. */
 bool integer_parse(const char *text, int64_t *value);

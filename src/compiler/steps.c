@@ -1,8 +1,17 @@
-/* Steps work on signed 64-bit integers, so each value is kept extended by its own type's sign, and wrapped
- * again after an operation that may have left its range. */
+/* Steps work on signed 64-bit integers and wrap, where Python's integers grow or raise an exception. So each
+ * value comes with a step that says whether it is spoilt, and with bounds, which spare most values that test.
+ */
 #include "compiler/steps.h"
 
 #include <string.h>
+
+__extension__ typedef __int128 Bound;
+
+typedef struct Number {
+    StepId value;
+    StepId spoilt; /* 1 or 0 */
+    Bound least, most;
+} Number;
 
 typedef struct Translation {
     Context *context;
@@ -10,7 +19,8 @@ typedef struct Translation {
     const Launcher *launcher;
     const Function *function;
     const char *what;
-    int *known; /* by value id: its step, plus one */
+    Number **known; /* by value id */
+    StepId zero;
 } Translation;
 
 StepId steps_add(Context *context, Steps *steps, Step step)
@@ -45,28 +55,40 @@ static StepId exclusive_or(Translation *t, StepId a, StepId b)
     return apply(t, STEP_SUB, either, apply(t, STEP_AND, a, b));
 }
 
-static StepId low_bits(Translation *t, StepId a, int bits)
+static StepId is_zero(Translation *t, StepId a)
 {
-    return bits == 64 ? a : with_constant(t, STEP_AND, a, (INT64_C(1) << bits) - 1);
+    return apply(t, STEP_EQ, a, t->zero);
 }
 
-static StepId wrap(Translation *t, StepId a, Scalar scalar)
+static StepId is_negative(Translation *t, StepId a)
 {
-    int bits = scalar_bits(scalar);
-    if (scalar == SCALAR_I32)
-        return apply(t, STEP_NARROW, a, a);
-    if (bits == 64 || !scalar_is_signed(scalar))
-        return low_bits(t, a, bits);
-    int64_t half = INT64_C(1) << (bits - 1);
-    return with_constant(t, STEP_SUB, low_bits(t, with_constant(t, STEP_ADD, a, half), bits), half);
+    return apply(t, STEP_LT, a, t->zero);
+}
+
+static StepId differ(Translation *t, StepId a, StepId b)
+{
+    return is_zero(t, apply(t, STEP_EQ, a, b));
+}
+
+static StepId either(Translation *t, StepId a, StepId b)
+{
+    return a == t->zero || a == b ? b : b == t->zero ? a : apply(t, STEP_OR, a, b);
+}
+
+static StepId both(Translation *t, StepId a, StepId b)
+{
+    return a == t->zero || b == t->zero ? t->zero : apply(t, STEP_AND, a, b);
+}
+
+static StepId choose(Translation *t, StepId condition, StepId a, StepId b)
+{
+    return a == b ? a : apply(t, STEP_ADD, b, apply(t, STEP_MUL, condition, apply(t, STEP_SUB, a, b)));
 }
 
 /* A negative number is complemented before and after, so that ones are shifted in. */
-static StepId shift_right(Translation *t, StepId a, StepId count, Scalar scalar)
+static StepId shift_right(Translation *t, StepId a, StepId count)
 {
-    if (!scalar_is_signed(scalar))
-        return apply(t, STEP_SHR, a, count);
-    StepId sign = with_constant(t, STEP_MUL, with_constant(t, STEP_LT, a, 0), -1);
+    StepId sign = with_constant(t, STEP_MUL, is_negative(t, a), -1);
     return exclusive_or(t, apply(t, STEP_SHR, exclusive_or(t, a, sign), count), sign);
 }
 
@@ -76,76 +98,221 @@ static _Noreturn void refuse(const Translation *t, const char *why)
              t->what, why);
 }
 
-static StepId translate_op(Translation *t, const Op *op, const StepId in[3])
+/* ---- Operations ---- */
+
+static Bound smaller(Bound a, Bound b)
 {
-    static const StepCode same[OP_COUNT] = {
-        [OP_ADD] = STEP_ADD, [OP_SUB] = STEP_SUB, [OP_MUL] = STEP_MUL, [OP_DIV] = STEP_DIV,
-        [OP_REM] = STEP_REM, [OP_MIN] = STEP_MIN, [OP_MAX] = STEP_MAX, [OP_AND] = STEP_AND,
-        [OP_OR] = STEP_OR,   [OP_EQ] = STEP_EQ,   [OP_LT] = STEP_LT,   [OP_SHL] = STEP_SHL};
-    Scalar scalar = op->results[0]->type->scalar;
-    switch (op->code) {
+    return a < b ? a : b;
+}
+
+static Bound larger(Bound a, Bound b)
+{
+    return a > b ? a : b;
+}
+
+/* Every value lies from minus this up to this. */
+static Bound reach(const Number *x)
+{
+    return larger(-x->least, x->most);
+}
+
+static bool may_overflow(const Number *x)
+{
+    return x->least < INT64_MIN || x->most > INT64_MAX;
+}
+
+static bool may_be(const Number *x, Bound value)
+{
+    return x->least <= value && value <= x->most;
+}
+
+static Number sum(Translation *t, bool subtracts, const Number *x, const Number *y)
+{
+    Number result = {apply(t, subtracts ? STEP_SUB : STEP_ADD, x->value, y->value), t->zero,
+                     x->least + (subtracts ? -y->most : y->least),
+                     x->most + (subtracts ? -y->least : y->most)};
+    if (may_overflow(&result)) {
+        StepId fell =
+            subtracts ? apply(t, STEP_LT, x->value, result.value) : apply(t, STEP_LT, result.value, x->value);
+        result.spoilt = differ(t, fell, is_negative(t, y->value));
+    }
+    return result;
+}
+
+static Number product(Translation *t, const Number *x, const Number *y)
+{
+    Bound most = reach(x) * reach(y);
+    Number result = {apply(t, STEP_MUL, x->value, y->value), t->zero,
+                     x->least >= 0 && y->least >= 0 ? 0 : -most, most};
+    if (may_overflow(&result)) {
+        /* Dividing again shows every overflow but that of -1 times the least integer. */
+        StepId lost = both(t, differ(t, x->value, t->zero),
+                           differ(t, apply(t, STEP_DIV, result.value, x->value), y->value));
+        result.spoilt = either(t, lost, with_constant(t, STEP_EQ, result.value, INT64_MIN));
+    }
+    return result;
+}
+
+static Number quotient(Translation *t, bool is_rest, const Number *x, const Number *y)
+{
+    Bound most = is_rest ? smaller(reach(x), reach(y)) : reach(x) / larger(y->least, 1);
+    Number result = {apply(t, is_rest ? STEP_REM : STEP_DIV, x->value, y->value),
+                     may_be(y, 0) ? is_zero(t, y->value) : t->zero, -most, most};
+    if (!is_rest && may_be(x, INT64_MIN) && may_be(y, -1))
+        result.spoilt = either(t, result.spoilt, with_constant(t, STEP_EQ, result.value, INT64_MIN));
+    return result;
+}
+
+static Number shift(Translation *t, bool is_left, const Number *x, const Number *y)
+{
+    StepId count = y->most > 63 ? with_constant(t, STEP_MIN, y->value, 63) : y->value;
+    Bound scale = is_left ? (Bound)1 << larger(smaller(y->most, 63), 0) : 1;
+    Number result = {is_left ? apply(t, STEP_SHL, x->value, count) : shift_right(t, x->value, count),
+                     y->least < 0 ? is_negative(t, y->value) : t->zero, smaller(x->least, 0) * scale,
+                     larger(x->most, 0) * scale};
+    if (is_left && (may_overflow(&result) || y->most > 63)) {
+        StepId lost = differ(t, shift_right(t, result.value, count), x->value);
+        result.spoilt =
+            either(t, result.spoilt, either(t, lost, with_constant(t, STEP_EQ, result.value, INT64_MIN)));
+    }
+    return result;
+}
+
+static Number bitwise(Translation *t, Opcode code, const Number *x, const Number *y)
+{
+    Bound span = 1;
+    while (span <= larger(reach(x), reach(y)) && span <= INT64_MAX)
+        span *= 2;
+    StepId value = code == OP_XOR ? exclusive_or(t, x->value, y->value)
+                                  : apply(t, code == OP_AND ? STEP_AND : STEP_OR, x->value, y->value);
+    return (Number){value, t->zero, x->least >= 0 && y->least >= 0 ? 0 : -span, span - 1};
+}
+
+static Number comparison(Translation *t, Opcode code, StepId x, StepId y)
+{
+    StepId value = code == OP_LT   ? apply(t, STEP_LT, x, y)
+                   : code == OP_LE ? apply(t, STEP_LT, y, x)
+                                   : apply(t, STEP_EQ, x, y);
+    return (Number){code == OP_NE || code == OP_LE ? is_zero(t, value) : value, t->zero, 0, 1};
+}
+
+/* The result, spoilt only by the operation itself. */
+static Number translate_op(Translation *t, const Op *op, const Number in[3])
+{
+    const Number *x = &in[0], *y = &in[1];
+    Opcode code = op->code;
+    switch (code) {
     case OP_CONST:
-        return constant(t, op->attr.integer);
+        return (Number){constant(t, op->attr.integer), t->zero, op->attr.integer, op->attr.integer};
     case OP_CAST:
-    case OP_BITCAST:
+        if (op->results[0]->type->scalar == SCALAR_BOOL)
+            return comparison(t, OP_NE, x->value, t->zero);
+        return *x;
     case OP_HINT:
-        return in[0];
-    case OP_XOR:
-        return exclusive_or(t, in[0], in[1]);
+        return *x;
+    case OP_ADD:
+    case OP_SUB:
+        return sum(t, code == OP_SUB, x, y);
+    case OP_MUL:
+        return product(t, x, y);
+    case OP_DIV:
+    case OP_REM:
+        return quotient(t, code == OP_REM, x, y);
+    case OP_SHL:
     case OP_SHR:
-        return shift_right(t, in[0], in[1], scalar);
+        return shift(t, code == OP_SHL, x, y);
+    case OP_AND:
+    case OP_OR:
+    case OP_XOR:
+        return bitwise(t, code, x, y);
+    case OP_EQ:
     case OP_NE:
-        return with_constant(t, STEP_EQ, apply(t, STEP_EQ, in[0], in[1]), 0);
+    case OP_LT:
     case OP_LE:
-        return with_constant(t, STEP_EQ, apply(t, STEP_LT, in[1], in[0]), 0);
-    case OP_ABS:
-        return apply(t, STEP_MAX, in[0], with_constant(t, STEP_MUL, in[0], -1));
-    case OP_CLZ: {
-        StepId bits = low_bits(t, in[0], scalar_bits(scalar));
-        return with_constant(t, STEP_SUB, apply(t, STEP_CLZ, bits, bits), 64 - scalar_bits(scalar));
+        return comparison(t, code, x->value, y->value);
+    case OP_MIN:
+    case OP_MAX:
+        return (Number){apply(t, code == OP_MIN ? STEP_MIN : STEP_MAX, x->value, y->value), t->zero,
+                        smaller(x->least, y->least), larger(x->most, y->most)};
+    case OP_ABS: {
+        Number negated = sum(t, true, &(Number){t->zero, t->zero, 0, 0}, x);
+        return (Number){apply(t, STEP_MAX, x->value, negated.value), negated.spoilt, 0, reach(x)};
     }
+    case OP_CLZ:
+        return (Number){apply(t, STEP_CLZ, x->value, x->value), t->zero, 0, 64};
     case OP_SELECT:
-        return apply(t, STEP_ADD, in[2], apply(t, STEP_MUL, in[0], apply(t, STEP_SUB, in[1], in[2])));
+        return (Number){choose(t, x->value, y->value, in[2].value), t->zero, smaller(y->least, in[2].least),
+                        larger(y->most, in[2].most)};
     default:
-        if (!same[op->code])
-            refuse(t, op_name(op->code));
-        return apply(t, same[op->code], in[0], in[1]);
+        refuse(t, op_name(code));
     }
 }
 
-static StepId translate_parameter(Translation *t, const char *name)
+/* What Python does not evaluate spoils nothing: the arm that is not chosen, or what follows a false `and`. */
+static StepId spoilt_by_operands(Translation *t, const Op *op, const Number in[3])
 {
-    for (int i = 0; i < t->launcher->parameters.count; i++)
-        if (strcmp(t->launcher->parameters.items[i].parameter.name, name) == 0)
-            return steps_add(t->context, t->steps, (Step){.code = STEP_PARAMETER, .value = i});
-    refuse(t, name);
+    bool is_logical =
+        (op->code == OP_AND || op->code == OP_OR) && op->results[0]->type->scalar == SCALAR_BOOL;
+    if (op->code == OP_SELECT)
+        return either(t, in[0].spoilt, choose(t, in[0].value, in[1].spoilt, in[2].spoilt));
+    StepId spoilt = t->zero;
+    for (int i = 0; i < op->operand_count && i < 3; i++) {
+        StepId own = in[i].spoilt;
+        if (is_logical && own != t->zero)
+            own = both(t, own,
+                       either(t, in[!i].spoilt, with_constant(t, STEP_EQ, in[!i].value, op->code == OP_AND)));
+        spoilt = either(t, spoilt, own);
+    }
+    return spoilt;
 }
 
-static StepId translate(Translation *t, const Value *value)
+static Number translate_parameter(Translation *t, const Parameter *parameter)
+{
+    Scalar scalar = parameter->type->scalar;
+    Bound span = (Bound)1 << (scalar_bits(scalar) - scalar_is_signed(scalar));
+    for (int i = 0; i < t->launcher->parameters.count; i++) {
+        if (strcmp(t->launcher->parameters.items[i].parameter.name, parameter->name) != 0)
+            continue;
+        StepId value = steps_add(t->context, t->steps, (Step){.code = STEP_PARAMETER, .value = i});
+        return (Number){value, scalar == SCALAR_U64 ? is_negative(t, value) : t->zero,
+                        scalar_is_signed(scalar) ? -span : 0, span - 1};
+    }
+    refuse(t, parameter->name);
+}
+
+static const Number *translate(Translation *t, const Value *value)
 {
     if (t->known[value->id])
-        return (StepId)(t->known[value->id] - 1);
-    if (scalar_is_float(value->type->scalar))
+        return t->known[value->id];
+    Scalar scalar = value->type->scalar;
+    if (scalar_is_float(scalar))
         refuse(t, "floating-point numbers");
-    StepId step;
-    if (value->op) {
-        StepId in[3] = {0};
-        for (int i = 0; i < value->op->operand_count && i < 3; i++)
-            in[i] = translate(t, value->op->operands[i]);
-        step = translate_op(t, value->op, in);
-        step = value->op->code == OP_CONST ? step : wrap(t, step, value->type->scalar);
-    } else {
-        step = translate_parameter(t, t->function->parameters.items[value->index].name);
-    }
-    t->known[value->id] = step + 1;
-    return step;
+    const Op *op = value->op;
+    if (op && op->code != OP_CONST && scalar != SCALAR_BOOL && scalar != SCALAR_I64)
+        refuse(t, "a kernel's types");
+    Number in[3] = {0}, number;
+    for (int i = 0; op && i < op->operand_count && i < 3; i++)
+        in[i] = *translate(t, op->operands[i]);
+    number =
+        op ? translate_op(t, op, in) : translate_parameter(t, &t->function->parameters.items[value->index]);
+    if (op)
+        number.spoilt = either(t, number.spoilt, spoilt_by_operands(t, op, in));
+    number.least = smaller(larger(number.least, INT64_MIN), INT64_MAX);
+    number.most = larger(smaller(number.most, INT64_MAX), INT64_MIN);
+    return t->known[value->id] = arena_copy(&t->context->arena, &number, sizeof number);
 }
 
 void steps_from_function(Context *context, Steps *steps, const Launcher *launcher, const Function *function,
                          const char *what, StepId *results)
 {
     Translation t = {context,  steps, launcher,
-                     function, what,  NEW_ARRAY(&context->arena, int, function->value_count)};
-    for (int i = 0; i < function->body->yields.count; i++)
-        results[i] = translate(&t, function->body->yields.items[i]);
+                     function, what,  NEW_ARRAY(&context->arena, Number *, function->value_count),
+                     0};
+    t.zero = constant(&t, 0);
+    for (int i = 0; i < function->body->yields.count; i++) {
+        const Number *number = translate(&t, function->body->yields.items[i]);
+        results[i] = number->spoilt == t.zero
+                         ? number->value
+                         : choose(&t, number->spoilt, constant(&t, STEPS_NO_VALUE), number->value);
+    }
 }

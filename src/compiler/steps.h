@@ -3,6 +3,9 @@
 
 #include "package/bundle.h"
 
+/* What a result is where Python would raise an exception, or would need more than 64 bits. */
+#define STEPS_NO_VALUE INT64_MIN
+
 StepId steps_add(Context *context, Steps *steps, Step step);
 /* Appends what a pure scalar function computes, and stores the step of each value that it yields in
  * `results`. Its parameters are matched with the launcher's by name. `what` names it in errors. */

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "compiler/heuristics.h"
+#include "compiler/steps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,6 +102,47 @@ static TuningRecords for_this_processor(TritoncJob *job, TuningRecords records)
     return own.count ? own : records;
 }
 
+/* The request for a launch with the integers of a record's key. */
+static Request request_at_key(TritoncJob *job, const TuningRecord *record)
+{
+    Request request = job_request(job, (Settings){0});
+    request.known.capacity = request.known.count;
+    for (int i = 0; i < record->key.count; i++) {
+        Setting setting = record->key.items[i];
+        if (integer_parse(setting.value, &(int64_t){0}))
+            VEC_PUSH(&job->context.arena, &request.known,
+                     ((KnownArgument){.name = setting.name, .value = setting.value}));
+    }
+    return request;
+}
+
+static void keep_allowed(TritoncJob *job, const Kernel *kernel, TunedConfigs *tuned)
+{
+    Front *front = job->targets.items[0].front;
+    Request request = job_request(job, (Settings){0});
+    TuningRecords allowed = {0};
+    for (const TuningRecord *record = tuned->records.items;
+         record < tuned->records.items + tuned->records.count; record++) {
+        Verdict verdict = front_judge_config(front, kernel, &request, &record->config, false);
+        if (verdict == CONFIG_UNDECIDED) {
+            Request at_key = request_at_key(job, record);
+            verdict = front_judge_config(front, kernel, &at_key, &record->config, true);
+            tuned->only_at_keys = true;
+        }
+        if (verdict == CONFIG_ALLOWED)
+            VEC_PUSH(&job->context.arena, &allowed, *record);
+    }
+    if (!allowed.count)
+        error_at(&job->context, tuned->records.items[0].location,
+                 "early_config_prune rules out every config that is tuned for %s", kernel->name);
+    if (tuned->only_at_keys)
+        report_at(&job->context, SEVERITY_NOTE, kernel->location,
+                  "early_config_prune depends on the call, so the C function takes only the sizes that %s "
+                  "was tuned for",
+                  kernel->name);
+    tuned->records = allowed;
+}
+
 static int config_index(Context *context, TunedConfigs *tuned, const TuningConfig *config)
 {
     const char *text = tuning_config_text(context, config);
@@ -127,6 +169,7 @@ TunedConfigs tuned_select(TritoncJob *job, const Kernel *kernel, TuningRecords r
         return tuned;
     }
     tuned.records = for_this_processor(job, best_agreeing(job, kernel, tuned.records));
+    keep_allowed(job, kernel, &tuned);
     for (int i = 0; i < tuned.records.count; i++)
         VEC_PUSH(&context->arena, &tuned.config_of,
                  config_index(context, &tuned, &tuned.records.items[i].config));
@@ -135,6 +178,38 @@ TunedConfigs tuned_select(TritoncJob *job, const Kernel *kernel, TuningRecords r
                        "%s has %d tuned configs, and the grid depends on which one runs: give it with --grid",
                        kernel->name, tuned.configs.count);
     return tuned;
+}
+
+static StepId is_at_key(Context *context, const TuningRecord *record, const Launcher *launcher, Steps *steps)
+{
+    StepId all = steps_add(context, steps, (Step){.code = STEP_CONSTANT, .value = 1});
+    for (int i = 0; i < launcher->parameters.count; i++) {
+        const char *text = settings_find(record->key, launcher->parameters.items[i].parameter.name);
+        Step wanted = {.code = STEP_CONSTANT}, equal = {.code = STEP_EQ};
+        if (!text || !integer_parse(text, &wanted.value))
+            continue;
+        equal.a = steps_add(context, steps, (Step){.code = STEP_PARAMETER, .value = i});
+        equal.b = steps_add(context, steps, wanted);
+        all = steps_add(context, steps,
+                        (Step){.code = STEP_AND, .a = all, .b = steps_add(context, steps, equal)});
+    }
+    return all;
+}
+
+StepId tuned_condition(TritoncJob *job, const TunedConfigs *tuned, int config, const Launcher *launcher,
+                       Steps *steps, StepId condition)
+{
+    Context *context = &job->context;
+    if (!tuned->only_at_keys)
+        return condition;
+    StepId any = steps_add(context, steps, (Step){.code = STEP_CONSTANT, .value = 0});
+    for (int i = 0; i < tuned->records.count; i++)
+        if (tuned->config_of.items[i] == config)
+            any = steps_add(context, steps,
+                            (Step){.code = STEP_OR,
+                                   .a = any,
+                                   .b = is_at_key(context, &tuned->records.items[i], launcher, steps)});
+    return steps_add(context, steps, (Step){.code = STEP_AND, .a = condition, .b = any});
 }
 
 static int device_index(TritoncJob *job, const TuningRecord *record)

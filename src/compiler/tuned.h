@@ -8,11 +8,16 @@ typedef struct TunedConfigs {
     VEC(TuningConfig) configs; /* distinct, and at least one */
     TuningRecords records;
     VEC(int) config_of; /* by record */
+    bool only_at_keys; /* early_config_prune depends on the call, and has been asked only at the records' keys
+                        */
 } TunedConfigs;
 
 /* The records of --tuned; none without it. */
 TuningRecords tuned_read(TritoncJob *job);
 /* Without records for the kernel, the one config is the job's own, which is usually empty. */
 TunedConfigs tuned_select(TritoncJob *job, const Kernel *kernel, TuningRecords records);
+/* Narrows the condition of a choice to the calls for which its config is known to be allowed. */
+StepId tuned_condition(TritoncJob *job, const TunedConfigs *tuned, int config, const Launcher *launcher,
+                       Steps *steps, StepId condition);
 /* Gives a lowered launcher its keys and table. */
 void tuned_attach(TritoncJob *job, const TunedConfigs *tuned, Launcher *launcher);

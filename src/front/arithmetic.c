@@ -1,4 +1,5 @@
-/* Python's operators on compile-time values. Those with a tensor operand go on to tensor.c. */
+/* Python's operators on compile-time values. Comparisons go on to comparison.c, and those with a tensor
+ * operand to tensor.c. */
 #include "front/evaluator.h"
 
 #include "base/bits.h"
@@ -10,11 +11,35 @@
 
 static _Noreturn void fail_operands(Front *f, Operator op, const Object *a, const Object *b)
 {
-    raise_error(f, "'%s' cannot be applied to %s and %s", operator_spelling(op), object_describe(f, a),
-                object_describe(f, b));
+    fail(f, "'%s' cannot be applied to %s and %s", operator_spelling(op), object_describe(f, a),
+         object_describe(f, b));
 }
 
 /* ---- Numbers ---- */
+
+/* `near` is a whole number but for rounding. A zero takes the sign of `exact`. */
+static double floor_quotient(double near, double exact)
+{
+    return near == 0 ? copysign(0, exact) : floor(near) + (near - floor(near) > 0.5);
+}
+
+/* Python rounds the quotient of two integers once, and so not the integers. */
+static Object *true_quotient(Front *f, const Object *a, const Object *b)
+{
+    Wide x = number_wide(a), y = number_wide(b), rest;
+    bool negative = wide_is_negative(&x) != wide_is_negative(&y);
+    int shift = 56 + wide_bit_length(&y) - wide_bit_length(&x);
+    if (wide_bit_length(&y) + 56 > MAX_INTEGER_BITS)
+        fail(f, "this integer is larger than the limit of %d bits", MAX_INTEGER_BITS);
+    x = wide_is_negative(&x) ? wide_negate(&x) : x;
+    y = wide_is_negative(&y) ? wide_negate(&y) : y;
+    x = wide_shift(&x, max_int(shift, 0));
+    y = wide_shift(&y, max_int(-shift, 0));
+    spend(f, 4 * wide_bit_length(&x));
+    x = wide_divide(&x, &y, &rest);
+    double size = ldexp((double)(wide_low_bits(&x) | (wide_bit_length(&rest) != 0)), -shift);
+    return object_float(f, negative ? -size : size);
+}
 
 static Object *float_binary(Front *f, Operator op, const Object *a, const Object *b)
 {
@@ -28,14 +53,16 @@ static Object *float_binary(Front *f, Operator op, const Object *a, const Object
     case OPERATOR_MULTIPLY:
         return object_float(f, x * y);
     case OPERATOR_DIVIDE:
+        if (is_integer(a) && is_integer(b) && fmax(fabs(x), fabs(y)) >= 0x1p53)
+            return true_quotient(f, a, b);
         return object_float(f, x / y);
     case OPERATOR_FLOOR_DIVIDE:
-        return object_float(f, nearbyint((x - rest) / y) - wraps);
+        return object_float(f, floor_quotient((x - rest) / y - wraps, x / y));
     case OPERATOR_MODULO:
         return object_float(f, wraps ? rest + y : rest == 0 ? copysign(0, y) : rest);
     case OPERATOR_POWER:
         if (isfinite(x) && isfinite(y) && !isfinite(pow(x, y)))
-            raise_error(f, "this power has no finite real value");
+            fail(f, "this power has no finite real value");
         return object_float(f, pow(x, y));
     default:
         fail_operands(f, op, a, b);
@@ -119,14 +146,14 @@ static Object *number_binary(Front *f, Operator op, Object *a, Object *b)
 {
     double right = number_real(b);
     if (right == 0 && op >= OPERATOR_DIVIDE && op <= OPERATOR_MODULO)
-        raise_error(f, "division by zero");
+        raise_error(f, "ZeroDivisionError", "division by zero");
     if (!is_integer(a) || !is_integer(b) || op == OPERATOR_DIVIDE || op == OPERATOR_MATRIX_MULTIPLY ||
         (op == OPERATOR_POWER && right < 0))
         return float_binary(f, op, a, b);
     if (op == OPERATOR_POWER)
         return integer_power(f, a, b);
     if (right < 0 && (op == OPERATOR_SHIFT_LEFT || op == OPERATOR_SHIFT_RIGHT))
-        raise_error(f, "a shift count cannot be negative");
+        raise_error(f, "ValueError", "a shift count cannot be negative");
     int64_t result;
     if (a->wide || b->wide || !narrow_binary(op, a->integer, b->integer, &result))
         return wide_binary(f, op, a, b);
@@ -167,13 +194,56 @@ static Object *united(Front *f, const Object *a, const Object *b)
     return result;
 }
 
+/* `&`, `-` or `^` of two sets. */
+static Object *set_binary(Front *f, Operator op, const Object *a, const Object *b)
+{
+    Object *result = object_new(f, OBJECT_SET);
+    for (int i = 0; i < a->items.count; i++)
+        if ((objects_find(f, &b->items, a->items.items[i]) >= 0) == (op == OPERATOR_AND))
+            object_append(f, result, a->items.items[i]);
+    for (int i = 0; op == OPERATOR_XOR && i < b->items.count; i++)
+        if (objects_find(f, &a->items, b->items.items[i]) < 0)
+            object_append(f, result, b->items.items[i]);
+    result->frozen = a->frozen;
+    return result;
+}
+
+/* The name of the method for an operator; `prefix` is "", "r" or "i". */
+static const char *method_name(Front *f, Operator op, const char *prefix)
+{
+    static const char *const names[] = {"",    "add",    "sub",    "mul",    "truediv", "floordiv", "mod",
+                                        "pow", "matmul", "lshift", "rshift", "and",     "or",       "xor"};
+    return arena_format(f->arena, "__%s%s__", prefix, names[op]);
+}
+
+static Object *instance_binary(Front *f, Operator op, Object *a, Object *b)
+{
+    const Object *left = class_of(a), *right = class_of(b);
+    bool differ = !left || !right || left->scope != right->scope;
+    const char *reflected = method_name(f, op, "r");
+    if (left && right && differ && class_derives_from(right, left) &&
+        class_member(f, right, reflected, 0) != class_member(f, left, reflected, 0))
+        fail_operands(f, op, a, b);
+    Object *result = call_special(f, a, method_name(f, op, ""), b);
+    result = result || !differ ? result : call_special(f, b, reflected, a);
+    if (!result)
+        fail_operands(f, op, a, b);
+    return result;
+}
+
 static Object *container_binary(Front *f, Operator op, Object *a, Object *b)
 {
     if (op == OPERATOR_ADD && a->kind == OBJECT_STRING && b->kind == OBJECT_STRING)
         return object_string(f, arena_format(f->arena, "%s%s", a->string, b->string));
     if (op == OPERATOR_MODULO && a->kind == OBJECT_STRING)
         return prelude_call(f, "host/builtins", "_interpolate", 2, (Object *[]){a, b});
-    if ((op == OPERATOR_ADD && is_sequence(a) && is_sequence(b)) ||
+    if (a->kind == OBJECT_INSTANCE || b->kind == OBJECT_INSTANCE)
+        return instance_binary(f, op, a, b);
+    if (a->kind == OBJECT_SET && b->kind == OBJECT_SET &&
+        (op == OPERATOR_AND || op == OPERATOR_SUBTRACT || op == OPERATOR_XOR))
+        return set_binary(f, op, a, b);
+    if ((op == OPERATOR_ADD && is_sequence(a) && is_sequence(b) &&
+         (a->kind == b->kind || !follows_python(f))) ||
         (op == OPERATOR_OR && a->kind == b->kind && (a->kind == OBJECT_SET || a->kind == OBJECT_DICT)))
         return united(f, a, b);
     const Object *times = is_integer(a) ? a : b, *sequence = is_integer(a) ? b : a;
@@ -183,82 +253,60 @@ static Object *container_binary(Front *f, Operator op, Object *a, Object *b)
     fail_operands(f, op, a, b);
 }
 
-/* ---- Comparisons ---- */
+/* ---- Any operands ---- */
 
-/* Negative, zero or positive; NaN if the two have no order. */
-static double order_of(Front *f, Operator op, const Object *a, const Object *b)
+/* What is computed from a tl.constexpr is one, and flags combine into flags. */
+static Object *like_operands(Front *f, Operator op, Object *result, const Object *a, const Object *b)
 {
-    if (is_integer(a) && is_integer(b)) {
-        if (!a->wide && !b->wide)
-            return (a->integer > b->integer) - (a->integer < b->integer);
-        Wide x = number_wide(a), y = number_wide(b);
-        return wide_compare(&x, &y);
-    }
-    if (is_number(a) && is_number(b))
-        return number_real(a) == number_real(b) ? 0 : number_real(a) - number_real(b);
-    if (a->kind == OBJECT_STRING && b->kind == OBJECT_STRING)
-        return (double)strcmp(a->string, b->string);
-    if (!is_sequence(a) || !is_sequence(b))
-        fail_operands(f, op, a, b);
-    for (int i = 0; i < a->items.count && i < b->items.count; i++)
-        if (!object_equal(f, a->items.items[i], b->items.items[i]))
-            return order_of(f, op, a->items.items[i], b->items.items[i]);
-    return a->items.count - b->items.count;
-}
-
-static Object *compare(Front *f, Operator op, const Object *a, const Object *b)
-{
-    if (op == OPERATOR_EQUAL || op == OPERATOR_NOT_EQUAL)
-        return object_bool(f, object_equal(f, a, b) == (op == OPERATOR_EQUAL));
-    double order = order_of(f, op, a, b);
-    bool strict = op == OPERATOR_LESS || op == OPERATOR_GREATER;
-    return object_bool(f, (op < OPERATOR_GREATER ? order < 0 : order > 0) || (order == 0 && !strict));
-}
-
-static Object *contains(Front *f, Object *container, Object *item)
-{
-    if (container->kind == OBJECT_STRING && item->kind == OBJECT_STRING) {
-        spend(f, (int64_t)strlen(container->string) / 64);
-        return object_bool(f, strstr(container->string, item->string) != NULL);
-    }
-    Objects elements = object_elements(f, container);
-    Object *found = object_bool(f, false);
-    for (int i = 0; i < elements.count && found != object_bool(f, true); i++)
-        found = flag_or(f, found, apply_binary(f, OPERATOR_EQUAL, item, elements.items[i]));
-    return found;
-}
-
-/* Tuples that hold tensors, such as sizes that were assigned to a name, compare by value. */
-static Object *sequences_differ(Front *f, const Object *a, const Object *b)
-{
-    Object *differ = object_bool(f, a->items.count != b->items.count);
-    descend(f);
-    for (int i = 0; i < a->items.count && differ != object_bool(f, true); i++) {
-        Object *item = apply_binary(f, OPERATOR_NOT_EQUAL, a->items.items[i], b->items.items[i]);
-        differ = flag_or(f, differ, to_compile_time(f, item));
-    }
-    ascend(f);
-    return differ;
+    const Object *flags = op < OPERATOR_AND || op > OPERATOR_XOR ? NULL : a->identity ? a : b;
+    Object *combined = flags && is_number(flags) ? call_special(f, flags, "_combined_", result) : NULL;
+    if (combined)
+        return combined;
+    if (f->building || !(a->boxed || b->boxed) || is_mutable(result))
+        return result;
+    result = object_twin(f, result);
+    result->boxed = true;
+    return result;
 }
 
 Object *apply_binary(Front *f, Operator op, Object *a, Object *b)
 {
-    require_known(f, a);
-    require_known(f, b);
-    if (op == OPERATOR_IS || op == OPERATOR_IS_NOT)
-        return object_bool(f, object_same(f, a, b) == (op == OPERATOR_IS));
-    if (op == OPERATOR_IN || op == OPERATOR_NOT_IN)
-        return op == OPERATOR_IN ? contains(f, b, a) : flag_not(f, contains(f, b, a));
-    if ((is_tensor(a) || is_tensor(b)) && (is_tensor(a) || is_number(a)) && (is_tensor(b) || is_number(b)))
+    require_certain(f, a);
+    require_certain(f, b);
+    bool computes = op < OPERATOR_IS && (is_tensor(a) || is_number(a)) && (is_tensor(b) || is_number(b));
+    if (computes && (is_tensor(a) || is_tensor(b)))
         return tensor_binary(f, op, a, b);
-    if ((op == OPERATOR_EQUAL || op == OPERATOR_NOT_EQUAL) && is_sequence(a) && is_sequence(b))
-        return op == OPERATOR_EQUAL ? flag_not(f, sequences_differ(f, a, b)) : sequences_differ(f, a, b);
     if (op >= OPERATOR_EQUAL)
-        return compare(f, op, a, b);
-    if (is_number(a) && is_number(b))
-        return number_binary(f, op, a, b);
+        return op < OPERATOR_IS ? like_operands(f, op, apply_comparison(f, op, a, b), a, b)
+                                : apply_comparison(f, op, a, b);
+    if (computes)
+        return like_operands(f, op, number_binary(f, op, a, b), a, b);
     bool repeats = op == OPERATOR_MULTIPLY && (is_sequence(a) || is_sequence(b));
-    return container_binary(f, op, repeats ? to_compile_time(f, a) : a, repeats ? to_compile_time(f, b) : b);
+    Object *result =
+        container_binary(f, op, repeats ? to_compile_time(f, a) : a, repeats ? to_compile_time(f, b) : b);
+    return like_operands(f, op, result, a, b);
+}
+
+Object *apply_in_place(Front *f, Operator op, Object *a, Object *b)
+{
+    Object *result = a->kind == OBJECT_INSTANCE ? call_special(f, a, method_name(f, op, "i"), b) : NULL;
+    if (result || a->kind == OBJECT_INSTANCE || !is_mutable(a))
+        return result ? result : apply_binary(f, op, a, b);
+    if (a->kind == OBJECT_LIST && op == OPERATOR_ADD) {
+        Object *more = iterator_of(f, b == a ? object_copy(f, a) : b);
+        for (Object *item; (item = iterator_next(f, more));) {
+            require_changeable(f, a);
+            object_append(f, a, item);
+        }
+        return a;
+    }
+    result = apply_binary(f, op, a, b);
+    if (result->kind != a->kind || b->kind == OBJECT_INSTANCE)
+        fail_operands(f, op, a, b);
+    require_changeable(f, a);
+    a->items = result->items;
+    a->keys = result->keys;
+    return a;
 }
 
 Object *apply_unary(Front *f, Operator op, Object *a)
@@ -267,23 +315,35 @@ Object *apply_unary(Front *f, Operator op, Object *a)
         return tensor_unary(f, op, a->value);
     if (op == OPERATOR_NOT)
         return object_bool(f, !object_truth(f, a));
+    const char *name = op == OPERATOR_ADD ? "__pos__" : op == OPERATOR_SUBTRACT ? "__neg__" : "__invert__";
+    Object *result = call_special(f, require_certain(f, a), name, NULL);
+    if (result)
+        return result;
     if (a->kind == OBJECT_FLOAT && op != OPERATOR_INVERT)
-        return object_float(f, op == OPERATOR_ADD ? a->real : -a->real);
-    if (!is_integer(a))
-        raise_error(f, "'%s' cannot be applied to %s", operator_spelling(op), object_describe(f, a));
-    return number_binary(f, op == OPERATOR_ADD ? op : OPERATOR_SUBTRACT,
-                         object_int(f, -(op == OPERATOR_INVERT)), a);
+        result = object_float(f, op == OPERATOR_ADD ? a->real : -a->real);
+    else if (is_integer(a))
+        result = number_binary(f, op == OPERATOR_ADD ? op : OPERATOR_SUBTRACT,
+                               object_int(f, -(op == OPERATOR_INVERT)), a);
+    else
+        fail(f, "'%s' cannot be applied to %s", operator_spelling(op), object_describe(f, a));
+    return like_operands(f, op, result, a, a);
 }
 
 /* ---- Reading numbers ---- */
 
-static char *without_spacing(Front *f, const char *text)
+/* An underscore that is not between two digits is kept, so that the text is no number. */
+static char *without_spacing(Front *f, const char *text, int (*is_digit)(int))
 {
-    text += strspn(text, " \t\n");
+    while (isspace((unsigned char)*text))
+        text++;
     char *clean = arena_string(f->arena, text, strlen(text)), *end = clean;
-    for (; *text; text++)
-        if (*text != '_')
+    for (; *text; text++) {
+        if ((unsigned char)*text >= 0x80 || (*text >= 0x1C && *text <= 0x1F))
+            fail(f, "only numbers in ASCII can be read at compile time");
+        if (*text != '_' || end == clean || !is_digit((unsigned char)end[-1]) ||
+            !is_digit((unsigned char)text[1]))
             *end++ = (char)tolower((unsigned char)*text);
+    }
     while (end > clean && isspace((unsigned char)end[-1]))
         end--;
     *end = '\0';
@@ -292,7 +352,7 @@ static char *without_spacing(Front *f, const char *text)
 
 Object *parse_integer(Front *f, const char *text, int base)
 {
-    const char *at = without_spacing(f, text);
+    const char *at = without_spacing(f, text, isalnum);
     bool negative = *at == '-';
     at += negative || *at == '+';
     int prefixed = at[0] != '0' ? 0 : at[1] == 'x' ? 16 : at[1] == 'o' ? 8 : at[1] == 'b' ? 2 : 0;
@@ -300,6 +360,8 @@ Object *parse_integer(Front *f, const char *text, int base)
         base = prefixed;
         at += 2;
     }
+    if (!base && at[0] == '0' && at[strspn(at, "0")])
+        return NULL;
     Object *value = *at ? object_int(f, 0) : NULL, *radix = object_int(f, base ? base : 10);
     for (; *at; at++) {
         int digit = isdigit((unsigned char)*at)   ? *at - '0'
@@ -315,7 +377,7 @@ Object *parse_integer(Front *f, const char *text, int base)
 
 Object *parse_float(Front *f, const char *text)
 {
-    char *clean = without_spacing(f, text), *end;
+    char *clean = without_spacing(f, text, isdigit), *end;
     double value = strtod(clean, &end);
     return *clean && !*end && !strpbrk(clean, "x(") ? object_float(f, value) : NULL;
 }

@@ -11,6 +11,10 @@ static Object *method(Front *f, Object *function, Object *self)
 static Object *tensor_attribute(Front *f, Object *tensor, const char *name)
 {
     const Type *type = tensor->value->type;
+    if (f->launching && !f->frame->jit && strcmp(name, "bit_length") == 0)
+        return method(f, object_builtin(f, builtin_find(host_builtins, name)), tensor);
+    if (f->launching && !f->frame->jit)
+        return NULL;
     if (strcmp(name, "dtype") == 0)
         return object_dtype(f, type_element(f->context, type));
     if (strcmp(name, "type") == 0)
@@ -30,14 +34,20 @@ static Object *tensor_attribute(Front *f, Object *tensor, const char *name)
 }
 
 /* Binds what a class holds, found through `self`, which is the class itself or an instance. */
-static Object *bind_member(Front *f, Object *class_object, Object *self, const char *name)
+static Object *bind_member(Front *f, Object *member, Object *self, const char *name)
 {
-    Object *member = class_member(f, class_object, name);
-    if (!member || member->kind != OBJECT_FUNCTION || member->function->flavour == FLAVOUR_STATIC)
+    if (member && member->kind == OBJECT_UNKNOWN && self->kind != OBJECT_CLASS &&
+        !f->frame->module->builtin) {
+        /* It may be a method or a property. */
+        f->doubt = member->unknown;
+        expose_alias(f, self);
+    }
+    if (!member || member->kind != OBJECT_FUNCTION || member->function->flavour == FLAVOUR_STATIC ||
+        strcmp(name, "__new__") == 0)
         return member;
-    if (member->function->flavour == FLAVOUR_CLASS)
-        return method(f, member, class_object);
-    if (self == class_object)
+    if (member->function->flavour == FLAVOUR_CLASS || strcmp(name, "__init_subclass__") == 0)
+        return method(f, member, self->kind == OBJECT_CLASS ? self : class_of(self));
+    if (self->kind == OBJECT_CLASS)
         return member;
     return member->function->flavour == FLAVOUR_PROPERTY ? call_with(f, member, 1, &self)
                                                          : method(f, member, self);
@@ -47,30 +57,79 @@ static Object *bind_member(Front *f, Object *class_object, Object *self, const c
 static Object *python_method(Front *f, Object *object, const char *name)
 {
     static const char *const classes[OBJECT_UNSET + 1] = {
-        [OBJECT_BOOL] = "_Int",  [OBJECT_INT] = "_Int",  [OBJECT_STRING] = "_Str", [OBJECT_TUPLE] = "_List",
-        [OBJECT_LIST] = "_List", [OBJECT_SET] = "_List", [OBJECT_DICT] = "_Dict",
+        [OBJECT_BOOL] = "_Int",  [OBJECT_INT] = "_Int", [OBJECT_STRING] = "_Str", [OBJECT_TUPLE] = "_Tuple",
+        [OBJECT_LIST] = "_List", [OBJECT_SET] = "_Set", [OBJECT_DICT] = "_Dict",
     };
     if (!classes[object->kind])
         return NULL;
     Object *class_object = scope_member(f, prelude_module(f, "host/builtins"), classes[object->kind]);
-    return bind_member(f, class_object, object, name);
+    return bind_member(f, class_member(f, class_object, name, 0), object, name);
 }
 
-static Object *scope_attribute(Front *f, Object *object, const char *name)
+static bool is_dunder(const char *name)
 {
-    Scope *scope = object->scope;
-    Object *member =
-        object->kind == OBJECT_CLASS ? bind_member(f, object, object, name) : scope_member(f, scope, name);
-    if (!member && object->kind == OBJECT_MODULE)
+    return strncmp(name, "__", 2) == 0 && strlen(name) > 4 && strcmp(name + strlen(name) - 2, "__") == 0;
+}
+
+void refuse_private(Front *f, const char *name)
+{
+    if (strncmp(name, "__", 2) == 0 && !is_dunder(name) && follows_python(f))
+        fail(f, "a private name such as '%s' is not followed at compile time", name);
+}
+
+static Object *module_attribute(Front *f, Scope *scope, const char *name)
+{
+    Object *member = scope_member(f, scope, name);
+    if (!member && scope->builtin)
         member = module_submodule(f, scope, name);
     if (!member && strcmp(name, "__name__") == 0)
-        return object_string(f, scope->name);
-    bool computed = !member && !scope->builtin && scope_member(f, scope, "__getattr__");
-    if (member || !(scope->partial || computed))
-        return member;
-    const char *dotted = arena_format(f->arena, "%s.%s", scope->name, name);
-    return object_unknown(
-        f, (Unknown){dotted, arena_format(f->arena, "'%s' is host code", dotted), NULL, NULL, false});
+        return object_string(f, module_name(f, scope));
+    return member;
+}
+
+static Object *class_attribute(Front *f, Object *class_object, const char *name)
+{
+    if (strcmp(name, "__name__") == 0)
+        return object_string(f, class_object->scope->definition->text);
+    return bind_member(f, class_member(f, class_object, name, 0), class_object, name);
+}
+
+static Object *instance_attribute(Front *f, Object *object, const char *name)
+{
+    Object *class_object = class_of(object),
+           *field = object_field(object->identity && !is_aggregate(object) ? object->identity : object, name);
+    if (field || !class_object)
+        return field;
+    if (strcmp(name, "__class__") == 0)
+        return class_object;
+    Object *member = class_member(f, class_object, name, 0);
+    return member ? bind_member(f, member, object, name)
+                  : call_special(f, object, "__getattr__", object_string(f, name));
+}
+
+static Object *super_attribute(Front *f, const Object *object, const char *name)
+{
+    Object *self = require_known(f, object->items.items[1]);
+    const Object *class_object = self->kind == OBJECT_CLASS ? self : class_of(self);
+    for (int i = 0; class_object && i < class_object->scope->order.count; i++)
+        if (class_object->scope->order.items[i]->scope == object->items.items[0]->scope)
+            return bind_member(f, class_member(f, class_object, name, i + 1), self, name);
+    return NULL;
+}
+
+static Object *function_attribute(Front *f, Object *object, const char *name)
+{
+    const Callable *function = object->function;
+    if (function->flavour == FLAVOUR_PROPERTY && strcmp(name, "setter") == 0)
+        return method(f, object_builtin(f, builtin_find(host_builtins, "with_setter")), object);
+    if (strcmp(name, "fn") == 0 && function->jit)
+        return object;
+    if (function->attributes->kind == OBJECT_UNKNOWN)
+        return function->attributes;
+    Object *own = object_field(function->attributes, name);
+    if (own || strcmp(name, "__name__") != 0)
+        return own;
+    return object_string(f, function->node->kind == NODE_LAMBDA ? "<lambda>" : function->node->text);
 }
 
 static Object *own_attribute(Front *f, Object *object, const char *name)
@@ -86,32 +145,113 @@ static Object *own_attribute(Front *f, Object *object, const char *name)
     case OBJECT_DESCRIPTOR:
         return window_attribute(f, object, name);
     case OBJECT_MODULE:
+        return module_attribute(f, object->scope, name);
     case OBJECT_CLASS:
-        return scope_attribute(f, object, name);
+        return class_attribute(f, object, name);
+    case OBJECT_SUPER:
+        return super_attribute(f, object, name);
     case OBJECT_FUNCTION:
-        if (strcmp(name, "__name__") == 0)
-            return object_string(f, object->function->node->text);
-        return strcmp(name, "fn") == 0 && object->function->jit ? object : NULL;
-    case OBJECT_TUPLE:
-    case OBJECT_INSTANCE:
-        if (object_field(object, name))
-            return object_field(object, name);
-        return object->class_object ? bind_member(f, object->class_object, object, name) : NULL;
+        return function_attribute(f, object, name);
+    case OBJECT_BUILTIN:
+        return strcmp(name, "__name__") == 0 ? object_string(f, object->builtin->name) : NULL;
     default:
-        return NULL;
+        return class_of(object) ? instance_attribute(f, object, name) : NULL;
     }
+}
+
+/* Whether Python would not find the attribute either. Only some of those of its own types are known here. */
+static bool surely_lacks(Front *f, const Object *object, const char *name)
+{
+    const Object *class_object = object->kind == OBJECT_CLASS ? object : class_of(object);
+    const Scope *scope = object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS ? object->scope : NULL;
+    if (scope && (scope->builtin || object->kind == OBJECT_MODULE))
+        return !scope->partial && !is_dunder(name) &&
+               (scope->builtin || (scope->finished && !scope_member(f, object->scope, "__getattr__")));
+    if (f->frame->jit && !scope)
+        return true;
+    for (int i = 0; class_object && i < class_object->scope->order.count; i++) {
+        const Scope *base = class_object->scope->order.items[i]->scope;
+        if (base->builtin && strcmp(base->definition->text, "object") != 0)
+            return false;
+    }
+    if (is_dunder(name) || object->boxed || strcmp(name, "mro") == 0)
+        return false;
+    if (is_number(object) || (is_tensor(object) && f->launching))
+        return !is_among(name, " real imag numerator denominator bit_count conjugate to_bytes from_bytes "
+                               "as_integer_ratio is_integer hex fromhex ");
+    return class_object || object->kind == OBJECT_NONE || is_tensor(object) ||
+           (object->kind == OBJECT_DTYPE && !object->dtype.of_torch);
+}
+
+/* NULL if it is not found, whether or not Python would find it. */
+static Object *known_attribute(Front *f, Object *object, const char *name)
+{
+    refuse_private(f, name);
+    if (object->boxed && strcmp(name, "value") == 0 && (f->frame->jit || !f->building || !object->identity)) {
+        Object *value = object_twin(f, object);
+        value->boxed = false;
+        return value;
+    }
+    Object *found = own_attribute(f, object, name);
+    if (!found && is_number(object) && f->frame->jit && (!strcmp(name, "to") || !strcmp(name, "dtype")))
+        return tensor_attribute(f, object_tensor(f, to_tensor(f, object)), name);
+    found = found ? found : python_method(f, object, name);
+    /* Anything may stand for a tl.constexpr of itself, as a kernel's arguments and those of -D do. */
+    bool plain = !is_tensor(object) && object->kind != OBJECT_MODULE && object->kind != OBJECT_CLASS;
+    return !found && plain && strcmp(name, "value") == 0 && (f->building || !f->try_depth) ? object : found;
+}
+
+static Object *unknown_attribute(Front *f, const Object *object, const char *name)
+{
+    Unknown unknown = {0};
+    if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
+        unknown.name = arena_format(f->arena, "%s.%s", object->scope->name, name);
+        unknown.reason = arena_format(f->arena, "'%s' is host code", unknown.name);
+    } else {
+        unknown.reason = arena_format(f->arena, "%s has no attribute '%s' at compile time",
+                                      object_describe(f, object), name);
+    }
+    Object *result = object_unknown(f, unknown);
+    f->doubt = result->unknown;
+    /* It may be a method that changes the object. */
+    if (object->kind != OBJECT_MODULE && object->kind != OBJECT_CLASS)
+        expose_alias(f, (Object *)object);
+    return result;
 }
 
 Object *find_attribute(Front *f, Object *object, const char *name)
 {
-    Object *found = own_attribute(f, object, name);
-    /* A tl.constexpr, and a member of an enumeration, is represented by its value. */
-    bool plain = !is_tensor(object) && object->kind != OBJECT_MODULE && object->kind != OBJECT_CLASS;
-    if (!found && plain && strcmp(name, "value") == 0)
-        return object;
-    if (!found && is_number(object) && f->frame->jit && (!strcmp(name, "to") || !strcmp(name, "dtype")))
-        return tensor_attribute(f, object_tensor(f, to_tensor(f, object)), name);
-    return found ? found : python_method(f, object, name);
+    Object *found = known_attribute(f, object, name);
+    return found || surely_lacks(f, object, name) ? found : unknown_attribute(f, object, name);
+}
+
+void set_attribute(Front *f, Object *object, const char *name, Object *value)
+{
+    refuse_private(f, name);
+    if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
+        scope_set_member(f, object->scope, name, value);
+        return;
+    }
+    if (object->kind != OBJECT_INSTANCE && object->kind != OBJECT_FUNCTION)
+        fail(f, "cannot assign to a part of %s", object_describe(f, object));
+    Object *member = object->kind == OBJECT_INSTANCE ? class_member(f, object->class_object, name, 0) : NULL;
+    if (member && require_known(f, member)->kind == OBJECT_FUNCTION &&
+        member->function->flavour == FLAVOUR_PROPERTY) {
+        if (!member->function->setter)
+            fail(f, "the property '%s' cannot be set", name);
+        require_known(f, call_with(f, member->function->setter, 2, (Object *[]){object, value}));
+        return;
+    }
+    if (is_dunder(name) && !f->frame->module->builtin)
+        fail(f, "'%s' cannot be set at compile time", name);
+    if (object->kind == OBJECT_INSTANCE && class_member(f, object->class_object, "_frozen_", 0))
+        fail(f, "an instance of '%s' cannot be changed", object->class_object->scope->name);
+    if (object->kind == OBJECT_INSTANCE && f->try_depth &&
+        class_member(f, object->class_object, "__slots__", 0))
+        fail(f, "it is not known whether __slots__ lets '%s' be set", name);
+    Object *fields = object->kind == OBJECT_FUNCTION ? object->function->attributes : object;
+    require_changeable(f, fields);
+    object_set_item(f, fields, object_string(f, name), value);
 }
 
 Object *get_attribute(Front *f, Object *object, const char *name)
@@ -123,14 +263,13 @@ Object *get_attribute(Front *f, Object *object, const char *name)
     static const char *const tensor_names[] = {"dtype", "type", "shape", "numel", "to"};
     if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
         namespace_names(f, object->scope, &names);
-        raise_error(f, "'%s' has no attribute '%s'%s", object->scope->name, name,
+        raise_error(f, "AttributeError", "'%s' has no attribute '%s'%s", object->scope->name, name,
                     suggestion(f, name, &names));
     }
     for (int i = 0; is_tensor(object) && i < COUNT_OF(tensor_names); i++)
         VEC_PUSH(f->arena, &names, tensor_names[i]);
     if (is_tensor(object))
         namespace_names(f, namespace_scope(f, SCOPE_LANGUAGE), &names);
-    /* Only some methods of Python's types are known, so a missing one is no exception that `try` may catch.
-     */
-    fail(f, "%s has no attribute '%s'%s", object_describe(f, object), name, suggestion(f, name, &names));
+    raise_error(f, "AttributeError", "%s has no attribute '%s'%s", object_describe(f, object), name,
+                suggestion(f, name, &names));
 }

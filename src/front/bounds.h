@@ -2,7 +2,12 @@
 #pragma once
 
 enum {
-    MAX_STEPS = 5000000,  /* expressions, statements and elements visited for one kernel */
+    MAX_STEPS = 5000000,            /* expressions, statements and elements visited for one kernel */
+    MAX_LATER_STEPS = 100000,       /* for a top-level statement, once those before it have taken MAX_STEPS */
+    MAX_LATER_MIB = 16,             /* for one, once the arena has half of MAX_MEMORY_MIB */
+    MAX_TOP_LEVEL_STEPS = 50000000, /* for all of them together */
+    MAX_IMPORTED_BYTES =
+        1 << 18,          /* past which a package's modules are run only for the names wanted of them */
     MAX_MEMORY_MIB = 640, /* in the arena */
     MAX_EVALUATION_DEPTH = 1000,
     MAX_CALL_DEPTH = 100,

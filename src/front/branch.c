@@ -39,7 +39,10 @@ Object *flag_or(Front *f, Object *a, Object *b)
 
 Fork fork_start(Front *f, Value *condition)
 {
-    return (Fork){.condition = condition, .location = f->builder.location, .before = f->frame->state};
+    return (Fork){.condition = condition,
+                  .location = f->builder.location,
+                  .epoch = f->epoch,
+                  .before = f->frame->state};
 }
 
 static void enter_region(Front *f, Fork *fork, int side)
@@ -65,6 +68,8 @@ void fork_enter(Front *f, Fork *fork, int side)
         fork->states[side].variables = variables_copy(f, &fork->before.variables);
     }
     f->frame->state = fork->states[side];
+    if (f->launching)
+        epoch_begin(f);
     enter_region(f, fork, side);
 }
 
@@ -72,6 +77,7 @@ void fork_leave(Front *f, Fork *fork, int side)
 {
     fork->states[side] = f->frame->state;
     leave_region(f);
+    f->epoch = fork->epoch;
     f->builder.location = fork->location;
 }
 
@@ -148,6 +154,9 @@ static Object *merge_tensors(Front *f, Fork *fork, Object *const objects[2])
         values[side] = to_tensor(f, objects[side]);
         leave_region(f);
     }
+    for (int side = 0; side < 2 && f->launching && values[0]->type != values[1]->type; side++)
+        if (!scalar_is_float(values[0]->type->scalar) && !scalar_is_float(values[1]->type->scalar))
+            values[side] = build_cast(&f->builder, values[side], SCALAR_I64, 0);
     const Type *type = common_type(f, values);
     if (!type)
         return mismatch(f, objects[0], objects[1]);
@@ -210,13 +219,16 @@ Object *fork_merge(Front *f, Fork *fork, Object *first, Object *second)
         return export_object(f, fork, first ? 0 : 1, first ? first : second);
     if (first->kind >= OBJECT_UNKNOWN || second->kind >= OBJECT_UNKNOWN)
         return first->kind >= OBJECT_UNKNOWN ? first : second;
-    if (is_aggregate(first) && first->kind == second->kind && first->items.count == second->items.count) {
+    bool is_alike = first->kind == second->kind && is_aggregate(first) &&
+                    first->items.count == second->items.count &&
+                    !(first->kind == OBJECT_INSTANCE && (first->frozen || f->launching));
+    if (is_alike) {
         descend(f);
         Object *merged = merge_items(f, fork, first, second);
         ascend(f);
         return merged;
     }
-    if (object_same(f, first, second))
+    if (object_same(f, first, second) && !(f->launching && is_mutable(first)))
         return first;
     if ((is_tensor(first) || is_number(first)) && (is_tensor(second) || is_number(second)))
         return merge_tensors(f, fork, (Object *[]){first, second});

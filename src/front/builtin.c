@@ -135,7 +135,8 @@ Value *argument_integer_scalar(Front *f, Argument argument)
 
 int64_t argument_integer(Front *f, Argument argument)
 {
-    const Object *number = argument.object ? to_compile_time(f, argument.object) : object_none(f);
+    const Object *number =
+        argument.object ? require_certain(f, to_compile_time(f, argument.object)) : object_none(f);
     if (!is_integer(number) || number->wide)
         argument_fail(f, argument,
                       is_tensor(number) ? "known at compile time, like a tl.constexpr parameter"

@@ -14,7 +14,7 @@ typedef struct Call {
 enum {
     BUILTIN_STATIC = 1 << 0,   /* it needs no kernel around it */
     BUILTIN_LAZY = 1 << 1,     /* its arguments may be unknown */
-    BUILTIN_DEFERRED = 1 << 2, /* a decorator whose arguments are evaluated only when they are needed */
+    BUILTIN_DEFERRED = 1 << 2, /* a decorator, for which an argument that cannot be evaluated is unknown */
 };
 
 struct Builtin {
@@ -28,7 +28,8 @@ struct Builtin {
 };
 
 /* Each table ends with a row that has no name. */
-extern const Builtin python_builtins[], triton_builtins[], primitive_builtins[];
+extern const Builtin python_builtins[], reflection_builtins[], triton_builtins[], primitive_builtins[],
+    host_builtins[];
 extern const Builtin math_builtins[], shape_builtins[], memory_builtins[], window_builtins[];
 extern const Builtin reduction_builtins[], program_builtins[], dtype_builtins[];
 

@@ -9,10 +9,14 @@ static void push_argument(Front *f, Arguments *arguments, const char *name, Obje
     VEC_PUSH(f->arena, arguments, ((Argument){name, object, location}));
 }
 
-static void unpack_keywords(Front *f, Arguments *arguments, const Node *node)
+static void unpack_keywords(Front *f, Arguments *arguments, const Node *node, bool tolerant)
 {
-    Object *dict = evaluate_known(f, node->first);
+    Object *dict = tolerant ? attempt_in_frame(f, f->frame, node->first) : evaluate_known(f, node->first);
     point_at(f, node);
+    if (dict->kind == OBJECT_UNKNOWN) {
+        push_argument(f, arguments, "**", dict, f->builder.location);
+        return;
+    }
     if (dict->kind != OBJECT_DICT)
         fail(f, "'**' needs a dict, but this is %s", object_describe(f, dict));
     for (int i = 0; i < dict->keys.count; i++)
@@ -20,19 +24,19 @@ static void unpack_keywords(Front *f, Arguments *arguments, const Node *node)
                       f->builder.location);
 }
 
-static Arguments evaluate_arguments(Front *f, const Node *call)
+Arguments evaluate_arguments(Front *f, const Node *call, bool tolerant)
 {
     Arguments arguments = {0};
     for (int i = 0; i < call->items.count; i++) {
         const Node *node = call->items.items[i], *value = node->kind == NODE_KEYWORD ? node->first : node;
         if (node->kind == NODE_DOUBLE_STAR) {
-            unpack_keywords(f, &arguments, node);
+            unpack_keywords(f, &arguments, node, tolerant);
         } else if (node->kind == NODE_STAR) {
             Objects elements = object_elements(f, evaluate_known(f, node->first));
             for (int j = 0; j < elements.count; j++)
                 push_argument(f, &arguments, NULL, elements.items[j], locate(f, node));
         } else {
-            Object *object = f->frame->jit ? evaluate_known(f, value) : evaluate_lazily(f, value);
+            Object *object = tolerant ? attempt_in_frame(f, f->frame, value) : evaluate_held(f, value);
             push_argument(f, &arguments, value == node ? NULL : node->text, object, locate(f, node));
         }
     }
@@ -41,16 +45,15 @@ static Arguments evaluate_arguments(Front *f, const Node *call)
 
 /* ---- Functions ---- */
 
-Object *parameter_default(Front *f, const Callable *function, const Node *parameter)
+Object *parameter_default(const Callable *function, const Node *parameter)
 {
-    Object *fixed = map_get(&function->defaults, parameter->text, strlen(parameter->text));
-    return fixed ? fixed : attempt_in_frame(f, function->home, parameter->first);
+    return map_get(&function->defaults, parameter->text, strlen(parameter->text));
 }
 
 /* The parameters that have names, and which of them take what. */
 typedef struct Signature {
     Nodes parameters;
-    int positional;
+    int positional, positional_only;
     int rest, keywords; /* the indices of *args and **kwargs, or -1 */
 } Signature;
 
@@ -62,6 +65,8 @@ static Signature signature_of(Front *f, const Callable *function)
     for (int i = 0; i < all->count; i++) {
         Node *parameter = all->items[i];
         starred |= parameter->op == OPERATOR_MULTIPLY || parameter->op == OPERATOR_POWER;
+        if (parameter->op == OPERATOR_DIVIDE)
+            signature.positional_only = signature.positional;
         if (!parameter->text)
             continue;
         if (parameter->op != OPERATOR_NONE)
@@ -77,7 +82,9 @@ static void bind_keyword(Front *f, const char *callee, const Signature *signatur
                          Object **bound)
 {
     Strings names = {0};
-    for (int i = 0; i < signature->parameters.count; i++) {
+    if (strcmp(argument.name, "**") == 0)
+        require_known(f, argument.object);
+    for (int i = signature->positional_only; i < signature->parameters.count; i++) {
         const Node *parameter = signature->parameters.items[i];
         if (parameter->op != OPERATOR_NONE || strcmp(parameter->text, argument.name) != 0)
             continue;
@@ -127,7 +134,7 @@ static Objects bind_arguments(Front *f, const Callable *function, Arguments argu
         if (!bound[i] && !parameter->first)
             fail(f, "this call of '%s' lacks the argument '%s'", callee, parameter->text);
         if (!bound[i])
-            bound[i] = parameter_default(f, function, parameter);
+            bound[i] = parameter_default(function, parameter);
     }
     return (Objects){bound, count, count};
 }
@@ -155,36 +162,23 @@ static void check_recursion(Front *f, const Callable *function, const Objects *a
                  function->node->text);
 }
 
-/* A function sees its module as that ends, unless a statement of the module itself led to the call: then it
- * sees what has been bound so far. */
-static void choose_moment(Frame *frame)
-{
-    Frame *statement = frame;
-    while (statement->caller)
-        statement = statement->caller;
-    frame->place.order = scope_end(frame->place.scope).order;
-    for (Place at = statement->place; at.scope && !at.scope->builtin; at = at.scope->outer)
-        if (at.scope == frame->place.scope)
-            frame->place.order = at.order;
-    if (!frame->enclosing && statement->place.scope == frame->place.scope)
-        frame->enclosing = statement;
-}
-
 static Frame *frame_for_call(Front *f, const Callable *function, Objects arguments)
 {
-    Frame *home = function->home;
-    Place place = home->place;
-    while (place.scope->kind == SCOPE_CLASS)
-        place = place.scope->outer;
-    Frame *frame = frame_new(f, place);
-    frame->enclosing = home->function || home->enclosing ? home : NULL;
+    Frame *frame = frame_new(f, function->home->module);
+    frame->enclosing = function->home;
     frame->jit = function->jit;
+    frame->declarations = function->jit ? NULL : declarations_of(f, function->node);
     frame->caller = f->frame;
     frame->call_site = f->builder.location;
     frame->call_depth = f->frame->call_depth + 1;
     frame->function = function;
     frame->arguments = arguments;
-    choose_moment(frame);
+    frame->handling = f->frame->handling;
+    if (function->altered)
+        fail(f, "'%s' may have been given other defaults or code", function->node->text);
+    if (frame->declarations && frame->declarations->suspends)
+        fail(f, "'%s' is a generator or a coroutine, which is not supported at compile time",
+             function->node->text);
     return frame;
 }
 
@@ -213,10 +207,57 @@ Object *call_bound(Front *f, const Callable *function, Objects arguments)
     return result->kind == OBJECT_UNSET ? require_known(f, result) : result;
 }
 
+/* A call that may not happen can neither add to the cache nor trust it, so it must not need to: it may change
+ * nothing, and give nothing that can be changed. */
+static Object *call_past_cache(Front *f, Object *callee, Arguments arguments)
+{
+    bool recomputing = f->recomputing;
+    int epoch = epoch_begin(f);
+    f->recomputing |= callee->function->cache->exposed;
+    Object *result = call_bound(f, callee->function, bind_arguments(f, callee->function, arguments));
+    f->recomputing = recomputing;
+    f->epoch = epoch;
+    if (!f->building) {
+        expose_alias(f, result);
+        expose_alias(f, callee);
+    }
+    return result;
+}
+
+static Object *call_cached(Front *f, Object *callee, Arguments arguments)
+{
+    const Callable *function = callee->function;
+    Cache *cache = function->cache;
+    Object *key = object_new(f, OBJECT_TUPLE);
+    for (int i = 0; i < arguments.count; i++) {
+        object_append(f, key,
+                      arguments.items[i].name ? object_string(f, arguments.items[i].name) : object_none(f));
+        object_append(f, key, arguments.items[i].object);
+    }
+    int index = objects_find(f, &cache->keys, key);
+    if (index >= 0 && (!object_same(f, key, cache->keys.items[index]) || cache->keys.count > cache->capacity))
+        fail(f, "it is not known whether the cache of '%s' holds this call", function->node->text);
+    if (index >= 0)
+        return cache->results.items[index];
+    if (cache->exposed || (f->epoch && f->epoch != function->attributes->epoch))
+        return call_past_cache(f, callee, arguments);
+    Object *result = call_bound(f, function, bind_arguments(f, function, arguments));
+    VEC_PUSH(f->arena, &cache->keys, key);
+    VEC_PUSH(f->arena, &cache->results, result);
+    return result;
+}
+
 Object *call_object(Front *f, Object *callee, Arguments arguments)
 {
     switch (require_known(f, callee)->kind) {
+    case OBJECT_INSTANCE:
+        descend(f);
+        callee = call_object(f, get_attribute(f, callee, "__call__"), arguments);
+        ascend(f);
+        return callee;
     case OBJECT_FUNCTION:
+        if (callee->function->cache)
+            return call_cached(f, callee, arguments);
         return call_bound(f, callee->function, bind_arguments(f, callee->function, arguments));
     case OBJECT_BUILTIN:
         return builtin_call(f, callee->builtin, arguments);
@@ -249,35 +290,64 @@ Object *call_with(Front *f, Object *callee, int count, Object *const *objects)
 typedef struct CallSite {
     const Node *node;
     Object *callee;
+    Arguments arguments;
+    bool completed;
 } CallSite;
 
 static Object *run_call(Front *f, void *state)
 {
-    const CallSite *site = state;
-    Arguments arguments = evaluate_arguments(f, site->node);
+    CallSite *site = state;
+    site->arguments = evaluate_arguments(f, site->node,
+                                         site->callee->kind == OBJECT_BUILTIN &&
+                                             site->callee->builtin->flags & BUILTIN_DEFERRED);
     point_at(f, site->node);
-    return call_object(f, site->callee, arguments);
+    Object *result = call_object(f, site->callee, site->arguments);
+    site->completed = true;
+    if (!f->frame->jit || result->kind != OBJECT_ITERATOR)
+        return result;
+    Objects items = object_elements(f, result);
+    return object_with_items(f, OBJECT_TUPLE, items.count, items.items);
 }
 
-/* `wrapper(kernel)`, where the wrapper cannot be followed, is taken for a decorator, and skipped. */
-static Object *wrapped_kernel(Front *f, const Node *node)
+/* `wrapper(kernel)`, where the wrapper cannot be followed, is taken for a decorator, and passed over. */
+static Object *wrapped_kernel(Front *f, const CallSite *site)
 {
-    if (f->frame->function || node->items.count != 1)
+    const Node *node = site->node;
+    if (f->frame->function || node->items.count != 1 || node->items.items[0]->kind == NODE_KEYWORD)
         return NULL;
-    Object *argument = attempt_in_frame(f, f->frame, node->items.items[0]);
-    bool jit = argument->kind == OBJECT_FUNCTION && argument->function->jit;
-    return jit ? decorate(f, argument, (Decoration){node->first, f->frame}) : NULL;
+    int epoch = epoch_begin(f);
+    Object *argument = site->arguments.count ? site->arguments.items[0].object
+                                             : attempt_in_frame(f, f->frame, node->items.items[0]);
+    f->epoch = epoch;
+    if (argument->kind != OBJECT_FUNCTION || !argument->function->jit)
+        return NULL;
+    Object *kernel =
+        decorate(f, argument, (Decoration){.name = node->first->text, .location = &node->first->location});
+    kernel->unknown = f->doubt;
+    return kernel;
 }
 
-static Object *unknown_result(Front *f, const Node *node, Object *cause)
+/* Names an unknown result as a -D would. */
+static Object *named_result(Front *f, const Node *node, Object *result)
 {
-    Object *kernel = wrapped_kernel(f, node);
-    const char *callee = node_source(f->context, node->first);
-    if (kernel || node->location.source->builtin || strpbrk(callee, "([\n'\""))
-        return kernel ? kernel : cause;
+    const char *callee = result->kind == OBJECT_UNKNOWN ? node_source(f->context, node->first) : NULL;
+    if (!callee || node->location.source->builtin || strpbrk(callee, "([\n'\""))
+        return result;
+    return object_unknown(
+        f, (Unknown){arena_format(f->arena, "%s()", callee), NULL, locate(f, node), result->unknown});
+}
+
+static Object *not_followed(Front *f, const CallSite *site, Object *cause)
+{
+    const Node *node = site->node;
     point_at(f, node);
-    return object_unknown(f,
-                          (Unknown){.name = arena_format(f->arena, "%s()", callee), .cause = cause->unknown});
+    f->doubt = cause->unknown;
+    Object *kernel = wrapped_kernel(f, site);
+    expose_code(f, f->frame, node);
+    expose_alias(f, site->callee);
+    for (int i = 0; i < site->arguments.count; i++)
+        expose_object(f, site->arguments.items[i].object);
+    return kernel ? kernel : named_result(f, node, cause);
 }
 
 Object *evaluate_call(Front *f, const Node *node)
@@ -285,21 +355,14 @@ Object *evaluate_call(Front *f, const Node *node)
     Object *defined = definition_for_expression(f, node);
     if (defined)
         return defined;
-    CallSite site = {node, evaluate_lazily(f, node->first)};
+    CallSite site = {node, evaluate_lazily(f, node->first), {0}, false};
     if (site.callee->kind == OBJECT_UNKNOWN)
-        return f->frame->jit ? site.callee : unknown_result(f, node, site.callee);
-    if (site.callee->kind == OBJECT_BUILTIN && site.callee->builtin->flags & BUILTIN_DEFERRED) {
-        Object *decorator = object_new(f, OBJECT_DECORATOR);
-        decorator->decoration = (Decoration){node, f->frame};
-        return decorator;
-    }
+        return f->frame->jit ? site.callee : not_followed(f, &site, site.callee);
     if (f->building || site.callee->kind != OBJECT_FUNCTION ||
         site.callee->function->node->location.source->builtin)
         return run_call(f, &site);
-    Object *result = attempt(f, run_call, &site);
-    if (result->kind != OBJECT_UNKNOWN)
-        return result;
-    /* The caller cannot go on after an exception, even if it has no use for the result. */
-    result = unknown_result(f, node, result);
-    return result->kind == OBJECT_UNKNOWN && result->unknown->raised ? require_known(f, result) : result;
+    Object *result = attempt(f, run_call, &site), *raised = f->raised;
+    if (raised)
+        raise_again(f, named_result(f, node, result), raised);
+    return site.completed ? named_result(f, node, result) : not_followed(f, &site, result);
 }

@@ -15,46 +15,50 @@ const Node *option_parse(Front *f, const char *expression, const char *origin)
 Object *option_evaluate(Front *f, const char *expression, const char *origin)
 {
     const Node *node = option_parse(f, expression, origin);
-    Frame *frame = f->frame;
-    const Location *location = f->builder.location;
-    bool building = f->building;
-    f->frame = frame_new(f, scope_end(f->options_scope));
-    f->building = false;
+    Front outer = *f;
+    f->frame = frame_new(f, f->options_scope);
+    f->building = f->launching = false;
     Object *object = evaluate_known(f, node);
-    f->frame = frame;
-    f->building = building;
-    f->builder.location = location;
+    f->frame = outer.frame;
+    f->building = outer.building;
+    f->launching = outer.launching;
+    f->builder.location = outer.builder.location;
     return object;
+}
+
+static Object *evaluate_definition(Front *f, void *state)
+{
+    const Setting *setting = state;
+    return option_evaluate(f, setting->value, arena_format(f->arena, "-D %s", setting->name));
 }
 
 /* NULL while the definition's own value is being computed, so that `-D N=2*N` sees the source's N. */
 static Object *value_at(Front *f, int index)
 {
-    Setting setting = f->options.definitions.items[index];
     DefinitionState *state = &f->definitions[index];
-    if (!state->value && !state->evaluating) {
-        state->evaluating = true;
-        state->value = option_evaluate(f, setting.value, arena_format(f->arena, "-D %s", setting.name));
-        state->evaluating = false;
-    }
-    return state->value;
+    if (state->value || state->evaluating)
+        return state->value;
+    state->evaluating = true;
+    Object *value = attempt(f, evaluate_definition, &f->options.definitions.items[index]);
+    state->evaluating = false;
+    return state->value = require_known(f, value);
 }
 
 /* The last definition whose name passes a test. Those that it overrides count as used too. */
-static Object *find_definition(Front *f, bool (*matches)(const char *, const void *), const void *subject)
+static Object *find_definition(Front *f, bool (*matches)(Front *, int, const void *), const void *subject)
 {
     int last = -1;
     for (int i = 0; i < f->options.definitions.count; i++)
-        if (matches(f->options.definitions.items[i].name, subject)) {
+        if (matches(f, i, subject)) {
             f->definitions[i].used = true;
             last = i;
         }
     return last < 0 ? NULL : value_at(f, last);
 }
 
-static bool is_exactly(const char *defined, const void *name)
+static bool is_exactly(Front *f, int index, const void *name)
 {
-    return strcmp(defined, name) == 0;
+    return strcmp(f->options.definitions.items[index].name, name) == 0;
 }
 
 Object *definition_value(Front *f, const char *name)
@@ -65,18 +69,19 @@ Object *definition_value(Front *f, const char *name)
 typedef struct ScopedName {
     const Scope *scope;
     const char *name;
-    bool bare_allowed;
 } ScopedName;
 
 /* pkg.mod.NAME names the NAME of any module whose path ends in pkg/mod. */
-static bool names_member(const char *defined, const void *subject)
+static bool names_member(Front *f, int index, const void *subject)
 {
     const ScopedName *wanted = subject;
+    const char *defined = f->options.definitions.items[index].name;
     const char *dot = strrchr(defined, '.'), *identity = wanted->scope->identity;
     if (strcmp(dot ? dot + 1 : defined, wanted->name) != 0)
         return false;
+    f->definitions[index].was_sought |= !dot && !f->building;
     if (!dot)
-        return wanted->bare_allowed;
+        return !f->definitions[index].names_parameter;
     size_t length = (size_t)(dot - defined);
     if (!identity || strlen(identity) <= length)
         return false;
@@ -89,13 +94,13 @@ static bool names_member(const char *defined, const void *subject)
 
 Object *definition_for_name(Front *f, const Scope *scope, const char *name)
 {
-    bool is_parameter = f->kernel && kernel_parameter_index(f->kernel, name) >= 0;
-    return find_definition(f, names_member, &(ScopedName){scope, name, !is_parameter});
+    return find_definition(f, names_member, &(ScopedName){scope, name});
 }
 
 /* `a.b` must be spelt as in the source. `f()` also names `m.f(x)`, and so does `pkg.m.f()`. */
-static bool names_expression(const char *defined, const void *subject)
+static bool names_expression(Front *f, int index, const void *subject)
 {
+    const char *defined = f->options.definitions.items[index].name;
     const Node *node = subject, *named = node->kind == NODE_CALL ? node->first : node;
     const char *text = named->location.source->text + named->start;
     size_t length = strlen(defined), own = (size_t)(named->end - named->start);

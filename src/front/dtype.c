@@ -64,6 +64,11 @@ static Scalar scalar_from_spelling(const char *text, size_t length)
     return SCALAR_COUNT;
 }
 
+bool spelling_is_const(const char *spelling)
+{
+    return strncmp(spelling, "const ", 6) == 0 || strncmp(spelling, "*k", 2) == 0;
+}
+
 const Type *type_from_spelling(Front *f, const char *spelling)
 {
     if (strncmp(spelling, "const ", 6) == 0)
@@ -78,8 +83,21 @@ const Type *type_from_spelling(Front *f, const char *spelling)
     return pointer || *rest ? type_pointer(f->context, scalar) : type_scalar(f->context, scalar);
 }
 
+static const char *torch_name(Dtype dtype)
+{
+    if (!dtype.type)
+        return dtype.name == foreign_names[0] ? "float8_e4m3fnuz" : "float8_e5m2fnuz";
+    Scalar scalar = dtype.type->scalar;
+    return scalar == SCALAR_BOOL     ? "bool"
+           : scalar == SCALAR_F8E4M3 ? "float8_e4m3fn"
+           : scalar == SCALAR_F8E5M2 ? "float8_e5m2"
+                                     : public_names[scalar];
+}
+
 const char *dtype_str(Front *f, Dtype dtype)
 {
+    if (dtype.of_torch)
+        return arena_format(f->arena, "torch.%s", torch_name(dtype));
     if (!dtype.type)
         return *dtype.name == 'v' ? dtype.name : arena_format(f->arena, "fp%s", dtype.name + strlen("float"));
     bool pointer = dtype.type->scalar == SCALAR_PTR;

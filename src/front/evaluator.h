@@ -7,17 +7,7 @@
 #include "front/object.h"
 #include "ir/build.h"
 
-/* ---- Scopes, evaluated lazily (scope.c, import.c, namespace.c) ---- */
-
-typedef struct Binding Binding;
-typedef struct Guard Guard;
-
-/* A point in a scope. It sees the bindings before it, and takes the branches that lead to it for granted. */
-typedef struct Place {
-    Scope *scope;
-    int order;
-    const Guard *guard;
-} Place;
+/* ---- Scopes (scope.c, top_level.c, import.c, namespace.c) ---- */
 
 typedef enum ScopeKind {
     SCOPE_FILE,
@@ -33,8 +23,6 @@ typedef enum ScopeKind {
     SCOPE_KIND_COUNT,
 } ScopeKind;
 
-typedef VEC(Binding *) Bindings;
-
 struct Scope {
     ScopeKind kind;
     const char *name;
@@ -44,50 +32,98 @@ struct Scope {
     bool builtin, package; /* a package's folder also holds its submodules */
     bool partial;          /* it stands in for a host module, of which it knows only some names */
     const Node *body, *definition;
-    Place outer;   /* of a class or a function */
-    Objects bases; /* of a class */
-    bool indexed;
-    Map latest; /* each name's last binding; in a namespace, its value */
-    Bindings bindings;
+    Frame *frame; /* which holds its names */
+    Map members;  /* of a namespace */
+    Map globals;  /* of a module, once a kernel asks: the `global` statement for each name that has one */
+
+    bool started, finished;
+    const Unknown *doubt;   /* why running it may have raised an exception */
+    Object *failure;        /* the exception that it did raise, as an unknown value, */
+    Object *raised;         /* and as Front has it */
+    const Unknown *starred; /* a `from ... import *` may have bound names that it lacks */
+    bool shadowed;          /* and those of builtins */
+    const Unknown *exposed; /* code that cannot be followed has had it, and may have set any name */
+    bool reachable;         /* such code may have reached it, and set the names in Front.stored */
+
+    /* Of a class. */
+    Objects order; /* the method resolution order, from the class itself on */
+    bool settled;  /* neither it nor its instances can be changed, as with an Enum */
 };
 
-/* A statement that gives a name a value, or changes it. */
-struct Binding {
-    const char *name;
-    const Node *statement, *alias;
-    Place place;
-    Binding *earlier;
-    Object *value;
-    bool evaluating;
-};
+/* What code that cannot be followed has to do with a variable. */
+typedef struct Mark {
+    const Unknown *changed;       /* it may set the variable, at any time */
+    bool rebound;                 /* since such code could first read it */
+    VEC(struct Visit *) watchers; /* it uses whatever value the variable gets */
+} Mark;
 
-/* The value of a name at a place, looking outwards as Python does; or NULL. */
-Object *scope_lookup(Front *f, Place place, const char *name);
-/* A module's or a class's own name, at its end; or NULL. */
+/* The value of a name in a frame, looking outwards as Python does; or NULL. */
+Object *frame_lookup(Front *f, Frame *frame, const char *name);
+/* A module's or a class's own name; or NULL. */
 Object *scope_member(Front *f, Scope *scope, const char *name);
-Place scope_end(Scope *scope);
-const Bindings *scope_bindings(Front *f, Scope *scope);
-Object *binding_value(Front *f, Binding *binding);
-/* False only if a branch around it is known not to be taken. */
-bool binding_is_reachable(Front *f, const Binding *binding);
+void scope_set_member(Front *f, Scope *scope, const char *name, Object *object);
+/* The frame that holds a scope's names, whether or not the scope has been run. */
+Frame *scope_frame(Front *f, Scope *scope);
 /* The scope of a class statement or of a host function's body. */
-Scope *scope_nested(Front *f, const Node *definition, Place outer);
-/* Calls `found` on each name that a statement, or an assignment's target, binds. */
-void find_bound_names(Front *f, const Node *node, void (*found)(const char *, void *), void *state);
+Scope *scope_nested(Front *f, const Node *definition, Frame *outer);
+/* What an OBJECT_IMPORT or an OBJECT_MAYBE stands for; any other object as it is. */
+Object *variable_value(Front *f, Object *object);
+/* Nothing but a kernel can use it: a jit function, or a function or a module of Triton's language. */
+bool serves_kernels(const Object *object);
 
-Scope *module_from_source(Front *f, const Source *source);
+/* Runs a scope's statements, unless that has begun. What cannot be followed leaves unknown values. */
+void scope_run(Front *f, Scope *scope);
+/* The same where Python might not do it now, so that what it changes outside itself becomes unknown. */
+void scope_run_aside(Front *f, Scope *scope);
+/* The value that a def, a class or an assignment at a scope's top level gave; NULL if it was not reached. */
+Object *scope_result(Front *f, const Scope *scope, const Node *statement);
+/* Runs a statement that was not reached, without binding `name`, and returns what that would get. */
+Object *scope_suppose(Front *f, Scope *scope, const Node *statement, const char *name);
+
+/* names.c */
+typedef enum NameKind { NAME_FREE, NAME_LOCAL, NAME_GLOBAL, NAME_NONLOCAL } NameKind;
+
+/* What the text of a def, a lambda or a class says of the names in it. */
+typedef struct Declarations {
+    Map kinds;
+    bool suspends; /* it is a generator or a coroutine */
+} Declarations;
+
+const Declarations *declarations_of(Front *f, const Node *definition);
+/* Whether a decorator is written as triton.jit, with arguments or not. */
+bool is_spelt_jit(const Node *decorator);
+/* Whether a name is one of `names`, each of which has a space before and after it. */
+bool is_among(const char *name, const char *names);
+NameKind name_kind(const Declarations *declarations, const char *name);
+/* Calls `found` on each name that a statement binds. */
+void find_bound_names(Front *f, const Node *node, void (*found)(const char *, void *), void *state);
+/* The same, and on each name whose container it visibly changes. */
+void find_changed_names(Front *f, const Node *node, void (*found)(const char *, void *), void *state);
+
+/* import.c */
+/* `body` is NULL unless the source has been parsed before. */
+Scope *module_from_source(Front *f, const Source *source, const Node *body);
 void module_parse(Front *f, Scope *scope);
+/* Its `__name__`. */
+const char *module_name(Front *f, const Scope *scope);
 Object *module_submodule(Front *f, Scope *package, const char *name);
+/* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
+bool imports_at_once(const Front *f, const Scope *from);
 /* `name` may be dotted, or relative to `from`. Unknown if it is not found. */
 Object *import_module(Front *f, const Scope *from, const char *name);
-/* What one alias of an import statement binds, and to which name. */
-Object *import_alias(Front *f, const Scope *from, const Node *statement, const Node *alias);
+/* What one alias of an import statement binds. With `may_wait`, that may be an OBJECT_IMPORT. */
+Object *import_alias(Front *f, const Node *statement, const Node *alias, bool may_wait);
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias);
+/* `from module import *`, into the current frame. */
+void import_all(Front *f, Object *module);
 
+/* namespace.c */
 Scope *namespace_scope(Front *f, ScopeKind kind);
 Object *namespace_member(Front *f, Scope *scope, const char *name);
 /* Appends the names that a namespace offers. */
 void namespace_names(Front *f, Scope *scope, Strings *names);
+/* The frame whose variables are what the source has put in os.environ. */
+Frame *environment_frame(Front *f);
 /* A module of the prelude, such as "core" or "host/os"; or NULL. */
 Scope *prelude_module(Front *f, const char *name);
 /* Calls a function that a module of the prelude must have. */
@@ -126,10 +162,15 @@ struct Frame {
     State state;
     Map slots; /* a variable's index, plus one */
     Strings names;
-    Frame *enclosing; /* of a closure or a comprehension */
-    Place place;      /* where other names are looked up */
-    bool jit;         /* Triton's rules hold, rather than Python's */
-    int loop_depth, try_depth, call_depth;
+    Frame *enclosing;                 /* where its function, class or comprehension was defined */
+    Scope *module;                    /* where other names are looked up */
+    Scope *owner;                     /* the scope whose top level this is, or NULL */
+    const Declarations *declarations; /* of host code; may be NULL */
+    Map marks;                        /* a Mark, by name */
+    Object *handling;                 /* the exception whose handler is running */
+    int epoch;
+    bool jit; /* Triton's rules hold, rather than Python's */
+    int loop_depth, call_depth;
 
     Frame *caller;
     const Location *call_site;
@@ -139,12 +180,24 @@ struct Frame {
 
 typedef enum Flavour { FLAVOUR_PLAIN, FLAVOUR_STATIC, FLAVOUR_CLASS, FLAVOUR_PROPERTY } Flavour;
 
+/* What functools.lru_cache remembers. */
+typedef struct Cache {
+    Objects keys, results;
+    int64_t capacity;
+    bool exposed; /* code that cannot be followed may have added to it */
+} Cache;
+
 struct Callable {
     const Node *node; /* a def or a lambda */
     Frame *home;      /* where it was defined */
     bool jit;
+    bool altered;     /* code that cannot be followed may have given it other defaults or code */
+    bool for_kernels; /* under triton.constexpr_function */
     Flavour flavour;
-    Map defaults;                /* by a parameter's name; empty if they can wait until a call needs them */
+    Map defaults, annotations; /* by a parameter's name; the second only for a user's jit function */
+    Object *attributes;        /* a dict */
+    Object *setter;            /* of a property */
+    Cache *cache;
     VEC(Decoration) decorations; /* those outside triton.jit, innermost first */
 };
 
@@ -154,6 +207,9 @@ struct Front {
     FrontOptions options;
     Scope *main, *options_scope, *namespaces[SCOPE_KIND_COUNT];
     Map modules, memos, matched_types;
+    Scope *environment;
+    size_t imported_bytes;
+    int generation; /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];
     struct DefinitionState *definitions;
@@ -164,19 +220,42 @@ struct Front {
     Frame *frame;
     bool building;    /* tensors may be made */
     bool speculating; /* both sides of a run-time branch are computed, and a select picks one */
+    bool launching;   /* run-time scalars are the Python numbers that a grid or a heuristic sees */
     int depth;
-    int64_t steps;
+    int64_t steps, top_level_steps;
+    size_t most_mebibytes;
     const Unknown *thrown; /* what the error now unwinding is about, if that is an unknown value */
-    bool raising;          /* that error is an exception that Python would raise too */
+    /* If Python would raise too: the exception, or the name of its builtin class. */
+    Object *raising;
+    Object *raised; /* the same, of what the last `attempt` caught; or NULL */
+
+    /* Code that is sure to run, once, is of epoch 0. Each stretch that may not run, or may run again, has an
+     * epoch of its own, and can change only what it has made itself. */
+    int epoch, epochs;
+    const Unknown *doubt; /* the last thing that was not followed, and so might have raised an exception */
+    int try_depth;
+    bool recomputing; /* what a cache may hold from any earlier time, so that nothing read may have changed
+                         since */
+    Map stored;       /* attributes that code which cannot be followed sets, on objects that are not known */
+    bool reaches_modules; /* such code looks into sys.modules */
 };
 
 /* frame.c */
 /* Clears what an earlier call of the front end, perhaps one that failed, left behind. */
 void front_reset(Front *f);
-Frame *frame_new(Front *f, Place place);
+Frame *frame_new(Front *f, Scope *module);
 /* A frame that sees the current one's variables. */
 Frame *frame_inner(Front *f);
+/* Sets a name as the current frame's code means it. NULL deletes it. */
 void frame_assign(Front *f, const char *name, Object *object);
+/* Sets a variable of any frame; fails unless the change is sure to happen. */
+void frame_store(Front *f, Frame *frame, const char *name, Object *object);
+/* What a frame's own variable holds, or NULL. */
+Object *frame_variable(const Frame *frame, const char *name);
+/* The next frame outwards whose variables this one sees, or NULL. */
+Frame *frame_outer(const Frame *frame);
+/* Starts an epoch, and returns the one that the caller is to put back. */
+int epoch_begin(Front *f);
 /* The index of a variable of the current frame, or -1. */
 int frame_slot(const Frame *frame, const char *name);
 Variables variables_copy(Front *f, const Variables *variables);
@@ -200,74 +279,113 @@ struct Unknown {
     const char *reason; /* or NULL if the cause says it all */
     const Location *location;
     const Unknown *cause;
-    bool raised; /* computing it would raise an exception */
 };
 
 __attribute__((format(printf, 2, 3))) _Noreturn void fail(Front *f, const char *format, ...);
-/* An error that a `try` in host code catches. */
-__attribute__((format(printf, 2, 3))) _Noreturn void raise_error(Front *f, const char *format, ...);
+/* An error for which Python raises the builtin exception `type`, so that a `try` may catch it. */
+__attribute__((format(printf, 3, 4))) _Noreturn void raise_error(Front *f, const char *type,
+                                                                 const char *format, ...);
+/* Raises again what `attempt` caught. */
+_Noreturn void raise_again(Front *f, Object *failure, Object *raised);
 /* At the current location, unless the same has been said there before. */
 __attribute__((format(printf, 3, 4))) void report_once(Front *f, Severity severity, const char *format, ...);
 /* Fills in the current location. */
 Object *object_unknown(Front *f, Unknown unknown);
+/* A reason for not knowing, at the current location if `location` is NULL. */
+const Unknown *doubt_at(Front *f, const Location *location, const char *reason);
+_Noreturn void fail_unknown(Front *f, const Unknown *unknown);
 /* Notes that explain an unknown value, after an error about it. */
 void note_causes(Front *f, const Unknown *link);
 /* Fails if the object is unknown or unset. */
 Object *require_known(Front *f, Object *object);
+/* Fails, too, if only its truth is known, or if it is only presumed. */
+Object *require_certain(Front *f, Object *object);
 /* What `body` returns; or, if it fails, an unknown value that says why. */
 Object *attempt(Front *f, Object *(*body)(Front *, void *), void *argument);
+/* The same for a statement of a scope's top level, which has a limit on steps of its own. */
+Object *attempt_apart(Front *f, Object *(*body)(Front *, void *), void *argument);
 /* Evaluates a node in another frame, with no tensors; unknown if that fails. */
 Object *attempt_in_frame(Front *f, Frame *frame, const Node *node);
 /* "; did you mean 'x'?", or nothing. */
 const char *suggestion(Front *f, const char *name, const Strings *candidates);
+
+/* ---- Code that cannot be followed (exposure.c) ---- */
+
+/* Makes unknown whatever this code, run in `frame`, could change. */
+void expose_code(Front *f, Frame *frame, const Node *node);
+/* Makes unknown whatever a function could change that is given this object. */
+void expose_object(Front *f, Object *object);
+/* Makes unknown whatever could be changed through a name that may hold this object. */
+void expose_alias(Front *f, Object *object);
+/* For when a variable with this mark has got a new value. */
+void expose_again(Front *f, const Mark *mark);
+/* While `spared`, an object and its contents are left as they are. */
+void exposure_spare(Front *f, const Object *object, bool spared);
 
 /* ---- Expressions (expression.c, arithmetic.c, attribute.c, subscript.c, call.c) ---- */
 
 Object *evaluate_known(Front *f, const Node *node);
 /* The same, but the result may be unknown. */
 Object *evaluate_lazily(Front *f, const Node *node);
+/* Host code may hold an unknown value so long as it does not look at it. A kernel may not. */
+Object *evaluate_held(Front *f, const Node *node);
 /* True or False where that is known, else a bool scalar. */
 Object *evaluate_condition(Front *f, const Node *node);
 
 /* Any operands, tensors included. */
 Object *apply_binary(Front *f, Operator op, Object *a, Object *b);
 Object *apply_unary(Front *f, Operator op, Object *a);
+/* `a op= b` in host code. */
+Object *apply_in_place(Front *f, Operator op, Object *a, Object *b);
+/* False where a kernel is at work, whose lists are tuples and whose `is` goes by value. */
+bool follows_python(const Front *f);
+/* launch_number.c: operators on run-time scalars, while `launching`. */
+Object *launch_binary(Front *f, Operator op, const Object *a, const Object *b);
 /* Python's int(text, base) and float(text), or NULL. Base 0 reads a literal's prefix. */
 Object *parse_integer(Front *f, const char *text, int base);
 Object *parse_float(Front *f, const char *text);
 
-/* NULL if it has none. */
+/* NULL if it has none; unknown if it may have one. */
 Object *find_attribute(Front *f, Object *object, const char *name);
 Object *get_attribute(Front *f, Object *object, const char *name);
+/* Fails for a name such as __x, to which Python gives another spelling inside a class. */
+void refuse_private(Front *f, const char *name);
+void set_attribute(Front *f, Object *object, const char *name, Object *value);
 Object *get_item(Front *f, Object *object, Object *index);
 /* An index into `length` items, counted from the end if negative. */
 int checked_index(Front *f, Object *index, int length);
 
-typedef struct Argument {
-    const char *name; /* its keyword, or NULL; once bound, its parameter's name */
-    Object *object;
-    const Location *location;
-} Argument;
-
-typedef VEC(Argument) Arguments;
-
+/* With `tolerant`, one that cannot be evaluated is unknown. */
+Arguments evaluate_arguments(Front *f, const Node *call, bool tolerant);
 Object *evaluate_call(Front *f, const Node *node);
 Object *call_object(Front *f, Object *callee, Arguments arguments);
 Object *call_with(Front *f, Object *callee, int count, Object *const *objects);
 /* Runs a function whose arguments stand in the order of its named parameters. */
 Object *call_bound(Front *f, const Callable *function, Objects arguments);
-Object *parameter_default(Front *f, const Callable *function, const Node *parameter);
+Object *parameter_default(const Callable *function, const Node *parameter);
 
-/* ---- Functions and classes (define.c) ---- */
+/* ---- Functions and classes (define.c, class.c) ---- */
 
 Object *define_function(Front *f, const Node *node);
-Object *define_class(Front *f, const Node *node);
+/* A function like this one, for the caller to alter. */
+Object *function_copy(Front *f, const Object *function);
+Object *function_as_jit(Front *f, Object *function);
 Object *decorate(Front *f, const Object *function, Decoration decoration);
-Object *class_member(Front *f, Object *class_object, const char *name);
-bool class_derives_from(Front *f, const Object *class_object, const char *name);
-Object *class_instantiate(Front *f, Object *class_object, Arguments arguments);
+/* What the decorators of a def or a class make of the object that `define` returns. */
+Object *define_decorated(Front *f, const Node *node, Object *(*define)(Front *, const Node *));
 
-/* ---- Statements (statement.c, branch.c, loop.c) ---- */
+Object *define_class(Front *f, const Node *node);
+/* The class of an instance, a named tuple or a member of an Enum; else NULL. */
+Object *class_of(const Object *object);
+/* Looks from number `first` of the method resolution order on. */
+Object *class_member(Front *f, const Object *class_object, const char *name, int first);
+bool class_derives_from(const Object *class_object, const Object *base);
+Object *class_instantiate(Front *f, Object *class_object, Arguments arguments);
+Object *instance_new(Front *f, Object *class_object);
+/* Calls a method such as __eq__, with an argument or NULL. NULL if there is none, or it declines. */
+Object *call_special(Front *f, const Object *self, const char *name, const Object *argument);
+
+/* ---- Statements (statement.c, exception.c, branch.c, loop.c) ---- */
 
 typedef enum Ending { END_NOTHING, END_CONTINUE, END_RETURN } Ending;
 
@@ -284,12 +402,19 @@ void execute_statement(Front *f, const Node *node, Tail *tail);
 void assign(Front *f, const Node *target, Object *object);
 void execute_for(Front *f, const Node *node);
 void execute_while(Front *f, const Node *node);
+_Noreturn void execute_raise(Front *f, const Node *node);
+void execute_try(Front *f, const Node *node);
+/* The clause of a `try` that takes an exception, with the exception bound; or NULL. */
+const Node *enter_handler(Front *f, const Node *node, Object *raised);
+/* Unbinds the exception. */
+void leave_handler(Front *f, const Node *handler);
 
 /* The two sides of a run-time condition, side 0 being where it holds. */
 typedef struct Fork {
     Value *condition;
     const Location *location;
     Region *regions[2];
+    int epoch;
     State before, states[2];
     Objects results; /* tensors that get their values when the `if` is built */
 } Fork;
@@ -338,12 +463,20 @@ Value *tensor_extreme(Front *f, Opcode code, const Object *a, const Object *b, u
 /* The elements start, start + step... along an axis; `start` is an i32 scalar. */
 Value *tensor_slice(Front *f, Value *x, int axis, Value *start, int step, int count);
 
+/* const_pointer.c */
+/* A pointer that a cast gives is not const, whatever it was made from. */
+void const_note_cast(Front *f, const Value *pointer);
+/* Fails if the function stores through one of these parameters. */
+void const_check(Front *f, const Function *function, Values parameters);
+
 /* ---- Types as values (dtype.c) ---- */
 
 /* tl.NAME, or NULL. */
 Object *dtype_named(Front *f, const char *name);
 /* A type as signatures and annotations spell it, such as *fp16 or "const float*"; or NULL. */
 const Type *type_from_spelling(Front *f, const char *spelling);
+/* Whether that is of a pointer that is only read through. */
+bool spelling_is_const(const char *spelling);
 /* As in tl.float16. */
 const char *dtype_public_name(Scalar scalar);
 const char *dtype_str(Front *f, Dtype dtype);

@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-/* Host code may hold an unknown value so long as it does not look at it. A kernel may not. */
-static Object *evaluate_held(Front *f, const Node *node)
+Object *evaluate_held(Front *f, const Node *node)
 {
     return f->frame->jit ? evaluate_known(f, node) : evaluate_lazily(f, node);
 }
@@ -16,14 +15,13 @@ static Object *evaluate_held(Front *f, const Node *node)
 static _Noreturn void fail_undefined(Front *f, const char *name)
 {
     Strings names = {0};
-    Scope *home = f->frame->place.scope;
+    Scope *home = f->frame->module;
     bool in_option = home->kind == SCOPE_OPTIONS;
     for (const Frame *frame = f->frame; frame; frame = frame->enclosing)
         for (int i = 0; i < frame->state.variables.count; i++)
             if (frame->state.variables.items[i].object)
                 VEC_PUSH(f->arena, &names, frame->names.items[i]);
-    for (Scope *scope = home; scope; scope = scope->outer.scope)
-        namespace_names(f, scope, &names);
+    namespace_names(f, home, &names);
     const char *hint = suggestion(f, name, &names);
     if (!*hint && namespace_member(f, namespace_scope(f, SCOPE_LANGUAGE), name))
         hint = arena_format(f->arena, "; did you mean 'tl.%s'?", name);
@@ -31,28 +29,19 @@ static _Noreturn void fail_undefined(Front *f, const char *name)
         hint = "; a .py file must import it";
     if (in_option && !*hint)
         hint = arena_format(f->arena, "; a string needs quotes, as in \"'%s'\"", name);
-    raise_error(f, "'%s' is not defined%s", name, hint);
+    raise_error(f, "NameError", "'%s' is not defined%s", name, hint);
 }
 
 static Object *evaluate_name(Front *f, const Node *node)
 {
-    for (const Frame *frame = f->frame; frame; frame = frame->enclosing) {
-        int slot = frame_slot(frame, node->text);
-        Object *object = slot >= 0 && slot < frame->state.variables.count
-                             ? frame->state.variables.items[slot].object
-                             : NULL;
-        if (object && object->kind == OBJECT_UNSET) {
-            point_at(f, node);
-            require_known(f, object);
-        }
-        if (object)
-            return object;
-    }
+    Object *object = f->frame->jit ? frame_variable(f->frame, node->text) : NULL;
+    if (object && object->kind != OBJECT_UNSET)
+        return object;
     point_at(f, node);
-    Object *object = scope_lookup(f, f->frame->place, node->text);
+    object = frame_lookup(f, f->frame, node->text);
     if (!object)
         fail_undefined(f, node->text);
-    return object;
+    return object->kind == OBJECT_UNSET ? require_known(f, object) : object;
 }
 
 static Object *evaluate_number(Front *f, const Node *node)
@@ -80,8 +69,10 @@ static const char *evaluate_text(Front *f, const Node *node)
     }
     if (node->kind == NODE_FIELD) {
         Object *object = to_compile_time(f, evaluate_known(f, node->first));
+        if (*node->text && *node->text != 's' && *node->text != 'r')
+            fail(f, "'!%s' is not supported at compile time", node->text);
         if (*node->text)
-            object = object_string(f, *node->text == 's' ? object_str(f, object) : object_repr(f, object));
+            object = object_string(f, object_text(f, object, *node->text == 'r'));
         const char *specification = node->second ? evaluate_text(f, node->second) : "";
         point_at(f, node);
         return object_format(f, object, specification);
@@ -109,7 +100,7 @@ static void add_element(Front *f, Object *container, const Node *node)
         Object *key = evaluate_known(f, node->first);
         object_set_item(f, container, key, evaluate_held(f, node->second));
     } else if (node->kind == NODE_DOUBLE_STAR) {
-        *container = *apply_binary(f, OPERATOR_OR, container, evaluate_known(f, node->first));
+        apply_in_place(f, OPERATOR_OR, container, evaluate_known(f, node->first));
     } else if (node->kind == NODE_STAR) {
         Objects elements = object_elements(f, evaluate_known(f, node->first));
         for (int i = 0; i < elements.count; i++)
@@ -127,33 +118,18 @@ static Object *evaluate_container(Front *f, const Node *node)
     return container;
 }
 
-static void run_clauses(Front *f, const Node *node, int index, Object *container)
-{
-    descend(f);
-    const Node *clause = index < node->items.count ? node->items.items[index] : NULL;
-    if (!clause) {
-        add_element(f, container, node->first->items.items[0]);
-    } else if (clause->kind == NODE_ITERATION) {
-        Object *iterable = evaluate_known(f, clause->second);
-        point_at(f, clause);
-        Objects elements = object_elements(f, iterable);
-        for (int i = 0; i < elements.count; i++) {
-            assign(f, clause->first, elements.items[i]);
-            run_clauses(f, node, index + 1, container);
-        }
-    } else if (object_truth(f, evaluate_condition(f, clause))) {
-        run_clauses(f, node, index + 1, container);
-    }
-    ascend(f);
-}
-
 static Object *evaluate_comprehension(Front *f, const Node *node)
 {
+    Object *iterator = iterator_of_comprehension(f, node);
+    if (node->first->kind == NODE_TUPLE && !f->frame->jit)
+        return iterator;
     Object *container = new_container(f, node->first->kind);
-    Frame *outer = f->frame;
-    f->frame = frame_inner(f);
-    run_clauses(f, node, 0, container);
-    f->frame = outer;
+    for (Object *item; (item = iterator_next(f, iterator));) {
+        if (container->kind == OBJECT_DICT)
+            object_set_item(f, container, item->items.items[0], item->items.items[1]);
+        else
+            object_append(f, container, item);
+    }
     return container;
 }
 
@@ -196,25 +172,78 @@ static Object *pick_operand(Front *f, bool is_or, Object *a, Object *b)
     return object_tensor(f, build_select(&f->builder, truth, both[!is_or], both[is_or]));
 }
 
+static Object *condition_of(Front *f, Object *object);
+
+/* Python's `and` or `or`, from operand number `first` on, in a grid or a heuristic. */
+static Object *short_circuit(Front *f, const Node *node, int first)
+{
+    bool is_or = node->kind == NODE_OR;
+    Object *operand = evaluate_known(f, node->items.items[first]);
+    if (first == node->items.count - 1)
+        return operand;
+    point_at(f, node);
+    Object *condition = condition_of(f, operand);
+    if (!is_tensor(condition) && condition->integer == is_or)
+        return operand;
+    descend(f);
+    Object *result;
+    if (is_tensor(condition)) {
+        Fork fork = fork_start(f, condition->value);
+        fork_enter(f, &fork, is_or);
+        Object *rest = short_circuit(f, node, first + 1);
+        fork_leave(f, &fork, is_or);
+        fork_enter(f, &fork, !is_or);
+        fork_leave(f, &fork, !is_or);
+        result = fork_merge(f, &fork, is_or ? operand : rest, is_or ? rest : operand);
+        fork_finish(f, &fork);
+    } else {
+        result = short_circuit(f, node, first + 1);
+    }
+    ascend(f);
+    return require_known(f, result);
+}
+
+static Object *evaluate_perhaps(Front *f, const Node *node)
+{
+    int epoch = epoch_begin(f);
+    Object *object = attempt_in_frame(f, f->frame, node);
+    f->epoch = epoch;
+    expose_alias(f, object);
+    return object;
+}
+
+/* `unknown and False` is false whatever the unknown is, though it need not be False. */
+static Object *only_its_truth(Front *f, Object *operand, Object *unknown)
+{
+    if (operand->kind != OBJECT_BOOL)
+        return unknown;
+    Object *truth = object_twin(f, operand);
+    truth->unknown = unknown->unknown;
+    return truth;
+}
+
 /* A compile-time operand either decides the result or drops out. */
 static Object *evaluate_logical(Front *f, const Node *node)
 {
+    if (f->launching && !f->frame->jit)
+        return short_circuit(f, node, 0);
     bool is_or = node->kind == NODE_OR;
     Object *tensor = NULL, *unknown = NULL, *operand = NULL;
     for (int i = 0; i < node->items.count; i++) {
-        operand = unknown ? attempt_in_frame(f, f->frame, node->items.items[i])
-                          : evaluate_held(f, node->items.items[i]);
+        operand =
+            unknown ? evaluate_perhaps(f, node->items.items[i]) : evaluate_held(f, node->items.items[i]);
         point_at(f, node);
+        if (i == node->items.count - 1 && !unknown && !tensor)
+            return operand;
         if (operand->kind == OBJECT_UNKNOWN) {
             unknown = unknown ? unknown : operand;
         } else if (is_tensor(operand)) {
             tensor = tensor ? pick_operand(f, is_or, tensor, operand) : operand;
         } else if (object_truth(f, operand) == is_or) {
-            /* `unknown and False` is false whatever the unknown is, but `unknown or 5` need not be 5. */
-            return unknown && operand->kind != OBJECT_BOOL ? unknown : operand;
+            return unknown ? only_its_truth(f, operand, unknown) : operand;
         }
     }
-    return unknown ? unknown : tensor ? tensor : operand;
+    return unknown ? unknown : tensor;
 }
 
 static Object *evaluate_comparison(Front *f, const Node *node)
@@ -222,11 +251,13 @@ static Object *evaluate_comparison(Front *f, const Node *node)
     Object *left = evaluate_known(f, node->first), *result = NULL;
     for (int i = 0; i < node->items.count; i++) {
         const Node *link = node->items.items[i];
+        int epoch = result && is_tensor(result) && f->launching ? epoch_begin(f) : f->epoch;
         Object *right = evaluate_known(f, link->first);
         point_at(f, link);
         Object *holds = apply_binary(f, link->op, left, right);
-        result = result ? apply_binary(f, OPERATOR_AND, result, holds) : holds;
-        if (result == object_bool(f, false))
+        f->epoch = epoch;
+        result = result && is_tensor(result) ? apply_binary(f, OPERATOR_AND, result, holds) : holds;
+        if (i < node->items.count - 1 && !is_tensor(result) && !object_truth(f, result))
             break;
         left = right;
     }
@@ -283,6 +314,11 @@ static Object *evaluate_attribute(Front *f, const Node *node)
         return defined;
     Object *object = evaluate_lazily(f, node->first);
     point_at(f, node);
+    /* A kernel's variable holds a member of an Enum in a tl.constexpr, whose value is the member. */
+    if (f->frame->jit && object->identity && object->identity->frozen && strcmp(node->text, "value") == 0 &&
+        node->first->kind == NODE_NAME && frame_variable(f->frame, node->first->text) && !object->boxed)
+        return object;
+    f->doubt = object->kind == OBJECT_UNKNOWN ? object->unknown : f->doubt;
     if (object->kind == OBJECT_UNKNOWN && !object->unknown->cause && object->unknown->name) {
         /* Into a module that is not read: the whole dotted name is what a -D would give. */
         Unknown longer = *object->unknown;
@@ -305,6 +341,17 @@ static Object *evaluate_walrus(Front *f, const Node *node)
     Object *object = evaluate_held(f, node->second);
     object = f->frame->jit ? to_run_time(f, object) : object;
     point_at(f, node);
+    if (!f->frame->jit) {
+        Frame *inner = f->frame;
+        while (!f->frame->function && !f->frame->owner && f->frame->enclosing)
+            f->frame = f->frame->enclosing;
+        if (name_kind(f->frame->declarations, node->first->text) >= NAME_GLOBAL)
+            frame_assign(f, node->first->text, object);
+        else
+            frame_store(f, f->frame, node->first->text, object);
+        f->frame = inner;
+        return object;
+    }
     for (const Frame *frame = f->frame; !frame->function && frame->enclosing; frame = frame->enclosing)
         if (frame_slot(frame->enclosing, node->first->text) >= 0)
             fail(f, "a comprehension cannot assign to '%s', which is set outside it", node->first->text);

@@ -23,11 +23,12 @@ void fail(Front *f, const char *format, ...)
     error_at(f->context, f->builder.location, "%s", message);
 }
 
-void raise_error(Front *f, const char *format, ...)
+/* An error inside the prelude is seldom the one that Python's own code would raise there. */
+void raise_error(Front *f, const char *type, const char *format, ...)
 {
     FORMAT_MESSAGE(f, format);
-    f->raising = true;
-    fail(f, "%s", message);
+    f->raising = f->frame->module->builtin ? NULL : object_string(f, type);
+    error_at(f->context, f->builder.location, "%s", message);
 }
 
 void report_once(Front *f, Severity severity, const char *format, ...)
@@ -47,9 +48,13 @@ Object *object_unknown(Front *f, Unknown unknown)
     Object *object = object_new(f, OBJECT_UNKNOWN);
     if (!unknown.location)
         unknown.location = f->builder.location;
-    unknown.raised |= unknown.cause && unknown.cause->raised;
     object->unknown = arena_copy(f->arena, &unknown, sizeof unknown);
     return object;
+}
+
+const Unknown *doubt_at(Front *f, const Location *location, const char *reason)
+{
+    return object_unknown(f, (Unknown){.reason = reason, .location = location})->unknown;
 }
 
 static bool in_user_code(const Location *location)
@@ -70,7 +75,7 @@ void note_causes(Front *f, const Unknown *link)
     }
 }
 
-static _Noreturn void fail_unknown(Front *f, const Unknown *unknown)
+void fail_unknown(Front *f, const Unknown *unknown)
 {
     const Unknown *definable = unknown, *root = unknown;
     while (root->cause)
@@ -98,12 +103,25 @@ static _Noreturn void fail_unset(Front *f, Unset unset)
     context_fail(f->context);
 }
 
+void raise_again(Front *f, Object *failure, Object *raised)
+{
+    f->raising = raised;
+    fail_unknown(f, failure->unknown);
+}
+
 Object *require_known(Front *f, Object *object)
 {
     if (object->kind == OBJECT_UNKNOWN)
         fail_unknown(f, object->unknown);
     if (object->kind == OBJECT_UNSET)
         fail_unset(f, object->unset);
+    return object;
+}
+
+Object *require_certain(Front *f, Object *object)
+{
+    if (require_known(f, object)->unknown)
+        fail_unknown(f, object->unknown);
     return object;
 }
 
@@ -121,11 +139,6 @@ static void run_attempt(Context *context, void *state)
     a->result = a->body(a->front, a->argument);
 }
 
-static bool out_of_resources(const Front *f)
-{
-    return f->steps > MAX_STEPS || f->arena->reserved >> 20 > MAX_MEMORY_MIB;
-}
-
 /* Takes back the diagnostics of a failure, from number `first` on. */
 static Object *caught(Front *f, int first)
 {
@@ -135,48 +148,93 @@ static Object *caught(Front *f, int first)
         first++;
     Diagnostic error = context->diagnostics.items[first];
     context->diagnostics.count = first;
-    Object *object = object_unknown(f, (Unknown){NULL, error.message, error.location, NULL, f->raising});
+    Object *object = object_unknown(f, (Unknown){NULL, error.message, error.location, NULL});
     if (f->thrown)
         object->unknown = f->thrown;
     f->thrown = NULL;
-    f->raising = false;
     return object;
 }
 
-Object *attempt(Front *f, Object *(*body)(Front *, void *), void *argument)
+static Object *attempt_within(Front *f, Attempt a, bool catches_limits)
 {
     Frame *frame = f->frame;
     Region *region = f->builder.region;
     const Location *location = f->builder.location;
-    bool building = f->building, speculating = f->speculating;
-    int depth = f->depth, first = f->context->diagnostics.count;
+    bool building = f->building, speculating = f->speculating, launching = f->launching,
+         recomputing = f->recomputing;
+    int depth = f->depth, epoch = f->epoch, try_depth = f->try_depth, first = f->context->diagnostics.count;
 
-    Attempt a = {f, body, argument, NULL};
-    if (!context_protect(f->context, run_attempt, &a)) {
-        if (out_of_resources(f))
-            context_fail(f->context);
-        a.result = caught(f, first);
-    }
+    bool completed = context_protect(f->context, run_attempt, &a);
+    if (!completed &&
+        (f->arena->reserved >> 20 > MAX_MEMORY_MIB || f->top_level_steps > MAX_TOP_LEVEL_STEPS ||
+         (!catches_limits && (f->steps > MAX_STEPS || f->arena->reserved >> 20 > f->most_mebibytes))))
+        context_fail(f->context);
+    /* What is raised in a later epoch is only perhaps raised. */
+    f->raised = !completed && f->epoch == epoch ? f->raising : NULL;
+    f->raising = NULL;
+    a.result = completed ? a.result : caught(f, first);
+    if (!completed && !f->raised)
+        f->doubt = a.result->unknown;
     f->frame = frame;
     f->builder.region = region;
     f->builder.location = location;
     f->building = building;
     f->speculating = speculating;
+    f->launching = launching;
+    f->recomputing = recomputing;
     f->depth = depth;
+    f->epoch = epoch;
+    f->try_depth = try_depth;
     return a.result;
 }
 
+Object *attempt(Front *f, Object *(*body)(Front *, void *), void *argument)
+{
+    return attempt_within(f, (Attempt){f, body, argument, NULL}, false);
+}
+
+Object *attempt_apart(Front *f, Object *(*body)(Front *, void *), void *argument)
+{
+    int64_t outer = f->steps, start = f->top_level_steps > MAX_STEPS ? MAX_STEPS - MAX_LATER_STEPS : 0;
+    if (f->top_level_steps > MAX_TOP_LEVEL_STEPS)
+        fail(f, "the modules' own statements take more than the limit of %d steps", MAX_TOP_LEVEL_STEPS);
+    size_t most = f->most_mebibytes, least = (f->arena->reserved >> 20) + MAX_LATER_MIB;
+    f->most_mebibytes = least > MAX_MEMORY_MIB       ? MAX_MEMORY_MIB
+                        : least > MAX_MEMORY_MIB / 2 ? least
+                                                     : MAX_MEMORY_MIB / 2;
+    f->steps = start;
+    Object *result = attempt_within(f, (Attempt){f, body, argument, NULL}, true);
+    f->top_level_steps += f->steps - start;
+    f->steps = outer;
+    f->most_mebibytes = most;
+    return result;
+}
+
+typedef struct Evaluation {
+    Frame *frame;
+    const Node *node;
+    bool completed;
+} Evaluation;
+
 static Object *evaluate_in_frame(Front *f, void *state)
 {
-    const Decoration *where = state;
-    f->frame = where->frame;
-    f->building = false;
-    return evaluate_lazily(f, where->node);
+    Evaluation *evaluation = state;
+    f->frame = evaluation->frame;
+    f->building = f->launching = false;
+    Object *object = evaluate_lazily(f, evaluation->node);
+    evaluation->completed = true;
+    return object;
 }
 
 Object *attempt_in_frame(Front *f, Frame *frame, const Node *node)
 {
-    return attempt(f, evaluate_in_frame, &(Decoration){node, frame});
+    Evaluation evaluation = {frame, node, false};
+    Object *object = attempt(f, evaluate_in_frame, &evaluation);
+    if (!evaluation.completed) {
+        f->doubt = object->unknown;
+        expose_code(f, frame, node);
+    }
+    return object;
 }
 
 /* ---- Spelling ---- */

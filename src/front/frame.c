@@ -6,30 +6,48 @@
 void front_reset(Front *f)
 {
     f->builder = (Builder){.context = f->context};
-    f->frame = frame_new(f, scope_end(f->options_scope));
-    f->kernel = NULL;
-    f->building = f->speculating = f->raising = false;
-    f->thrown = NULL;
-    f->depth = 0;
+    epoch_begin(f);
+    f->frame = frame_new(f, f->options_scope);
+    f->building = f->speculating = f->launching = f->recomputing = false;
+    f->most_mebibytes = MAX_MEMORY_MIB;
+    f->thrown = f->doubt = NULL;
+    f->raising = NULL;
+    f->depth = f->try_depth = 0;
     f->steps = 0;
 }
 
-Frame *frame_new(Front *f, Place place)
+int epoch_begin(Front *f)
+{
+    int outer = f->epoch;
+    f->epoch = ++f->epochs;
+    return outer;
+}
+
+Frame *frame_new(Front *f, Scope *module)
 {
     Frame *frame = NEW(f->arena, Frame);
-    frame->place = place;
+    frame->module = module;
+    frame->epoch = f->epoch;
     state_revive(f, &frame->state);
     return frame;
 }
 
 Frame *frame_inner(Front *f)
 {
-    Frame *outer = f->frame, *frame = frame_new(f, outer->place);
+    Frame *outer = f->frame, *frame = frame_new(f, outer->module);
     frame->enclosing = frame->caller = outer;
     frame->jit = outer->jit;
     frame->call_site = outer->call_site;
     frame->call_depth = outer->call_depth;
     return frame;
+}
+
+Frame *frame_outer(const Frame *frame)
+{
+    Frame *outer = frame->enclosing;
+    while (outer && outer->owner && outer->owner->kind == SCOPE_CLASS)
+        outer = outer->enclosing;
+    return outer;
 }
 
 int frame_slot(const Frame *frame, const char *name)
@@ -38,9 +56,15 @@ int frame_slot(const Frame *frame, const char *name)
     return slot ? *slot : -1;
 }
 
-void frame_assign(Front *f, const char *name, Object *object)
+Object *frame_variable(const Frame *frame, const char *name)
 {
-    Frame *frame = f->frame;
+    int slot = frame_slot(frame, name);
+    return slot >= 0 && slot < frame->state.variables.count ? frame->state.variables.items[slot].object
+                                                            : NULL;
+}
+
+static void set_variable(Front *f, Frame *frame, const char *name, Object *object)
+{
     void **slot = map_slot(f->arena, &frame->slots, name, strlen(name));
     if (!*slot) {
         *slot = arena_copy(f->arena, &frame->names.count, sizeof(int));
@@ -50,7 +74,34 @@ void frame_assign(Front *f, const char *name, Object *object)
     int index = *(int *)*slot;
     while (variables->count <= index)
         VEC_PUSH(f->arena, variables, (Variable){0});
+    Mark *mark = frame->marks.count ? map_get(&frame->marks, name, strlen(name)) : NULL;
+    if (mark)
+        mark->rebound |= variables->items[index].object != NULL;
     variables->items[index] = (Variable){object, f->builder.location};
+    if (mark && object && !is_number(object))
+        expose_again(f, mark);
+}
+
+void frame_store(Front *f, Frame *frame, const char *name, Object *object)
+{
+    if (f->epoch && f->epoch != frame->epoch)
+        fail(f, "'%s' cannot be set here, since it is not known whether or how often this runs", name);
+    set_variable(f, frame, name, object);
+}
+
+void frame_assign(Front *f, const char *name, Object *object)
+{
+    Frame *frame = f->frame;
+    NameKind kind = name_kind(frame->declarations, name);
+    if (kind < NAME_GLOBAL) {
+        set_variable(f, frame, name, object);
+        return;
+    }
+    while (kind == NAME_NONLOCAL && frame && name_kind(frame->declarations, name) != NAME_LOCAL)
+        frame = frame_outer(frame);
+    if (!frame)
+        fail(f, "no function around this one has a variable '%s'", name);
+    frame_store(f, kind == NAME_GLOBAL ? scope_frame(f, frame->module) : frame, name, object);
 }
 
 Variables variables_copy(Front *f, const Variables *variables)
@@ -79,8 +130,8 @@ void spend(Front *f, int64_t steps)
     f->steps += steps;
     if (f->steps > MAX_STEPS)
         fail(f, "compile-time evaluation takes more than the limit of %d steps", MAX_STEPS);
-    if (f->arena->reserved >> 20 > MAX_MEMORY_MIB)
-        fail(f, "compile-time evaluation needs more than the limit of %d MiB", MAX_MEMORY_MIB);
+    if (f->arena->reserved >> 20 > f->most_mebibytes)
+        fail(f, "compile-time evaluation needs more than the limit of %zu MiB", f->most_mebibytes);
     if (f->building && f->builder.function->op_count > MAX_OPERATIONS)
         fail(f, "after unrolling and inlining, the kernel has more than the limit of %d operations",
              MAX_OPERATIONS);

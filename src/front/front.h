@@ -1,9 +1,10 @@
 /* The front end: from Triton source, whose host code is never run, to block IR.
  *
- * Modules are evaluated lazily, so a name that cannot be known is an error only where a kernel uses it.
+ * Host code is interpreted, and a value that cannot be known is an error only where a kernel uses it.
  * Every function here may fail through the context; a Front stays usable after a failure. */
 #pragma once
 
+#include "base/split.h"
 #include "ir/ir.h"
 
 /* NAME=VALUE, as given to an option. */
@@ -12,14 +13,13 @@ typedef struct Setting {
 } Setting;
 
 typedef VEC(Setting) Settings;
-typedef VEC(const char *) Strings;
 
 typedef struct FrontOptions {
     Strings include_folders; /* -I */
     /* -D, the last one winning. The name is a kernel's parameter, a module-level NAME in any module,
      * pkg.mod.NAME, or f() for what a host function returns; the value is a Python expression. */
     Settings definitions;
-    Settings environment; /* all that os.environ holds */
+    Settings environment; /* what os.environ holds */
     int sm;               /* 80, 90...; 0 for a target that is no GPU */
     bool ascend;          /* Triton-Ascend's meanings hold where they differ */
     bool debug;           /* emit device_print, device_assert and assert */
@@ -65,6 +65,8 @@ typedef struct KernelParameter {
     bool has_default;
     const char *default_text; /* its source text, or NULL */
     const Type *annotated;    /* the type that its annotation states, or NULL */
+    const char *annotation;   /* that type as -T would spell it, with any promise */
+    bool is_const;            /* annotated as a pointer that is only read through */
 } KernelParameter;
 
 /* Whether a -T gives the parameter its type. A pattern never makes an integer of what the source shows to be
@@ -135,10 +137,20 @@ typedef struct LoweredKernel {
 
 LoweredKernel front_lower(Front *front, const Kernel *kernel, const Request *request);
 
+typedef enum Verdict { CONFIG_ALLOWED, CONFIG_RULED_OUT, CONFIG_UNDECIDED } Verdict;
+
+/* What the kernel's early_config_prune says of a config, for all the launches that a request stands for. With
+ * `must_decide`, an undecided one is an error that says why. */
+Verdict front_judge_config(Front *front, const Kernel *kernel, const Request *request,
+                           const TuningConfig *config, bool must_decide);
+/* As front_tuning, with the configs that early_config_prune leaves. */
+Tuning front_pruned_tuning(Front *front, const Kernel *kernel, const Request *request);
+
 /* A function with the lowered kernel's parameters whose body, pure and scalar with no regions, yields three
- * i64 sizes. `expression` is as for --grid: one to three sizes, which may name parameters and cdiv. */
-Function *front_lower_grid(Front *front, const Kernel *kernel, const Request *request,
-                           const char *expression);
+ * i64 sizes. `expression` is as for --grid: one to three sizes, which may name parameters and cdiv. With
+ * `may_decline`, it is NULL if a size is a float. */
+Function *front_lower_grid(Front *front, const Kernel *kernel, const Request *request, const char *expression,
+                           bool may_decline);
 
 /* A constexpr that triton.heuristics computes from run-time scalars. */
 typedef struct OpenHeuristic {

@@ -1,5 +1,5 @@
-/* Finds the file behind an import. Nothing is read until a name is looked up in it. */
-#include "front/evaluator.h"
+/* Finds the file behind an import, and runs it. */
+#include "front/builtin.h"
 
 #include "base/file.h"
 #include "prelude/prelude.h"
@@ -82,11 +82,12 @@ static Scope *module_in(Front *f, const char *folder, const char *name, bool nee
     return scope ? scope : package_in(f, stem, needs_source);
 }
 
-Scope *module_from_source(Front *f, const Source *source)
+Scope *module_from_source(Front *f, const Source *source, const Node *body)
 {
     Scope *scope = module_of_path(f, source->path, true);
-    scope->body = syntax_parse_module(f->context, source);
-    VEC_PUSH(f->arena, &f->files, scope->path);
+    scope->body = body ? body : syntax_parse_module(f->context, source);
+    if (!body)
+        VEC_PUSH(f->arena, &f->files, scope->path);
     return scope;
 }
 
@@ -94,10 +95,28 @@ void module_parse(Front *f, Scope *scope)
 {
     if (scope->body || !scope->path)
         return;
-    if (scope->builtin)
+    if (scope->builtin) {
         scope->body = syntax_parse_module(f->context, prelude_source(scope->path));
-    else
-        module_from_source(f, source_read(f->context, scope->path, f->builder.location));
+        return;
+    }
+    const Source *source = source_read(f->context, scope->path, f->builder.location);
+    f->imported_bytes += source->length;
+    module_from_source(f, source, NULL);
+}
+
+static Scope *parent_package(Front *f, const Scope *scope)
+{
+    return scope->identity && strlen(scope->identity) > 1
+               ? package_in(f, path_parent(f, scope->identity), true)
+               : NULL;
+}
+
+const char *module_name(Front *f, const Scope *scope)
+{
+    const char *name = scope->name;
+    while ((scope = parent_package(f, scope)))
+        name = arena_format(f->arena, "%s.%s", scope->name, name);
+    return name;
 }
 
 /* The root of the opened file's package, the -I folders, and the file's own folder. */
@@ -184,12 +203,38 @@ static Object *top_level(Front *f, const char *name)
     return module_object(f, scope ? scope : top_level_on_disk(f, name));
 }
 
+/* A large library's modules import most of one another, and running them all would cost many times what
+ * compiling a kernel does. */
+bool imports_at_once(const Front *f, const Scope *from)
+{
+    if (from->builtin)
+        return false;
+    return from == f->main || f->imported_bytes < MAX_IMPORTED_BYTES || f->try_depth;
+}
+
+/* Does to a module what importing it does, which may include raising what it raises. */
+static Object *enter_module(Front *f, const Scope *from, Object *module)
+{
+    if (!module || module->kind != OBJECT_MODULE || module->scope->builtin)
+        return module;
+    Scope *scope = module->scope;
+    if (imports_at_once(f, from))
+        scope_run(f, scope);
+    if (scope->raised && !scope->doubt && f->try_depth)
+        raise_again(f, scope->failure, scope->raised);
+    if (scope->doubt || scope->raised)
+        f->doubt = scope->doubt ? scope->doubt : scope->failure->unknown;
+    else if (!scope->started)
+        f->doubt = doubt_at(f, NULL, "this module has not been read");
+    return module;
+}
+
 static Object *step_into(Front *f, Object *module, const char *name)
 {
     if (module->kind == OBJECT_MODULE && !module->scope->builtin)
         return module_submodule(f, module->scope, name);
     if (module->kind != OBJECT_UNKNOWN && !find_attribute(f, module, name))
-        raise_error(f, "there is no module '%s' in %s", name, object_repr(f, module));
+        raise_error(f, "ModuleNotFoundError", "there is no module '%s' in %s", name, object_repr(f, module));
     return find_attribute(f, module, name);
 }
 
@@ -203,7 +248,7 @@ Object *import_module(Front *f, const Scope *from, const char *name)
         const char *folder = from->folder ? from->folder : ".";
         for (const char *dot = name + 1; dot < at; dot++)
             folder = path_parent(f, folder);
-        module = module_object(f, package_in(f, folder, false));
+        module = enter_module(f, from, module_object(f, package_in(f, folder, false)));
     }
     while (*at && (module || at == name)) {
         size_t length = strcspn(at, ".");
@@ -211,12 +256,15 @@ Object *import_module(Front *f, const Scope *from, const char *name)
         module = strchr(part, '/') || !length ? NULL
                  : module                     ? step_into(f, module, part)
                                               : top_level(f, part);
+        enter_module(f, from, module);
         at += length + (at[length] == '.');
     }
     const char *reason =
         module ? NULL
                : arena_format(f->arena, "the module '%s' is not found; -I names a folder to search", name);
-    return module ? module : object_unknown(f, (Unknown){.reason = reason});
+    module = module ? module : object_unknown(f, (Unknown){.reason = reason});
+    f->doubt = module->kind == OBJECT_UNKNOWN ? module->unknown : f->doubt;
+    return module;
 }
 
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias)
@@ -226,13 +274,111 @@ const char *import_bound_name(Front *f, const Node *statement, const Node *alias
     return statement->text ? alias->text : arena_string(f->arena, alias->text, strcspn(alias->text, "."));
 }
 
-Object *import_alias(Front *f, const Scope *from, const Node *statement, const Node *alias)
+static Object *import_later(Front *f, const Node *statement, const Node *alias)
 {
+    Object *object = object_new(f, OBJECT_IMPORT);
+    object->import = (Import){.frame = f->frame, .statement = statement, .alias = alias};
+    if (!f->frame->module->builtin)
+        f->doubt = doubt_at(f, NULL, "this module has not been read");
+    return object;
+}
+
+/* Whether `from module import name` can be settled without running more than Python has by now. Modules that
+ * import each other are entered here at the opened file, and so in another order than Python's. */
+static bool is_at_hand(Front *f, const Object *module, const char *name)
+{
+    if (module->kind != OBJECT_MODULE || module->scope->builtin || f->try_depth)
+        return true;
+    Scope *scope = module->scope;
+    const Object *held = frame_variable(scope_frame(f, scope), name);
+    if (held)
+        return held->kind != OBJECT_IMPORT || held->import.value;
+    return scope->finished || module_submodule(f, scope, name);
+}
+
+static Object *imported_name(Front *f, Object *module, const char *name)
+{
+    Object *object = find_attribute(f, module, name);
+    if (object)
+        return enter_module(f, f->frame->module, object);
+    Strings names = {0};
+    if (module->kind == OBJECT_MODULE || module->kind == OBJECT_CLASS)
+        namespace_names(f, module->scope, &names);
+    const char *message = arena_format(f->arena, "'%s' has no attribute '%s'%s", object_repr(f, module), name,
+                                       suggestion(f, name, &names));
+    /* A package may have a compiled module of that name. */
+    if (module->kind == OBJECT_MODULE && module->scope->package)
+        fail(f, "%s", message);
+    raise_error(f, "ImportError", "%s", message);
+}
+
+Object *import_alias(Front *f, const Node *statement, const Node *alias, bool may_wait)
+{
+    const Scope *from = f->frame->module;
     point_at(f, alias);
-    Object *module = import_module(f, from, statement->text ? statement->text : alias->text);
+    if (may_wait && !imports_at_once(f, from))
+        return import_later(f, statement, alias);
+    Object *object = import_module(f, from, statement->text ? statement->text : alias->text);
+    const char *name = import_bound_name(f, statement, alias);
+    if (statement->text && strcmp(alias->text, "*") == 0)
+        return object;
+    if (statement->text && may_wait && !is_at_hand(f, object, alias->text))
+        return import_later(f, statement, alias);
     if (statement->text)
-        return strcmp(alias->text, "*") == 0 ? module : get_attribute(f, module, alias->text);
-    if (f->frame->try_depth)
-        require_known(f, module);
-    return alias->first ? module : import_module(f, from, import_bound_name(f, statement, alias));
+        object = imported_name(f, object, alias->text);
+    else if (!alias->first)
+        object = import_module(f, from, name);
+    if (object->kind != OBJECT_UNKNOWN || object->unknown->cause || from->builtin)
+        return object;
+    return object_unknown(f, (Unknown){name, object->unknown->reason, &alias->location, NULL});
+}
+
+/* Any name so far may have been bound anew. */
+static void import_unknown_names(Front *f, const Unknown *why, bool shadows)
+{
+    Frame *frame = f->frame;
+    f->doubt = frame->owner->starred = why;
+    frame->owner->shadowed |= shadows;
+    for (int i = 0; i < frame->names.count; i++) {
+        const char *name = frame->names.items[i];
+        Object *value = variable_value(f, frame_variable(frame, name));
+        if (!value || *name == '_' || serves_kernels(value) || value->kind == OBJECT_MODULE)
+            continue;
+        expose_alias(f, value);
+        frame_assign(f, name, object_unknown(f, (Unknown){.name = name, .cause = why}));
+    }
+}
+
+void import_all(Front *f, Object *module)
+{
+    if (module->kind != OBJECT_MODULE && module->kind != OBJECT_CLASS) {
+        import_unknown_names(f, module->unknown ? module->unknown : doubt_at(f, NULL, "this is no module"),
+                             true);
+        return;
+    }
+    Scope *scope = module->scope;
+    Object *exported = scope->builtin ? NULL : scope_member(f, scope, "__all__");
+    const Unknown *why = exported && is_sequence(exported) ? NULL
+                         : exported && exported->unknown   ? exported->unknown
+                                                           : scope->starred;
+    if (scope->partial) {
+        const char *reason = arena_format(f->arena, "only some of the names in '%s' are known", scope->name);
+        why = doubt_at(f, NULL, reason);
+    }
+    if (why)
+        import_unknown_names(f, why, !scope->partial || scope == prelude_module(f, "host/torch"));
+    Strings names = {0};
+    for (int i = 0; exported && is_sequence(exported) && i < exported->items.count; i++) {
+        const char *name = object_str(f, exported->items.items[i]);
+        VEC_PUSH(f->arena, &names, name);
+    }
+    if (!exported)
+        namespace_names(f, scope, &names);
+    for (int i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        Object *held = frame_variable(scope_frame(f, scope), name);
+        Object *value = held && held->kind == OBJECT_IMPORT ? held : scope_member(f, scope, name);
+        if (value && (exported || *name != '_'))
+            frame_assign(f, name, value);
+    }
 }

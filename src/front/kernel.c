@@ -15,8 +15,8 @@ Front *front_open(Context *context, const char *path, const char *text, size_t l
         f->dotted_definitions |= strpbrk(options->definitions.items[i].name, ".(") != NULL;
     f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
     front_reset(f);
-    f->main = module_from_source(f, text ? source_from_bytes(context, path, text, length)
-                                         : source_read(context, path, NULL));
+    f->main = module_from_source(
+        f, text ? source_from_bytes(context, path, text, length) : source_read(context, path, NULL), NULL);
     return f;
 }
 
@@ -35,15 +35,27 @@ int kernel_parameter_index(const Kernel *kernel, const char *name)
 
 /* ---- Describing one kernel ---- */
 
-static const Type *annotated_type(Front *f, const Object *annotation)
+/* The type that an annotation states, as -T would spell it; or NULL. */
+static const char *annotated_type(Front *f, const Object *annotation)
+{
+    if (annotation->kind == OBJECT_STRING) {
+        const char *text = annotation->string + (strncmp(annotation->string, "tl.", 3) == 0 ? 3 : 0);
+        const char *promise = text + strcspn(text, ":");
+        const Type *type = type_from_spelling(f, string_trimmed(f->arena, text, promise));
+        return type ? arena_format(f->arena, "%s%s", type_name(f->context, type), promise) : NULL;
+    }
+    const Type *type = annotation->kind == OBJECT_BUILTIN ? type_from_spelling(f, annotation->builtin->name)
+                       : annotation->kind == OBJECT_DTYPE ? annotation->dtype.type
+                                                          : NULL;
+    return type && !type->shape.rank ? type_name(f->context, type) : NULL;
+}
+
+static bool says_const(const Object *annotation)
 {
     if (annotation->kind == OBJECT_STRING)
-        return type_from_spelling(f, strncmp(annotation->string, "tl.", 3) == 0 ? annotation->string + 3
-                                                                                : annotation->string);
-    if (annotation->kind == OBJECT_BUILTIN)
-        return type_from_spelling(f, annotation->builtin->name);
-    const Type *type = annotation->kind == OBJECT_DTYPE ? annotation->dtype.type : NULL;
-    return type && !type->shape.rank ? type : NULL;
+        return spelling_is_const(annotation->string) || strcmp(annotation->string, "tl.const") == 0;
+    return builtin_is(annotation, "const") ||
+           (annotation->kind == OBJECT_DTYPE && annotation->dtype.is_const);
 }
 
 static KernelParameter describe_parameter(Front *f, const Callable *function, const Node *node)
@@ -52,12 +64,14 @@ static KernelParameter describe_parameter(Front *f, const Callable *function, co
         .name = node->text, .location = &node->location, .has_default = node->first != NULL};
     if (node->first)
         parameter.default_text = node_source(f->context, node->first);
-    if (!node->second)
+    const Object *annotation = map_get(&function->annotations, node->text, strlen(node->text));
+    if (!annotation)
         return parameter;
     /* The spelling is trusted unless the value is plainly something else, as a conditional's may be. */
-    Object *annotation = attempt_in_frame(f, function->home, node->second);
     bool spelled = strstr(node_source(f->context, node->second), "constexpr") != NULL;
-    parameter.annotated = annotated_type(f, annotation);
+    parameter.annotation = annotated_type(f, annotation);
+    parameter.annotated = parameter.annotation ? signature_promised_type(f, parameter.annotation) : NULL;
+    parameter.is_const = says_const(annotation);
     parameter.is_constexpr = builtin_is(annotation, "constexpr") ||
                              (spelled && !parameter.annotated && annotation->kind != OBJECT_NONE);
     return parameter;
@@ -80,7 +94,8 @@ static const Kernel *describe_kernel(Front *f, Found found)
     const Node *node = found.function->node;
     KernelDefinition *definition = NEW(f->arena, KernelDefinition);
     Kernel *kernel = NEW(f->arena, Kernel);
-    *definition = (KernelDefinition){.function = found.function, .doubt = found.doubt};
+    *definition =
+        (KernelDefinition){.function = found.function, .doubt = found.doubt, .generation = f->generation};
     *kernel = (Kernel){.name = found.name, .location = &node->location, .definition = definition};
     for (int i = 0; i < node->first->items.count; i++) {
         Node *parameter = node->first->items.items[i];
@@ -95,7 +110,7 @@ static const Kernel *describe_kernel(Front *f, Found found)
         VEC_PUSH(f->arena, &definition->parameters, parameter);
     }
     kernel_read_decorators(f, definition);
-    kernel->autotuned = definition->tuner.node != NULL;
+    kernel->autotuned = definition->tuner != NULL;
     return *described = kernel;
 }
 
@@ -106,18 +121,18 @@ static bool is_jit(const Object *object)
     return object && object->kind == OBJECT_FUNCTION && object->function->jit;
 }
 
-/* A decorated def, or `name = wrapper(function, ...)` of a def in the same scope. */
-static bool may_define_kernel(const Binding *binding)
+/* The name to which a statement may give a kernel: a decorated def, or `name = wrapper(function, ...)` of a
+ * function in the same scope. */
+static const char *kernel_name(Front *f, Scope *scope, const Node *statement)
 {
-    const Node *node = binding->statement;
-    if (node->kind != NODE_ASSIGN)
-        return node->kind == NODE_DEF && node->items.count;
-    for (node = node->second; node->kind == NODE_CALL && node->items.count;) {
+    if (statement->kind != NODE_ASSIGN || statement->items.items[0]->kind != NODE_NAME)
+        return statement->kind == NODE_DEF && statement->items.count ? statement->text : NULL;
+    for (const Node *node = statement->second; node->kind == NODE_CALL && node->items.count;) {
         node = node->items.items[0];
-        if (node->kind == NODE_NAME && map_get(&binding->place.scope->latest, node->text, strlen(node->text)))
-            return true;
+        if (node->kind == NODE_NAME && frame_slot(scope_frame(f, scope), node->text) >= 0)
+            return statement->items.items[0]->text;
     }
-    return false;
+    return NULL;
 }
 
 static bool mentions_jit(const Node *node)
@@ -126,54 +141,76 @@ static bool mentions_jit(const Node *node)
 }
 
 typedef struct Search {
+    Front *front;
+    Scope *scope;
     const char *name; /* or NULL for all */
     bool nested;      /* also inside host functions and classes */
     bool unreachable; /* also under branches that are not taken */
     FoundList found;
 } Search;
 
-static void record(Front *f, Search *search, Binding *binding)
+/* Of several definitions of one name the last counts, unless it is not known which that is. */
+static void record(Search *search, const char *name, const Object *function)
 {
-    Found found = {binding->name, binding_value(f, binding)->function, NULL};
-    Object *final = binding->earlier ? scope_member(f, binding->place.scope, binding->name) : NULL;
-    for (int i = 0; binding->earlier && i < search->found.count; i++) {
+    Found found = {name, function->function, NULL};
+    for (int i = 0; i < search->found.count; i++) {
         Found *earlier = &search->found.items[i];
-        if (strcmp(earlier->name, found.name) != 0)
+        if (strcmp(earlier->name, name) != 0)
             continue;
+        Object *final = variable_value(search->front, frame_variable(search->scope->frame, name));
         found.doubt = final && final->kind == OBJECT_UNKNOWN ? final : NULL;
         *earlier = found;
         return;
     }
-    VEC_PUSH(f->arena, &search->found, found);
+    VEC_PUSH(search->front->arena, &search->found, found);
 }
 
-static void search_scope(Front *f, Search *search, Scope *scope)
+static void search_scope(Search *search, Scope *scope);
+
+/* The scope of a class that has been defined; or else one in which a body is run only to find its kernels. */
+static Scope *inner_scope(const Search *search, const Node *definition, const Object *result)
 {
-    const Bindings *bindings = scope_bindings(f, scope);
-    for (int i = 0; i < bindings->count; i++) {
-        Binding *binding = bindings->items[i];
-        const Node *node = binding->statement;
-        bool wanted =
-            (!search->name || strcmp(search->name, binding->name) == 0) && may_define_kernel(binding);
-        bool holder = search->nested && (node->kind == NODE_DEF || node->kind == NODE_CLASS) &&
-                      mentions_jit(node->second);
-        if ((!wanted && !holder) || !(search->unreachable || binding_is_reachable(f, binding)))
-            continue;
-        if (wanted && is_jit(binding_value(f, binding)))
-            record(f, search, binding);
-        else if (holder)
-            search_scope(f, search, scope_nested(f, node, binding->place));
-    }
+    if (result && result->kind == OBJECT_CLASS && result->scope->definition == definition)
+        return result->scope;
+    void **scope = memo_slot(search->front, definition->second, search->scope);
+    return *scope ? *scope : (*scope = scope_nested(search->front, definition, search->scope->frame));
+}
+
+static bool search_statement(const Node *node, void *state)
+{
+    Search *search = state;
+    Front *f = search->front;
+    const char *name = kernel_name(f, search->scope, node);
+    bool wanted = name && (!search->name || strcmp(search->name, name) == 0);
+    bool holder =
+        search->nested && (node->kind == NODE_DEF || node->kind == NODE_CLASS) && mentions_jit(node->second);
+    Object *result = wanted || holder ? scope_result(f, search->scope, node) : NULL;
+    if (wanted && !result && search->unreachable)
+        result = scope_suppose(f, search->scope, node, name);
+    if (wanted && is_jit(result))
+        record(search, name, result);
+    else if (holder && (result || search->unreachable))
+        search_scope(search, inner_scope(search, node, result));
+    return node->kind == NODE_BLOCK || node->kind == NODE_IF || node->kind == NODE_TRY ||
+           node->kind == NODE_CLAUSE || node->kind == NODE_WITH;
+}
+
+static void search_scope(Search *search, Scope *scope)
+{
+    Scope *outer = search->scope;
+    scope_run_aside(search->front, search->scope = scope);
+    node_walk(search->front->context, scope->body, search_statement, search);
+    search->scope = outer;
 }
 
 /* Looks ever further, until something is found. */
 static FoundList search_file(Front *f, const char *name, bool everywhere)
 {
-    Search search = {.name = name};
+    Search search = {.front = f, .name = name};
     for (int reach = everywhere; reach < 3 && !search.found.count; reach++) {
         search.nested = reach > 0;
         search.unreachable = reach > 1;
-        search_scope(f, &search, f->main);
+        search_scope(&search, f->main);
     }
     return search.found;
 }
@@ -233,4 +270,45 @@ const Kernel *front_find_kernel(Front *f, const char *name)
     }
     const char *hint = suggestion(f, name, &names);
     fail(f, "%s has no jit function named '%s'%s", f->main->path, name, *hint ? hint : text_string(&list));
+}
+
+/* ---- Starting work on one ---- */
+
+static void restart_modules(Front *f)
+{
+    const Node *body = f->main->body;
+    f->generation++;
+    f->modules = f->stored = (Map){0};
+    f->environment = NULL;
+    f->reaches_modules = false;
+    f->imported_bytes = 0;
+    f->top_level_steps = 0;
+    memset(f->namespaces, 0, sizeof f->namespaces);
+    for (int i = 0; i < f->options.definitions.count; i++)
+        f->definitions[i].value = NULL;
+    f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
+    f->main = module_from_source(f, body->location.source, body);
+}
+
+void kernel_enter(Front *f, const Kernel *kernel)
+{
+    bool is_stale = false;
+    for (int i = 0; i < f->options.definitions.count; i++) {
+        DefinitionState *state = &f->definitions[i];
+        bool names_parameter = kernel_parameter_index(kernel, f->options.definitions.items[i].name) >= 0;
+        is_stale |= state->was_sought && state->names_parameter != names_parameter;
+        state->names_parameter = names_parameter;
+    }
+    if (is_stale)
+        restart_modules(f);
+    KernelDefinition *definition = (KernelDefinition *)kernel->definition;
+    const Kernel *anew =
+        definition->generation == f->generation ? kernel : front_find_kernel(f, kernel->name);
+    if (anew->parameters.count != kernel->parameters.count)
+        error_at(f->context, kernel->location, "which '%s' is meant depends on a -D of its own parameter",
+                 kernel->name);
+    *definition = *(const KernelDefinition *)anew->definition;
+    front_reset(f);
+    f->kernel = kernel;
+    f->builder.location = kernel->location;
 }

@@ -6,19 +6,37 @@
 typedef struct DefinitionState {
     Object *value;
     bool evaluating, used;
+    bool names_parameter; /* of the kernel at hand, and so no module-level name */
+    bool was_sought;      /* by a module's own statements, which therefore depend on `names_parameter` */
 } DefinitionState;
-
-/* An argument of a decorator, not yet evaluated; its node is NULL if it is absent. */
-typedef Decoration Deferred;
 
 typedef struct KernelDefinition {
     const Callable *function;
     Object *doubt; /* unknown, if a condition that is not known chooses among definitions of this name */
+    int generation;
     Nodes parameters;
-    Decoration tuner; /* the call of triton.autotune, or of another decorator that is given `configs` */
-    VEC(Deferred) heuristics; /* outermost first */
-    VEC(const Node *) skipped;
+    const Decoration *tuner; /* triton.autotune, or another decorator that is given `configs`; or NULL */
+    Arguments heuristics;    /* the dict of each triton.heuristics, outermost first */
+    int outer_heuristics;    /* how many of them are outside the tuner */
+    VEC(const Decoration *) skipped;
 } KernelDefinition;
+
+/* What is known of one parameter: a type, which makes it a run-time one, or a value. */
+typedef struct Slot {
+    const char *type;
+    Object *value;
+    bool has_heuristic;
+    bool typed_by_name; /* rather than by a pattern, or not at all */
+} Slot;
+
+typedef struct Binder {
+    const Kernel *kernel;
+    const KernelDefinition *definition;
+    const Request *request;
+    Slot *slots;
+    Object *config;
+    Argument obstacle; /* configs or heuristics that cannot be known */
+} Binder;
 
 /* definition.c */
 const Node *option_parse(Front *f, const char *expression, const char *origin);
@@ -27,18 +45,50 @@ Constant constant_of(Front *f, const Object *object);
 /* kernel.c */
 int kernel_parameter_index(const Kernel *kernel, const char *name);
 
+/* Starts work on a kernel. The modules are run afresh if they took a -D that is meant for its parameter. */
+void kernel_enter(Front *f, const Kernel *kernel);
+
+/* lower.c */
+/* With only what the options and the heuristics say. */
+Binder bind_options(Front *f, const Kernel *kernel, const Request *request);
+Binder bind_parameters(Front *f, const Kernel *kernel, const Request *request);
+/* NULL if the name is no parameter's. */
+Slot *slot_named(const Binder *binder, const Object *name);
+bool slot_is_open(const Slot *slot);
+/* Whether some parameter has neither a type nor a value. */
+bool needs_decorators(const Binder *binder);
+/* Starts a function with the run-time parameters. The objects of those with no type or value are NULL. */
+Objects start_function(Front *f, const Binder *binder);
+
+/* launch.c */
+/* Starts a function, and returns the arguments as the host code of a launch sees them, in a dict, after the
+ * first `heuristics` decorators have added to it. What one cannot compute is unknown there. */
+Object *launch_arguments(Front *f, const Binder *binder, int heuristics);
+void settle_heuristics(Front *f, Binder *binder);
+
 /* tuning.c */
 void kernel_read_decorators(Front *f, KernelDefinition *definition);
+/* `position` is -1 for one that only a keyword gives. Its object is NULL if it is absent or None. */
+Argument tuner_argument(const KernelDefinition *definition, int position, const char *keyword);
 /* A list of triton.Config objects, or unknown. */
 Object *kernel_configs(Front *f, const KernelDefinition *definition);
+/* Fails unless it is a sequence of them. */
+Object *checked_configs(Front *f, Object *list);
 int config_setting(const Object *config, const char *name);
+Tuning tuning_with_configs(Front *f, const Kernel *kernel, Objects configs);
+
+/* choice.c */
+/* Gives the open parameters the values of a config that may be used, or fails if there is none. */
+void choose_config(Front *f, Binder *binder);
 
 /* signature.c */
 /* Reads a type such as *fp16:16, tensordesc<fp16[64,64]> or (i32,i32). Adds the run-time parameters that it
  * stands for to the function being built, and returns what the kernel sees. */
 Object *signature_declare(Front *f, const char *name, const char *type);
+/* The type in an item such as *fp16:16, or NULL. */
+const Type *signature_promised_type(Front *f, const char *item);
 bool signature_is_type(Front *f, const char *item);
-/* Splits at the commas that are outside brackets and quotes. */
+/* The items between commas, of which the last may be left empty. */
 Strings signature_split(Front *f, const char *text);
 
 /* usage.c: the option that would most likely suit each parameter, from how the kernel uses it. */

@@ -78,12 +78,17 @@ static void run_unrolled_round(Front *f, void *state)
 
 static void unroll(Front *f, const Node *node, Object *iterable)
 {
-    Objects elements = object_elements(f, iterable);
-    if (f->frame->jit && elements.count > MAX_UNROLLED)
-        fail(f, "this loop would be unrolled %d times, and the limit is %d", elements.count, MAX_UNROLLED);
-    for (int i = 0; i < elements.count && has_stopped(f) != object_bool(f, true); i++) {
+    if (f->frame->jit) {
+        Objects elements = object_elements(f, iterable);
+        if (elements.count > MAX_UNROLLED)
+            fail(f, "this loop would be unrolled %d times, and the limit is %d", elements.count,
+                 MAX_UNROLLED);
+        iterable = object_with_items(f, OBJECT_TUPLE, elements.count, elements.items);
+    }
+    Object *iterator = iterator_of(f, iterable), *element;
+    while (has_stopped(f) != object_bool(f, true) && (element = iterator_next(f, iterator))) {
         point_at(f, node);
-        run_where(f, flag_not(f, has_stopped(f)), run_unrolled_round, &(Round){node, elements.items[i]});
+        run_where(f, flag_not(f, has_stopped(f)), run_unrolled_round, &(Round){node, element});
     }
 }
 
@@ -239,7 +244,7 @@ static void guess_carries(Front *f, Loop *loop)
     int index = loop->trips ? frame_slot(f->frame, loop->node->first->first->text) : -1;
     if (index >= 0)
         collector.seen[index] = true;
-    find_bound_names(f, loop->node, collect_carry, &collector);
+    find_changed_names(f, loop->node, collect_carry, &collector);
     *remembered = arena_copy(f->arena, &loop->carries, sizeof(Carries));
     loop->pruned = collector.remembered != NULL;
 }

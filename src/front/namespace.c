@@ -19,8 +19,8 @@ static const struct {
                          window_builtins},
                         {"language", "core"}},
     [SCOPE_MATH] = {"tl.math", {NULL}, {"libdevice"}},
-    [SCOPE_PRIMITIVES] = {"prim", {primitive_builtins}, {NULL}},
-    [SCOPE_PYTHON] = {"builtins", {python_builtins}, {"host/builtins"}},
+    [SCOPE_PRIMITIVES] = {"prim", {primitive_builtins, host_builtins}, {NULL}},
+    [SCOPE_PYTHON] = {"builtins", {python_builtins, reflection_builtins}, {"host/builtins"}},
 };
 
 Scope *namespace_scope(Front *f, ScopeKind kind)
@@ -58,14 +58,18 @@ static Object *primitive_member(Front *f, const char *name)
         return object_bool(f, f->options.sm != 0);
     if (strcmp(name, "SM") == 0)
         return object_int(f, f->options.sm);
-    if (strcmp(name, "ENVIRONMENT") != 0)
-        return NULL;
-    Object *dict = object_new(f, OBJECT_DICT);
-    for (int i = 0; i < f->options.environment.count; i++) {
-        Setting setting = f->options.environment.items[i];
-        object_set_item(f, dict, object_string(f, setting.name), object_string(f, setting.value));
+    return NULL;
+}
+
+Frame *environment_frame(Front *f)
+{
+    if (!f->environment) {
+        f->environment = NEW(f->arena, Scope);
+        f->environment->name = "os.environ";
+        f->environment->kind = SCOPE_CLASS;
+        scope_frame(f, f->environment)->epoch = 0;
     }
-    return dict;
+    return f->environment->frame;
 }
 
 /* An expression in an option may name the opened file's own values, a type, or a module without importing it.
@@ -78,18 +82,19 @@ static Object *option_member(Front *f, const char *name)
         return namespace_object(f, SCOPE_LANGUAGE);
     if (strcmp(name, "cdiv") == 0 || strcmp(name, "next_power_of_2") == 0)
         return namespace_member(f, namespace_scope(f, SCOPE_TRITON), name);
-    Object *object = scope_lookup(f, scope_end(f->main), name);
-    if (!object && type_from_spelling(f, name))
+    scope_run(f, f->main);
+    Object *object = frame_lookup(f, scope_frame(f, f->main), name);
+    if (object && object->kind != OBJECT_UNKNOWN)
+        return object;
+    if (type_from_spelling(f, name))
         return object_dtype(f, type_from_spelling(f, name));
-    object = object ? object : import_module(f, f->main, name);
-    return object->kind == OBJECT_UNKNOWN && !object->unknown->name ? NULL : object;
+    Object *module = import_module(f, f->main, name);
+    return module->kind == OBJECT_UNKNOWN ? object : module;
 }
 
 static Object *special_member(Front *f, ScopeKind kind, const char *name)
 {
     switch (kind) {
-    case SCOPE_OPTIONS:
-        return option_member(f, name);
     case SCOPE_TRITON:
         return strcmp(name, "language") == 0 ? namespace_object(f, SCOPE_LANGUAGE) : NULL;
     case SCOPE_LANGUAGE:
@@ -104,9 +109,22 @@ static Object *special_member(Front *f, ScopeKind kind, const char *name)
     }
 }
 
+/* A builtin that Python has and the prelude lacks is unknown, rather than undefined. */
+static Object *absent_builtin(Front *f, const char *name)
+{
+    const Object *others = scope_member(f, prelude_module(f, "host/builtins"), "_OTHERS");
+    bool is_dunder = strncmp(name, "__", 2) == 0;
+    if (!is_dunder && !(others && is_among(name, others->string)))
+        return NULL;
+    return object_unknown(
+        f, (Unknown){.reason = arena_format(f->arena, "'%s' is not supported at compile time", name)});
+}
+
 Object *namespace_member(Front *f, Scope *scope, const char *name)
 {
-    void **slot = map_slot(f->arena, &scope->latest, name, strlen(name));
+    if (scope->kind == SCOPE_OPTIONS)
+        return option_member(f, name);
+    void **slot = map_slot(f->arena, &scope->members, name, strlen(name));
     for (const Builtin *const *table = namespaces[scope->kind].tables; !*slot && *table; table++)
         if (builtin_find(*table, name))
             *slot = object_builtin(f, builtin_find(*table, name));
@@ -114,16 +132,18 @@ Object *namespace_member(Front *f, Scope *scope, const char *name)
         *slot = special_member(f, scope->kind, name);
     for (const char *const *module = namespaces[scope->kind].modules; !*slot && *module; module++)
         *slot = scope_member(f, prelude_module(f, *module), name);
-    return *slot;
+    return *slot || scope->kind != SCOPE_PYTHON ? *slot : absent_builtin(f, name);
 }
 
 void namespace_names(Front *f, Scope *scope, Strings *names)
 {
     if (scope->kind < SCOPE_OPTIONS) {
-        const Bindings *bindings = scope_bindings(f, scope);
-        for (int i = 0; i < bindings->count; i++)
-            if (!scope->builtin || *bindings->items[i]->name != '_')
-                VEC_PUSH(f->arena, names, bindings->items[i]->name);
+        scope_run_aside(f, scope);
+        const Frame *frame = scope_frame(f, scope);
+        for (int i = 0; i < frame->names.count; i++)
+            if (frame_variable(frame, frame->names.items[i]) &&
+                (!scope->builtin || *frame->names.items[i] != '_'))
+                VEC_PUSH(f->arena, names, frame->names.items[i]);
         return;
     }
     for (const Builtin *const *table = namespaces[scope->kind].tables; *table; table++)

@@ -11,6 +11,7 @@ typedef VEC(Object *) Objects;
 typedef struct Builtin Builtin;
 typedef struct Callable Callable;
 typedef struct Frame Frame;
+typedef struct Iterator Iterator;
 typedef struct Scope Scope;
 typedef struct Unknown Unknown;
 
@@ -33,14 +34,19 @@ typedef enum ObjectKind {
     OBJECT_DICT,          /* keys, items */
     OBJECT_RANGE,         /* items: see RANGE_START */
     OBJECT_SLICE,         /* items: start, stop, step */
+    OBJECT_SUPER,         /* items: the class after which to look, and the instance or class to bind */
     OBJECT_METHOD,        /* items: the function, and its first argument */
     OBJECT_FUNCTION,      /* function */
     OBJECT_BUILTIN,       /* builtin */
-    OBJECT_DECORATOR,     /* decoration: a call of autotune or heuristics, not yet evaluated */
+    OBJECT_DECORATOR,     /* decoration: what a call of autotune or heuristics gives */
     OBJECT_MODULE,        /* scope */
     OBJECT_CLASS,         /* scope */
-    OBJECT_UNKNOWN,       /* unknown: what only running host code could tell */
-    OBJECT_UNSET,         /* unset: a variable that control flow has left with no usable value */
+    OBJECT_ITERATOR,      /* iterator */
+    /* Only the variables of a scope hold these two, and reading one gives the value. */
+    OBJECT_IMPORT,  /* import: one that nothing has needed yet */
+    OBJECT_MAYBE,   /* held, if a condition holds that `unknown` explains; else there is no value */
+    OBJECT_UNKNOWN, /* unknown: what only running host code could tell */
+    OBJECT_UNSET,   /* unset: a variable that control flow has left with no usable value */
 } ObjectKind;
 
 enum { RANGE_START, RANGE_STOP, RANGE_STEP, RANGE_STAGES, RANGE_UNROLLED };
@@ -49,13 +55,32 @@ typedef struct Dtype {
     const Type *type;     /* with a shape for a block type; NULL for a type that no target has */
     const char *name;     /* of such a type, as in tl.NAME */
     bool points_to_block; /* the type of a block pointer: the shape is the pointee's */
+    bool is_const;        /* of a pointer, for an annotation */
+    bool of_torch;        /* it serves as Triton's type, but does not equal it */
 } Dtype;
 
-/* A decorator's expression, and where to evaluate it. */
+typedef struct Argument {
+    const char *name; /* its keyword, or NULL; once bound, its parameter's name */
+    Object *object;
+    const Location *location;
+} Argument;
+
+typedef VEC(Argument) Arguments;
+
+/* A decorator outside triton.jit. An argument named "**" is a dict of keywords that is not known. */
 typedef struct Decoration {
-    const Node *node;
-    Frame *frame;
+    const Builtin *builtin; /* autotune or heuristics; NULL for one that is passed over */
+    const char *name;
+    const Location *location;
+    Arguments arguments;
 } Decoration;
+
+typedef struct Import {
+    Frame *frame;
+    const Node *statement, *alias;
+    Object *value;
+    bool importing;
+} Import;
 
 /* The error that using the variable gives. */
 typedef struct Unset {
@@ -66,6 +91,14 @@ typedef struct Unset {
 
 struct Object {
     ObjectKind kind;
+    int epoch; /* in which it was made: see Front */
+    /* Why it is unknown. Of a bool, why only its truth is known; of a function or a module, why it is only
+     * presumed to be this one. */
+    const Unknown *unknown;
+    /* The instance that this is, or is a kernel's copy of; for a number or a string, its Enum's member. */
+    Object *identity;
+    bool boxed;  /* in a tl.constexpr, which only host code can tell */
+    bool frozen; /* a frozenset, or an instance or a dict that cannot change */
     union {
         struct {
             int64_t integer; /* the low 64 bits */
@@ -84,7 +117,9 @@ struct Object {
         const Builtin *builtin;
         Decoration decoration;
         Scope *scope;
-        const Unknown *unknown;
+        Iterator *iterator;
+        Import import;
+        Object *held;
         Unset unset;
     };
 };
@@ -106,7 +141,10 @@ Object *object_with_items(Front *f, ObjectKind kind, int count, Object *const *i
 Object *object_copy(Front *f, const Object *object);
 Object *object_from_shape(Front *f, const Shape *shape);
 void object_append(Front *f, Object *container, Object *item);
-/* Fails where a change in place would have to depend on a run-time branch or loop, which it cannot. */
+/* The same value in an object of its own, to be given other marks. */
+Object *object_twin(Front *f, const Object *object);
+/* Fails where a change in place may or may not happen: under a run-time branch or loop, or under a condition
+ * that is not known. */
 void require_changeable(Front *f, const Object *container);
 
 bool is_integer(const Object *object); /* a bool too */
@@ -114,29 +152,61 @@ bool is_number(const Object *object);
 bool is_tensor(const Object *object);
 bool is_aggregate(const Object *object);
 bool is_sequence(const Object *object); /* a tuple or a list */
+/* Its contents can change in place. */
+bool is_mutable(const Object *object);
 /* An aggregate, or anything else with items that a kernel made. */
 bool may_hold_tensors(const Object *object);
 Wide number_wide(const Object *integer);
 double number_real(const Object *number);
 
-/* Python's ==. Tensors are equal if they are the same value. */
-bool object_equal(Front *f, const Object *a, const Object *b);
-/* Equal, and of one kind: either may stand for the other. */
-bool object_same(Front *f, const Object *a, const Object *b);
-/* Python's truth of what is known at compile time. */
-bool object_truth(Front *f, const Object *object);
-/* Where a key is among `keys`, or -1. */
-int objects_find(Front *f, const Objects *keys, const Object *key);
 /* The item of a dict, an instance or a named tuple under a string, or NULL. */
 Object *object_field(const Object *object, const char *name);
 void object_set_item(Front *f, Object *dict, Object *key, Object *item);
+
+/* comparison.c */
+/* Python's ==. Tensors are equal if they are the same value. */
+bool object_equal(Front *f, const Object *a, const Object *b);
+/* Either may stand for the other. */
+bool object_same(Front *f, const Object *a, const Object *b);
+/* Python's truth of what is known at compile time. */
+bool object_truth(Front *f, const Object *object);
+/* Where a key is among those of a dict or a set, or -1. */
+int objects_find(Front *f, const Objects *keys, const Object *key);
+/* An operator from == to `not in`. */
+Object *apply_comparison(Front *f, Operator op, Object *a, Object *b);
+
+/* iterator.c */
+Object *iterator_of(Front *f, Object *iterable);
+Object *iterator_zipping(Front *f, Objects iterables);
+/* What a comprehension computes for each round, or the pair of a dict's. */
+Object *iterator_of_comprehension(Front *f, const Node *node);
+/* NULL at the end. */
+Object *iterator_next(Front *f, Object *iterator);
 /* What a `for` over it visits. */
 Objects object_elements(Front *f, Object *iterable);
+/* The same, for a use to which their order does not matter. */
+Objects object_members(Front *f, Object *iterable);
+
+struct Iterator {
+    Object *source;   /* what it goes through; NULL for a comprehension or a zip */
+    int64_t next;     /* an index, a byte, or the value of a range */
+    int length;       /* of a dict, at the start */
+    Objects inner;    /* what is zipped; or by clause, what a comprehension is going through */
+    const Node *node; /* the comprehension */
+    Frame *frame;
+    const Region *region;
+    bool running, ended;
+};
 
 /* describe.c */
+/* Of UTF-8 text: the length of its first character, and how many it has. */
+int character_bytes(const char *text);
+int character_count(const char *text);
 const char *object_repr(Front *f, const Object *object);
 const char *object_str(Front *f, const Object *object);
+/* The same two for host code, which must get Python's own text or none. */
+const char *object_text(Front *f, Object *object, bool is_repr);
 /* Python's format(). */
-const char *object_format(Front *f, const Object *object, const char *specification);
+const char *object_format(Front *f, Object *object, const char *specification);
 /* For a message: "a tensor of type fp32[16]", "None", "the integer 3". */
 const char *object_describe(Front *f, const Object *object);

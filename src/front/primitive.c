@@ -1,9 +1,6 @@
-/* `prim`, which only the prelude can name: single IR operations, and what its stand-ins for host modules
- * need. */
+/* `prim`, which only the prelude can name: single IR operations. host.c has the rest of it. */
 #include "front/builtin.h"
 
-#include <ctype.h>
-#include <math.h>
 #include <string.h>
 
 /* Each parameter is an operand, but for a last one named `exact`. */
@@ -46,59 +43,6 @@ static Object *on_single_elements(Front *f, const Call *call)
     return object_bool(f, f->speculating);
 }
 
-static Object *host_math(Front *f, const Call *call)
-{
-    static const struct {
-        const char *name;
-        double (*function)(double);
-    } functions[] = {
-        {"sqrt", sqrt},   {"exp", exp},     {"log", log},   {"log2", log2},      {"log10", log10},
-        {"log1p", log1p}, {"sin", sin},     {"cos", cos},   {"tanh", tanh},      {"erf", erf},
-        {"tan", tan},     {"floor", floor}, {"ceil", ceil}, {"rint", nearbyint},
-    };
-    const char *name = argument_string(f, call->at[0]);
-    const Object *x = to_compile_time(f, call->at[1].object);
-    if (!is_number(x))
-        argument_fail(f, call->at[1], "a number known at compile time");
-    double result = NAN;
-    for (int i = 0; i < COUNT_OF(functions); i++)
-        result = strcmp(functions[i].name, name) == 0 ? functions[i].function(number_real(x)) : result;
-    if (isfinite(number_real(x)) && !isfinite(result))
-        raise_error(f, "math.%s has no finite value for %s", name, object_repr(f, x));
-    return object_float(f, result);
-}
-
-static Object *change_case(Front *f, const Call *call)
-{
-    char *text = arena_format(f->arena, "%s", argument_string(f, call->at[0]));
-    for (char *c = text; *c; c++)
-        *c = (char)(call->builtin->variant ? toupper((unsigned char)*c) : tolower((unsigned char)*c));
-    return object_string(f, text);
-}
-
-/* Gives a list or a dict the contents of another, in place. */
-static Object *replace_contents(Front *f, const Call *call)
-{
-    Object *container = call->at[0].object, *contents = call->at[1].object;
-    if (container->kind != contents->kind || container->kind < OBJECT_LIST || container->kind > OBJECT_DICT)
-        fail(f, "%s cannot be changed", object_describe(f, container));
-    require_changeable(f, container);
-    contents = object_copy(f, contents);
-    container->items = contents->items;
-    container->keys = contents->keys;
-    return object_none(f);
-}
-
-static Object *import_by_name(Front *f, const Call *call)
-{
-    return import_module(f, f->main, argument_string(f, call->at[0]));
-}
-
-static Object *make_unknown(Front *f, const Call *call)
-{
-    return object_unknown(f, (Unknown){.reason = argument_string(f, call->at[0])});
-}
-
 const Builtin primitive_builtins[] = {
     {"add", "x y", primitive_operation, OP_ADD, 0},
     {"sub", "x y", primitive_operation, OP_SUB, 0},
@@ -124,11 +68,5 @@ const Builtin primitive_builtins[] = {
     {"fast_tanh", "x", primitive_operation, OP_FAST_TANH, 0},
     {"tensor", "x", primitive_tensor, 0, 0},
     {"on_single_elements", "", on_single_elements, 0, 0},
-    {"math", "name x", host_math, 0, BUILTIN_STATIC},
-    {"lower", "text", change_case, 0, BUILTIN_STATIC},
-    {"upper", "text", change_case, 1, BUILTIN_STATIC},
-    {"replace_contents", "container contents", replace_contents, 0, BUILTIN_STATIC},
-    {"import_module", "name", import_by_name, 0, BUILTIN_STATIC},
-    {"unknown", "reason", make_unknown, 0, BUILTIN_STATIC},
     {0},
 };

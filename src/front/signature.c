@@ -8,37 +8,16 @@
 
 static const char descriptor_prefix[] = "tensordesc<";
 
-static const char *trimmed(Front *f, const char *start, const char *end)
-{
-    while (start < end && *start == ' ')
-        start++;
-    while (end > start && end[-1] == ' ')
-        end--;
-    return arena_string(f->arena, start, end - start);
-}
-
 Strings signature_split(Front *f, const char *text)
 {
-    Strings items = {0};
-    int depth = 0;
-    for (const char *at = text, *start = text;; at++) {
-        if ((*at == '\'' || *at == '"') && strchr(at + 1, *at))
-            at = strchr(at + 1, *at);
-        depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
-        if (*at && (*at != ',' || depth))
-            continue;
-        const char *item = trimmed(f, start, at);
-        if (*item || *at)
-            VEC_PUSH(f->arena, &items, item);
-        if (!*at)
-            return items;
-        start = at + 1;
-    }
+    Strings items = strings_split(f->arena, text, ',');
+    items.count -= !*items.items[items.count - 1];
+    return items;
 }
 
-static const Type *promised_type(Front *f, const char *item)
+const Type *signature_promised_type(Front *f, const char *item)
 {
-    return type_from_spelling(f, trimmed(f, item, item + strcspn(item, ":")));
+    return type_from_spelling(f, string_trimmed(f->arena, item, item + strcspn(item, ":")));
 }
 
 bool signature_is_type(Front *f, const char *item)
@@ -58,7 +37,8 @@ static Object *declare_scalar(Front *f, const char *name, const char *text)
     const char *colon = strchr(text, ':');
     char *end = NULL;
     long promise = colon ? strtol(colon + 1, &end, 10) : 0;
-    Parameter parameter = {name, promised_type(f, text), promise > 1 ? (int)promise : 0, promise == 1};
+    Parameter parameter = {name, signature_promised_type(f, text), promise > 1 ? (int)promise : 0,
+                           promise == 1};
     if (!parameter.type)
         refuse_type(f, name, text,
                     "types are i1, i8 to i64, u8 to u64, fp8e4nv, fp8e5, fp16, bf16, fp32 and fp64, with * "
@@ -79,10 +59,11 @@ static Object *declare_descriptor(Front *f, const char *name, const char *text)
     size_t length = strlen(text);
     if (!open || strcmp(text + length - 2, "]>") != 0)
         refuse_type(f, name, text, "a descriptor is written as in tensordesc<fp16[128,64]>");
-    Object *lengths =
-        option_evaluate(f, trimmed(f, open, text + length - 1), arena_format(f->arena, "-T %s", name));
+    Object *lengths = option_evaluate(f, string_trimmed(f->arena, open, text + length - 1),
+                                      arena_format(f->arena, "-T %s", name));
     Shape block = argument_shape(f, (Argument){name, lengths, f->builder.location});
-    Object *base = declare_scalar(f, name, arena_format(f->arena, "*%s:16", trimmed(f, element, open)));
+    Object *base =
+        declare_scalar(f, name, arena_format(f->arena, "*%s:16", string_trimmed(f->arena, element, open)));
     Object *extents = object_new(f, OBJECT_TUPLE), *strides = object_new(f, OBJECT_TUPLE);
     const char *stride_type = arena_format(f->arena, "i64:%d", 16 / scalar_bytes(base->value->type->pointee));
     for (int axis = 0; axis < block.rank; axis++)
@@ -101,7 +82,7 @@ Object *signature_declare(Front *f, const char *name, const char *type)
         return declare_descriptor(f, name, type);
     if (*type != '(' || type[length - 1] != ')')
         return strcmp(type, "None") == 0 ? object_none(f) : declare_scalar(f, name, type);
-    Strings items = signature_split(f, trimmed(f, type + 1, type + length - 1));
+    Strings items = signature_split(f, string_trimmed(f->arena, type + 1, type + length - 1));
     Object *tuple = object_new(f, OBJECT_TUPLE);
     descend(f);
     for (int i = 0; i < items.count; i++) {

@@ -14,19 +14,22 @@ static void assign_unpacked(Front *f, const Node *target, Object *object)
     const Nodes *parts = &target->items;
     point_at(f, target);
     if (object->kind == OBJECT_UNKNOWN) {
+        f->doubt = object->unknown;
         for (int i = 0; i < parts->count; i++)
             assign(f, parts->items[i]->kind == NODE_STAR ? parts->items[i]->first : parts->items[i], object);
         return;
     }
     if (is_tensor(object) || is_number(object) || object->kind == OBJECT_NONE)
         fail(f, "cannot unpack %s into %d names", object_describe(f, object), parts->count);
-    Objects elements = object_elements(f, object);
+    Objects elements = object_elements(f, object->kind == OBJECT_LIST ? object_copy(f, object) : object);
     int stars = 0, next = 0;
     for (int i = 0; i < parts->count; i++)
         stars += parts->items[i]->kind == NODE_STAR;
     int spare = elements.count - (parts->count - stars);
+    if (spare > 1 && !stars && object->kind == OBJECT_ITERATOR)
+        fail(f, "cannot unpack %d values into %d names", elements.count, parts->count);
     if (stars > 1 || spare < 0 || (spare && !stars))
-        raise_error(f, "cannot unpack %d values into %d names", elements.count, parts->count);
+        raise_error(f, "ValueError", "cannot unpack %d values into %d names", elements.count, parts->count);
     for (int i = 0; i < parts->count; i++) {
         if (parts->items[i]->kind != NODE_STAR) {
             assign(f, parts->items[i], elements.items[next++]);
@@ -39,29 +42,57 @@ static void assign_unpacked(Front *f, const Node *target, Object *object)
     }
 }
 
-/* A kernel changes a copy and binds that, so that branches and loops see the change. Host code changes the
- * container itself. */
-static void assign_into(Front *f, const Node *target, Object *object)
+/* `container.name` or `container[key]`, with its parts evaluated. */
+typedef struct Part {
+    const Node *node;
+    Object *container, *key;
+} Part;
+
+static Part evaluate_part(Front *f, const Node *node)
 {
-    Object *container = evaluate_known(f, target->first);
-    bool attribute = target->kind == NODE_ATTRIBUTE;
-    Object *key = attribute ? object_string(f, target->text) : evaluate_known(f, target->second);
-    point_at(f, target);
-    if (attribute ? container->kind != OBJECT_INSTANCE
-                  : container->kind != OBJECT_DICT && !is_sequence(container))
-        fail(f, "cannot assign to a part of %s%s", object_describe(f, container),
-             is_tensor(container) ? "; build a new one, with tl.where" : "");
-    bool copies =
-        f->frame->jit && !(f->frame->function && !strcmp(f->frame->function->node->text, "__init__"));
-    if (copies)
-        container = object_copy(f, container);
-    require_changeable(f, container);
+    Object *container = evaluate_known(f, node->first);
+    Object *key = node->kind == NODE_ATTRIBUTE ? NULL : evaluate_known(f, node->second);
+    point_at(f, node);
+    return (Part){node, container, key};
+}
+
+static void set_item(Front *f, Object *container, Object *key, Object *object)
+{
+    if (container->kind == OBJECT_INSTANCE) {
+        require_known(f,
+                      call_with(f, get_attribute(f, container, "__setitem__"), 2, (Object *[]){key, object}));
+        return;
+    }
+    if (container->kind != OBJECT_DICT && !is_sequence(container))
+        fail(f, "cannot assign to a part of %s", object_describe(f, container));
+    if (!f->frame->jit)
+        require_changeable(f, container);
     if (is_sequence(container))
         container->items.items[checked_index(f, key, container->items.count)] = object;
     else
         object_set_item(f, container, key, object);
+}
+
+/* A kernel changes a copy and binds that, so that branches and loops see the change. Host code changes the
+ * container itself. */
+static void assign_into(Front *f, Part part, Object *object)
+{
+    Object *container = require_known(f, part.container);
+    bool copies = f->frame->jit &&
+                  !(f->frame->function && !strcmp(f->frame->function->node->text, "__init__") && !part.key);
+    if (copies && (container->kind == OBJECT_INSTANCE
+                       ? part.key != NULL
+                       : !part.key || (container->kind != OBJECT_DICT && !is_sequence(container))))
+        fail(f, "cannot assign to a part of %s%s", object_describe(f, container),
+             is_tensor(container) ? "; build a new one, with tl.where" : "");
     if (copies)
-        assign(f, target->first, container);
+        container = object_copy(f, container);
+    if (part.key)
+        set_item(f, container, part.key, object);
+    else
+        set_attribute(f, container, part.node->text, object);
+    if (copies)
+        assign(f, part.node->first, container);
 }
 
 void assign(Front *f, const Node *target, Object *object)
@@ -73,7 +104,7 @@ void assign(Front *f, const Node *target, Object *object)
     else if (target->kind == NODE_TUPLE || target->kind == NODE_LIST)
         assign_unpacked(f, target, object);
     else if (target->kind == NODE_ATTRIBUTE || target->kind == NODE_SUBSCRIPT)
-        assign_into(f, target, object);
+        assign_into(f, evaluate_part(f, target), object);
     else
         fail(f, "cannot assign to this expression");
     ascend(f);
@@ -106,24 +137,29 @@ static void execute_annotated(Front *f, const Node *node)
 
 static void execute_augmented(Front *f, const Node *node)
 {
-    Object *left = evaluate_known(f, node->first), *right = evaluate_known(f, node->second);
+    const Node *target = node->first;
+    bool is_part = !f->frame->jit && (target->kind == NODE_ATTRIBUTE || target->kind == NODE_SUBSCRIPT);
+    Part part = is_part ? evaluate_part(f, target) : (Part){0};
+    Object *left = !is_part   ? evaluate_known(f, target)
+                   : part.key ? get_item(f, part.container, part.key)
+                              : get_attribute(f, part.container, target->text);
+    Object *right = evaluate_known(f, node->second);
     point_at(f, node);
-    if (!f->frame->jit && node->op == OPERATOR_ADD &&
-        (left->kind == OBJECT_LIST || left->kind == OBJECT_SET)) {
-        Objects more = object_elements(f, right);
-        require_changeable(f, left);
-        for (int i = 0; i < more.count; i++)
-            object_append(f, left, more.items[i]);
-        assign(f, node->first, left);
-        return;
-    }
-    Object *result = apply_binary(f, node->op, left, right);
-    assign(f, node->first, f->frame->jit ? to_run_time(f, result) : result);
+    Object *result = f->frame->jit ? to_run_time(f, apply_binary(f, node->op, left, right))
+                                   : apply_in_place(f, node->op, left, right);
+    if (is_part)
+        assign_into(f, part, result);
+    else
+        assign(f, target, result);
 }
 
 static void execute_delete(Front *f, const Node *target)
 {
     point_at(f, target);
+    if (target->kind == NODE_NAME && !f->frame->jit &&
+        name_kind(f->frame->declarations, target->text) < NAME_GLOBAL &&
+        !variable_value(f, frame_variable(f->frame, target->text)))
+        fail(f, "'%s' has no value to delete", target->text);
     if (target->kind == NODE_NAME)
         frame_assign(f, target->text, NULL);
     else if (target->kind != NODE_TUPLE)
@@ -136,10 +172,9 @@ static void execute_import(Front *f, const Node *node)
 {
     for (int i = 0; i < node->items.count; i++) {
         const Node *alias = node->items.items[i];
-        Object *object = import_alias(f, f->frame->place.scope, node, alias);
-        /* Inside `try`, whether the import works is the point. */
-        frame_assign(f, import_bound_name(f, node, alias),
-                     f->frame->try_depth ? require_known(f, object) : object);
+        if (strcmp(alias->text, "*") == 0)
+            fail(f, "'import *' is followed only at a module's top level");
+        frame_assign(f, import_bound_name(f, node, alias), import_alias(f, node, alias, false));
     }
 }
 
@@ -171,16 +206,6 @@ static void execute_exit(Front *f, const Node *node)
         leave_round(f, node->kind == NODE_BREAK);
 }
 
-static _Noreturn void execute_raise(Front *f, const Node *node)
-{
-    const Node *call = node->first && node->first->kind == NODE_CALL ? node->first : NULL;
-    Object *message = call && call->items.count ? attempt_in_frame(f, f->frame, call->items.items[0]) : NULL;
-    bool known = message && message->kind == OBJECT_STRING;
-    raise_error(f, "this raises %s%s%s",
-                node->first ? node_source(f->context, call ? call->first : node->first) : "again",
-                known ? ": " : "", known ? message->string : "");
-}
-
 static void execute_assert(Front *f, const Node *node)
 {
     if (f->frame->jit && !f->options.debug) {
@@ -194,7 +219,7 @@ static void execute_assert(Front *f, const Node *node)
                                    : object_string(f, node_source(f->context, node->first));
     point_at(f, node);
     if (!f->frame->jit && !is_tensor(test))
-        raise_error(f, "assertion failed: %s", object_str(f, message));
+        raise_error(f, "AssertionError", "assertion failed: %s", object_str(f, message));
     call_with(f, object_builtin(f, builtin_find(program_builtins, "device_assert")), 2,
               (Object *[]){test, message});
 }
@@ -229,40 +254,13 @@ static void execute_if(Front *f, const Node *node, Tail *tail)
     fork_finish(f, &fork);
 }
 
-static Object *run_try_body(Front *f, void *node)
-{
-    execute_block(f, ((const Node *)node)->first, END_NOTHING);
-    return object_none(f);
-}
-
-/* Exceptions have no types here: the first handler takes whatever is known to be raised. */
-static void execute_try(Front *f, const Node *node)
-{
-    Frame *frame = f->frame;
-    int loop_depth = frame->loop_depth, try_depth = frame->try_depth++;
-    Object *failure = attempt(f, run_try_body, (void *)node);
-    frame->loop_depth = loop_depth;
-    frame->try_depth = try_depth;
-    if (failure->kind == OBJECT_UNKNOWN && (!failure->unknown->raised || !node->items.count))
-        require_known(f, failure);
-    if (failure->kind == OBJECT_UNKNOWN) {
-        const Node *handler = node->items.items[0];
-        if (handler->first && handler->first->kind == NODE_AS)
-            assign(f, handler->first->second, object_string(f, "an exception"));
-        execute_block(f, handler->second, END_NOTHING);
-    } else {
-        execute_block(f, node->second, END_NOTHING);
-    }
-    execute_block(f, node->third, END_NOTHING);
-}
-
 static void execute_host_only(Front *f, const Node *node)
 {
     if (node->kind == NODE_TRY && !f->frame->jit)
         execute_try(f, node);
     else if (node->kind == NODE_CLASS && !f->frame->jit)
-        frame_assign(f, node->text, define_class(f, node));
-    else if (node->kind != NODE_GLOBAL || f->frame->jit || strcmp(node->text, "global") != 0)
+        frame_assign(f, node->text, define_decorated(f, node, define_class));
+    else if (node->kind != NODE_GLOBAL || f->frame->jit)
         fail(f, "'%s' is not supported %s",
              node->kind == NODE_TRY     ? "try"
              : node->kind == NODE_CLASS ? "class"
@@ -272,25 +270,16 @@ static void execute_host_only(Front *f, const Node *node)
              f->frame->jit ? "in a kernel" : "at compile time");
 }
 
-/* A call that cannot be followed may have changed whatever container it was given. */
 static void execute_expression(Front *f, const Node *node)
 {
-    if (node->kind == NODE_STRINGS)
-        return;
-    Object *result = evaluate_lazily(f, node);
-    if (result->kind != OBJECT_UNKNOWN)
-        return;
-    bool matters = f->frame->jit || f->frame->try_depth;
-    for (int i = 0; node->kind == NODE_CALL && i < node->items.count && !matters; i++) {
-        const Node *argument = node->items.items[i];
-        ObjectKind kind =
-            argument->kind == NODE_NAME ? attempt_in_frame(f, f->frame, argument)->kind : OBJECT_NONE;
-        matters = kind == OBJECT_LIST || kind == OBJECT_DICT || kind == OBJECT_SET;
-    }
-    if (matters) {
-        point_at(f, node);
-        require_known(f, result);
-    }
+    if (node->kind != NODE_STRINGS)
+        evaluate_held(f, node);
+}
+
+/* Inside a kernel every function is inlined, so its decorators have nothing to add. */
+static Object *execute_def(Front *f, const Node *node)
+{
+    return f->frame->jit ? define_function(f, node) : define_decorated(f, node, define_function);
 }
 
 void execute_statement(Front *f, const Node *node, Tail *tail)
@@ -311,7 +300,7 @@ void execute_statement(Front *f, const Node *node, Tail *tail)
     case NODE_IF: execute_if(f, node, tail); break;
     case NODE_WHILE: execute_while(f, node); break;
     case NODE_FOR: execute_for(f, node); break;
-    case NODE_DEF: frame_assign(f, node->text, define_function(f, node)); break;
+    case NODE_DEF: frame_assign(f, node->text, execute_def(f, node)); break;
     case NODE_GLOBAL: case NODE_TRY: case NODE_WITH: case NODE_MATCH: case NODE_CLASS: execute_host_only(f, node); break;
     default: execute_expression(f, node); break;
     }

@@ -13,7 +13,7 @@ typedef struct Selection {
 /* Far-out values are clamped, which changes no slice and keeps any index out of range. */
 static int64_t static_index(Front *f, Object *index)
 {
-    index = to_compile_time(f, index);
+    index = require_certain(f, to_compile_time(f, index));
     if (!is_integer(index))
         fail(f, "an index must be an integer known at compile time, but this is %s%s",
              object_describe(f, index), is_tensor(index) ? "; tl.gather takes run-time indices" : "");
@@ -25,7 +25,8 @@ int checked_index(Front *f, Object *index, int length)
 {
     int64_t value = static_index(f, index);
     if (value < -length || value >= length)
-        raise_error(f, "the index %" PRId64 " is out of range for a length of %d", value, length);
+        raise_error(f, "IndexError", "the index %" PRId64 " is out of range for a length of %d", value,
+                    length);
     return (int)(value < 0 ? value + length : value);
 }
 
@@ -42,7 +43,7 @@ static Selection select_slice(Front *f, const Object *slice, int length)
     Object *const *parts = slice->items.items;
     int64_t step = parts[2]->kind == OBJECT_NONE ? 1 : static_index(f, parts[2]);
     if (step == 0)
-        raise_error(f, "the step of a slice cannot be zero");
+        raise_error(f, "ValueError", "the step of a slice cannot be zero");
     int64_t start = slice_bound(f, parts[0], length, step < 0, step < 0 ? length - 1 : 0);
     int64_t stop = slice_bound(f, parts[1], length, step < 0, step < 0 ? -1 : length);
     int64_t count = max64(step > 0 ? (stop - start + step - 1) / step : (stop - start + step + 1) / step, 0);
@@ -97,37 +98,57 @@ static Object *index_tensor(Front *f, Value *x, Object *index)
 
 static Object *index_string(Front *f, const char *string, Object *index)
 {
-    int length = (int)strlen(string);
-    spend(f, length / 64);
+    int length = character_count(string), bytes = (int)strlen(string);
+    spend(f, bytes / 64);
     Selection picked = index->kind == OBJECT_SLICE ? select_slice(f, index, length)
                                                    : (Selection){checked_index(f, index, length), 1, 1};
-    char *part = arena_alloc(f->arena, picked.count + 1);
-    for (int i = 0; i < picked.count; i++)
-        part[i] = string[picked.start + i * picked.step];
+    int *starts = length == bytes ? NULL : NEW_ARRAY(f->arena, int, length);
+    for (int i = 1; starts && i < length; i++)
+        starts[i] = starts[i - 1] + character_bytes(string + starts[i - 1]);
+    char *part = arena_alloc(f->arena, (starts ? 4 : 1) * (size_t)picked.count + 1), *end = part;
+    for (int i = 0, at = picked.start; i < picked.count; i++, at += picked.step) {
+        const char *character = string + (starts ? starts[at] : at);
+        end = mempcpy(end, character, character_bytes(character));
+    }
     return object_string(f, part);
+}
+
+static Object *slice_range(Front *f, const Object *range, Objects elements, Selection picked)
+{
+    Object *part = object_copy(f, range), **bounds = part->items.items;
+    bounds[RANGE_START] = picked.count ? elements.items[picked.start] : object_int(f, 0);
+    bounds[RANGE_STEP] = apply_binary(f, OPERATOR_MULTIPLY, to_compile_time(f, bounds[RANGE_STEP]),
+                                      object_int(f, picked.step));
+    Object *span = apply_binary(f, OPERATOR_MULTIPLY, bounds[RANGE_STEP], object_int(f, picked.count));
+    bounds[RANGE_STOP] = apply_binary(f, OPERATOR_ADD, bounds[RANGE_START], span);
+    return part;
 }
 
 Object *get_item(Front *f, Object *object, Object *index)
 {
-    if (is_tensor(object) || (is_number(object) && f->frame->jit))
+    if ((is_tensor(require_known(f, object)) && !f->launching) || (is_number(object) && f->frame->jit))
         return index_tensor(f, to_tensor(f, object), index);
     if (object->kind == OBJECT_STRING)
         return index_string(f, object->string, index);
     if (object->kind == OBJECT_DICT) {
         int found = objects_find(f, &object->keys, to_compile_time(f, index));
         if (found < 0)
-            raise_error(f, "the dict has no key %.80s", object_repr(f, index));
+            raise_error(f, "KeyError", "the dict has no key %.80s", object_repr(f, index));
         return object->items.items[found];
     }
     if (object->kind == OBJECT_INSTANCE)
         return call_with(f, get_attribute(f, object, "__getitem__"), 1, &index);
+    if (object->kind == OBJECT_CLASS && class_member(f, object, "__class_getitem__", 0))
+        return call_with(f, class_member(f, object, "__class_getitem__", 0), 2, (Object *[]){object, index});
     if (!is_sequence(object) && object->kind != OBJECT_RANGE)
         fail(f, "%s cannot be indexed", object_describe(f, object));
     Objects elements = object_elements(f, object);
     if (index->kind != OBJECT_SLICE)
         return elements.items[checked_index(f, index, elements.count)];
     Selection picked = select_slice(f, index, elements.count);
-    Object *part = object_new(f, object->kind == OBJECT_TUPLE ? OBJECT_TUPLE : OBJECT_LIST);
+    if (object->kind == OBJECT_RANGE)
+        return slice_range(f, object, elements, picked);
+    Object *part = object_new(f, object->kind);
     for (int i = 0; i < picked.count; i++)
         object_append(f, part, elements.items[picked.start + i * picked.step]);
     return part;

@@ -40,6 +40,7 @@ static Scalar literal_type(const Object *number)
 
 Value *number_as(Front *f, const Object *number, Scalar scalar)
 {
+    require_certain(f, (Object *)number);
     const Type *type = type_scalar(f->context, scalar);
     if (scalar_is_float(scalar))
         return build_real(&f->builder, type, number_real(number));
@@ -53,15 +54,19 @@ Value *to_tensor(Front *f, const Object *object)
 {
     if (is_tensor(object))
         return object->value;
-    if (!is_number(require_known(f, (Object *)object)))
+    if (!is_number(require_certain(f, (Object *)object)))
         fail(f, "expected a tensor or a number, but this is %s", object_describe(f, object));
-    if (literal_type(object) == SCALAR_COUNT)
+    if (literal_type(object) == SCALAR_COUNT || (f->launching && is_integer(object) && object->wide))
         fail(f, "%s does not fit in 64 bits", object_describe(f, object));
+    if (f->launching && object->kind != OBJECT_BOOL)
+        return number_as(f, object, object->kind == OBJECT_INT ? SCALAR_I64 : SCALAR_F64);
     return number_as(f, object, literal_type(object));
 }
 
 Object *to_run_time(Front *f, Object *object)
 {
+    if (f->launching || object->unknown)
+        return object;
     if (is_number(object) && f->building && literal_type(object) != SCALAR_COUNT)
         return object_tensor(f, to_tensor(f, object));
     if (!is_sequence(object))
@@ -167,7 +172,9 @@ Value *tensor_cast(Front *f, Value *value, const Type *element, unsigned flags)
     if (from != SCALAR_PTR && scalar_bits(from) < 64)
         value =
             build_cast(b, build_cast(b, value, scalar_integer(scalar_bits(from), false), 0), SCALAR_I64, 0);
-    return build_bitcast(b, value, element);
+    value = build_bitcast(b, value, element);
+    const_note_cast(f, value);
+    return value;
 }
 
 Value *tensor_to_bool(Front *f, Value *value)
@@ -345,18 +352,6 @@ static Value *shift_right(Front *f, const Object *left, Value *const both[2])
         scalar, 0);
 }
 
-/* `//` or `%` as Python has them, rounding down, for the host code of a grid or a heuristic. */
-static Value *divide_down(Builder *b, Operator op, Value *both[2])
-{
-    Value *rest = build_binary(b, OP_REM, both[0], both[1]), *zero = build_integer(b, rest->type, 0);
-    Value *opposed = build_with_constant(b, OP_LT, build_binary(b, OP_XOR, rest, both[1]), 0);
-    Value *wraps = build_binary(b, OP_AND, opposed, build_binary(b, OP_NE, rest, zero));
-    if (op == OPERATOR_MODULO)
-        return build_select(b, wraps, build_binary(b, OP_ADD, rest, both[1]), rest);
-    Value *quotient = build_binary(b, OP_DIV, both[0], both[1]);
-    return build_select(b, wraps, build_with_constant(b, OP_SUB, quotient, 1), quotient);
-}
-
 Object *tensor_binary(Front *f, Operator op, Object *a, Object *b)
 {
     static const Opcode codes[] = {
@@ -365,6 +360,8 @@ Object *tensor_binary(Front *f, Operator op, Object *a, Object *b)
         [OPERATOR_SHIFT_LEFT] = OP_SHL, [OPERATOR_AND] = OP_AND,          [OPERATOR_OR] = OP_OR,
         [OPERATOR_XOR] = OP_XOR,
     };
+    if (f->launching && !f->frame->jit)
+        return launch_binary(f, op, a, b);
     if (op >= OPERATOR_EQUAL)
         return object_tensor(f, tensor_compare(f, op, a, b));
     if (is_pointer(a) || is_pointer(b))
@@ -383,8 +380,6 @@ Object *tensor_binary(Front *f, Operator op, Object *a, Object *b)
     if (scalar_is_float(scalar) && op == OPERATOR_MODULO)
         return prelude_call(f, "language", "_fmod", 2,
                             (Object *[]){object_tensor(f, both[0]), object_tensor(f, both[1])});
-    if ((op == OPERATOR_FLOOR_DIVIDE || op == OPERATOR_MODULO) && f->speculating && !f->frame->jit)
-        return object_tensor(f, divide_down(&f->builder, op, both));
     if (op == OPERATOR_SHIFT_RIGHT)
         return object_tensor(f, shift_right(f, is_tensor(a) ? a : b, both));
     for (int i = 0; i < 2 && op == OPERATOR_DIVIDE && !scalar_is_float(scalar); i++)
@@ -416,6 +411,9 @@ Object *tensor_unary(Front *f, Operator op, Value *x)
     Scalar scalar = x->type->scalar;
     if (op == OPERATOR_NOT)
         return object_tensor(f, build_not(b, tensor_to_bool(f, x)));
+    if (f->launching && !f->frame->jit)
+        return launch_binary(f, op == OPERATOR_ADD ? op : OPERATOR_SUBTRACT,
+                             object_int(f, -(op == OPERATOR_INVERT)), object_tensor(f, x));
     if (scalar == SCALAR_PTR || (op == OPERATOR_INVERT && scalar_is_float(scalar)))
         fail(f, "'%s' cannot be applied to %s", operator_spelling(op), name_of(f, x));
     if (op != OPERATOR_SUBTRACT)

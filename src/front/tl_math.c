@@ -48,6 +48,14 @@ static Object *operand(Front *f, Argument argument)
     return argument.object;
 }
 
+static Object *tl_logical(Front *f, const Call *call)
+{
+    for (int i = 0; i < 2; i++)
+        if (argument_tensor(f, call->at[i])->type->scalar != SCALAR_BOOL)
+            argument_fail(f, call->at[i], "a bool, or a block of bools");
+    return apply_binary(f, (Operator)call->builtin->variant, call->at[0].object, call->at[1].object);
+}
+
 static Object *tl_operator(Front *f, const Call *call)
 {
     return apply_binary(f, (Operator)call->builtin->variant, operand(f, call->at[0]),

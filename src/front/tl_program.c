@@ -20,6 +20,17 @@ static Object *first_argument(Front *f, const Call *call)
     return call->at[0].object;
 }
 
+/* What can be changed in place is not marked, since the mark would need a copy. */
+static Object *make_constexpr(Front *f, const Call *call)
+{
+    Object *value = call->at[0].object;
+    if (f->building || is_mutable(value) || value->kind > OBJECT_INSTANCE)
+        return value;
+    value = object_twin(f, value);
+    value->boxed = true;
+    return value;
+}
+
 static Object *no_effect(Front *f, const Call *call)
 {
     (void)call;
@@ -47,7 +58,9 @@ static Object *make_pointer_type(Front *f, const Call *call)
     Scalar pointee = argument_dtype(f, call->at[0])->scalar;
     if (pointee == SCALAR_PTR)
         fail(f, "pointers to pointers are not supported; load tl.int64 and convert it with .to()");
-    return object_dtype(f, type_pointer(f->context, pointee));
+    Object *type = object_dtype(f, type_pointer(f->context, pointee));
+    type->dtype.is_const = argument_flag(f, call->at[2]);
+    return type;
 }
 
 static Object *make_block_type(Front *f, const Call *call)
@@ -201,7 +214,7 @@ static Object *barrier(Front *f, const Call *call)
 const Builtin program_builtins[] = {
     {"program_id", "axis", grid_query, OP_PROGRAM_ID, 0},
     {"num_programs", "axis", grid_query, OP_NUM_PROGRAMS, 0},
-    {"constexpr", "value", first_argument, 0, BUILTIN_STATIC},
+    {"constexpr", "value", make_constexpr, 0, BUILTIN_STATIC},
     {"range",
      "arg1 arg2? step? num_stages? loop_unroll_factor? disallow_acc_multi_buffer? flatten? warp_specialize? "
      "disable_licm?",

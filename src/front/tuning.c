@@ -3,67 +3,62 @@
 
 #include <string.h>
 
-/* `position` is -1 for an argument that only a keyword gives. */
-static Deferred decorator_argument(Decoration call, int position, const char *keyword)
+static Argument decoration_argument(const Decoration *decoration, int position, const char *keyword)
 {
-    for (int i = 0; call.node && i < call.node->items.count; i++) {
-        const Node *argument = call.node->items.items[i];
-        if (argument->kind == NODE_KEYWORD ? strcmp(argument->text, keyword) == 0 : i == position)
-            return (Deferred){argument->kind == NODE_KEYWORD ? argument->first : argument, call.frame};
+    Argument found = {keyword, NULL, decoration->location};
+    for (int i = 0; i < decoration->arguments.count; i++) {
+        Argument argument = decoration->arguments.items[i];
+        if (argument.name ? strcmp(argument.name, keyword) == 0 : i == position)
+            return argument_part(argument, argument.object->kind == OBJECT_NONE ? NULL : argument.object);
+        if (argument.name && strcmp(argument.name, "**") == 0)
+            found = argument;
     }
-    return (Deferred){0};
+    return found;
 }
 
-static void read_decorator(Front *f, KernelDefinition *definition, Decoration decoration)
+Argument tuner_argument(const KernelDefinition *definition, int position, const char *keyword)
 {
-    if (decoration.node->kind != NODE_CALL) {
-        Object *held = attempt_in_frame(f, decoration.frame, decoration.node);
-        decoration = held->kind == OBJECT_DECORATOR ? held->decoration : decoration;
-    }
-    const Node *node = decoration.node;
-    Object *head = node->kind == NODE_CALL ? attempt_in_frame(f, decoration.frame, node->first) : NULL;
-    if (head && builtin_is(head, "heuristics") && decorator_argument(decoration, 0, "values").node) {
-        VEC_PUSH(f->arena, &definition->heuristics, decorator_argument(decoration, 0, "values"));
-    } else if (head &&
-               decorator_argument(decoration, builtin_is(head, "autotune") ? 0 : -1, "configs").node) {
-        definition->tuner = decoration;
-    } else {
-        /* A host function may return one of Triton's decorators. */
-        Object *made =
-            head && head->kind == OBJECT_FUNCTION ? attempt_in_frame(f, decoration.frame, node) : NULL;
-        if (made && made->kind == OBJECT_DECORATOR)
-            read_decorator(f, definition, made->decoration);
-        else
-            VEC_PUSH(f->arena, &definition->skipped, head ? node->first : node);
-    }
+    return decoration_argument(definition->tuner, position, keyword);
 }
 
 void kernel_read_decorators(Front *f, KernelDefinition *definition)
 {
-    for (int i = definition->function->decorations.count - 1; i >= 0; i--)
-        read_decorator(f, definition, definition->function->decorations.items[i]);
+    for (int i = definition->function->decorations.count - 1; i >= 0; i--) {
+        const Decoration *decoration = &definition->function->decorations.items[i];
+        if (!decoration->builtin) {
+            VEC_PUSH(f->arena, &definition->skipped, decoration);
+        } else if (strcmp(decoration->builtin->name, "autotune") == 0) {
+            definition->tuner = decoration;
+            definition->outer_heuristics = definition->heuristics.count;
+        } else if (decoration_argument(decoration, 0, "values").object) {
+            VEC_PUSH(f->arena, &definition->heuristics, decoration_argument(decoration, 0, "values"));
+        }
+    }
 }
 
-static Object *evaluate_configs(Front *f, void *state)
+Object *checked_configs(Front *f, Object *list)
 {
-    Deferred argument = decorator_argument(*(const Decoration *)state, 0, "configs");
-    f->frame = argument.frame;
-    f->building = false;
-    Object *list = evaluate_known(f, argument.node);
-    point_at(f, argument.node);
-    Objects configs = object_elements(f, list);
-    for (int i = 0; i < configs.count; i++) {
-        const Object *config = require_known(f, configs.items[i]);
+    if (!is_sequence(require_known(f, list)))
+        fail(f, "expected a list of triton.Config, but this is %s", object_describe(f, list));
+    for (int i = 0; i < list->items.count; i++) {
+        const Object *config = require_known(f, list->items.items[i]);
         Object *values = config->kind == OBJECT_INSTANCE ? object_field(config, "kwargs") : NULL;
         if (!values || require_known(f, values)->kind != OBJECT_DICT)
             fail(f, "expected a triton.Config of a dict, but this is %s", object_describe(f, config));
     }
-    return object_with_items(f, OBJECT_LIST, configs.count, configs.items);
+    return list;
+}
+
+static Object *read_configs(Front *f, void *state)
+{
+    Argument argument = tuner_argument(state, 0, "configs");
+    f->builder.location = argument.location;
+    return checked_configs(f, argument.object ? argument.object : object_new(f, OBJECT_LIST));
 }
 
 Object *kernel_configs(Front *f, const KernelDefinition *definition)
 {
-    return attempt(f, evaluate_configs, (void *)&definition->tuner);
+    return attempt(f, read_configs, (void *)definition);
 }
 
 int config_setting(const Object *config, const char *name)
@@ -74,11 +69,11 @@ int config_setting(const Object *config, const char *name)
                : 0;
 }
 
-static Strings names_argument(Front *f, Decoration tuner, int position, const char *keyword)
+static Strings names_argument(Front *f, const KernelDefinition *definition, int position, const char *keyword)
 {
-    Deferred argument = decorator_argument(tuner, position, keyword);
-    Object *list = argument.node ? attempt_in_frame(f, argument.frame, argument.node) : object_none(f);
-    Objects items = list->kind == OBJECT_NONE ? (Objects){0} : object_elements(f, list);
+    Argument argument = tuner_argument(definition, position, keyword);
+    f->builder.location = argument.location;
+    Objects items = argument.object ? object_members(f, argument.object) : (Objects){0};
     Strings names = {0};
     for (int i = 0; i < items.count; i++) {
         const char *name = object_str(f, items.items[i]);
@@ -87,16 +82,10 @@ static Strings names_argument(Front *f, Decoration tuner, int position, const ch
     return names;
 }
 
-Tuning front_tuning(Front *f, const Kernel *kernel)
+Tuning tuning_with_configs(Front *f, const Kernel *kernel, Objects configs)
 {
     const KernelDefinition *definition = kernel->definition;
     Tuning tuning = {0};
-    if (!kernel->autotuned)
-        return tuning;
-    front_reset(f);
-    f->kernel = kernel;
-    point_at(f, definition->tuner.node);
-    Objects configs = require_known(f, kernel_configs(f, definition))->items;
     for (int i = 0; i < configs.count; i++) {
         const Object *values = object_field(configs.items[i], "kwargs");
         TuningConfig config = {.num_warps = config_setting(configs.items[i], "num_warps"),
@@ -108,10 +97,20 @@ Tuning front_tuning(Front *f, const Kernel *kernel)
         }
         VEC_PUSH(f->arena, &tuning.configs, config);
     }
-    tuning.key = names_argument(f, definition->tuner, 1, "key");
-    tuning.reset_to_zero = names_argument(f, definition->tuner, 3, "reset_to_zero");
-    tuning.restore_value = names_argument(f, definition->tuner, 4, "restore_value");
+    tuning.key = names_argument(f, definition, 1, "key");
+    tuning.reset_to_zero = names_argument(f, definition, 3, "reset_to_zero");
+    tuning.restore_value = names_argument(f, definition, 4, "restore_value");
     return tuning;
+}
+
+Tuning front_tuning(Front *f, const Kernel *kernel)
+{
+    if (!kernel->autotuned)
+        return (Tuning){0};
+    kernel_enter(f, kernel);
+    const KernelDefinition *definition = kernel->definition;
+    f->builder.location = definition->tuner->location;
+    return tuning_with_configs(f, kernel, require_known(f, kernel_configs(f, definition))->items);
 }
 
 /* ---- The `triton` namespace ---- */
@@ -124,20 +123,21 @@ static Object *make_jit(Front *f, const Call *call)
         return object_builtin(f, call->builtin);
     if (require_known(f, function)->kind != OBJECT_FUNCTION)
         argument_fail(f, call->at[0], "a function");
-    Object *jit = object_new(f, OBJECT_FUNCTION);
-    jit->function = arena_copy(f->arena, function->function, sizeof(Callable));
-    jit->function->jit = true;
-    return jit;
+    return function_as_jit(f, function);
 }
 
-static Object *refuse_indirect(Front *f, const Call *call)
+static Object *make_decorator(Front *f, const Call *call)
 {
-    fail(f, "triton.%s must be called directly", call->builtin->name);
+    Object *decorator = object_new(f, OBJECT_DECORATOR);
+    decorator->decoration = (Decoration){call->builtin, call->builtin->name, f->builder.location, call->rest};
+    for (int i = 0; i < call->keywords.count; i++)
+        VEC_PUSH(f->arena, &decorator->decoration.arguments, call->keywords.items[i]);
+    return decorator;
 }
 
 const Builtin triton_builtins[] = {
     {"jit", "fn? **", make_jit, 0, BUILTIN_STATIC | BUILTIN_LAZY},
-    {"autotune", "* **", refuse_indirect, 0, BUILTIN_STATIC | BUILTIN_DEFERRED},
-    {"heuristics", "* **", refuse_indirect, 0, BUILTIN_STATIC | BUILTIN_DEFERRED},
+    {"autotune", "* **", make_decorator, 0, BUILTIN_STATIC | BUILTIN_LAZY | BUILTIN_DEFERRED},
+    {"heuristics", "* **", make_decorator, 0, BUILTIN_STATIC | BUILTIN_LAZY | BUILTIN_DEFERRED},
     {0},
 };

@@ -122,8 +122,7 @@ static void analyse(Usage *u);
 static void flow_through_helper(Usage *u, const Node *call)
 {
     Front *f = u->front;
-    Object *callee =
-        attempt_in_frame(f, frame_new(f, scope_end(u->function->home->place.scope)), call->first);
+    Object *callee = attempt_in_frame(f, frame_new(f, u->function->home->module), call->first);
     if (callee->kind != OBJECT_FUNCTION || callee->function->node->location.source->builtin ||
         u->call_depth == DEEPEST_HELPER)
         return;

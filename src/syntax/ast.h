@@ -20,7 +20,8 @@ typedef enum NodeKind {
     NODE_SET,           /* items */
     NODE_DICT,          /* items: pairs and double stars */
     NODE_PAIR,          /* first: second */
-    NODE_COMPREHENSION, /* first is a list, set or dict of one item; items are iterations and conditions */
+    NODE_COMPREHENSION, /* first is a list, set, dict or (for a generator) tuple of one item; items are
+                           iterations and conditions */
     NODE_ITERATION,     /* for first in second */
     NODE_STAR,          /* *first */
     NODE_DOUBLE_STAR,   /* **first */

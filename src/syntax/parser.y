@@ -303,7 +303,7 @@ handlers
 handler
     : EXCEPT suite                  { $$ = make(p, NODE_CLAUSE, @$, NULL, $2, NULL); }
     | EXCEPT with_item suite        { $$ = make(p, NODE_CLAUSE, @$, $2, $3, NULL); }
-    | EXCEPT '*' with_item suite    { $$ = make(p, NODE_CLAUSE, @$, $3, $4, NULL); }
+    | EXCEPT '*' with_item suite    { $$ = make(p, NODE_CLAUSE, @$, make(p, NODE_STAR, @3, $3, NULL, NULL), $4, NULL); }
     ;
 
 with_items
@@ -519,7 +519,7 @@ atom
     | '(' ')'                       { $$ = leaf(p, NODE_TUPLE, @$); }
     | '(' elements ')'              { $$ = $2; }
     | '(' yield ')'                 { $$ = $2; }
-    | '(' element clauses ')'       { $$ = comprehension(p, NODE_LIST, @$, $2, $3); }
+    | '(' element clauses ')'       { $$ = comprehension(p, NODE_TUPLE, @$, $2, $3); }
     | '[' ']'                       { $$ = leaf(p, NODE_LIST, @$); }
     | '[' element comma ']'         { $$ = list_of(p, NODE_LIST, @$, $2); }
     | '[' element_list comma ']'    { $$ = finish(p, $2, NODE_LIST, @$); }
@@ -558,7 +558,7 @@ iteration: for loop_target IN or_test { $$ = make(p, NODE_ITERATION, @4, $2, $4,
 arguments
     : %empty                        { $$ = leaf(p, NODE_LIST, @$); }
     | argument_list comma
-    | element clauses               { $$ = list_of(p, NODE_LIST, @$, comprehension(p, NODE_LIST, @$, $1, $2)); }
+    | element clauses               { $$ = list_of(p, NODE_LIST, @$, comprehension(p, NODE_TUPLE, @$, $1, $2)); }
     ;
 
 argument_list

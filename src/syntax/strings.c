@@ -121,6 +121,8 @@ static int decode_escape(const Decoder *d, Text *out, const char *at)
         text_append(out, meanings + (letter - letters), 1);
     if (letter || *at == '\n')
         return 1;
+    if (*at == 'N')
+        error_at(d->context, &d->string->location, "'\\N' is not supported; write the character itself");
     if (!hex && !octal) {
         text_append(out, "\\", 1);
         return 0;
@@ -194,5 +196,7 @@ static Node *decode(const Decoder *d, int at, int end)
 Node *syntax_string_parts(Context *context, const Node *string)
 {
     Decoder d = {context, string, literal_at(string->location.source->text, string->start, 0)};
+    if (strcspn(d.literal.text + string->start, "bB") < (size_t)(d.literal.body - string->start))
+        error_at(context, &string->location, "bytes are not supported");
     return decode(&d, d.literal.body, string->end - d.literal.quotes);
 }

@@ -21,7 +21,7 @@ from verdicts import cached_verdicts, limit_time, triton_makes_machine_code
 ROOT = Path(__file__).resolve().parents[2]
 MOST_DEFINITIONS = 8
 SLOW_SECONDS = 3
-WANTED_DEFINITION = re.compile(r"add -D '?(\S+)=VALUE")
+WANTED_DEFINITION = re.compile(r"add -D '?(\S+)=(?:VALUE|None)")
 
 
 def children_seconds() -> float:

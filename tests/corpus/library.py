@@ -37,6 +37,7 @@ FACTS = {
     "has_triton()": "True",
     "torch_version_at_least()": "True",
     "is_npu_available()": "False",
+    "pre_hook": "None",
     "tl_extra_shim": "triton.language.extra.libdevice",
 }
 REAL_PACKAGES = {"triton", "numpy", "packaging", *sys.stdlib_module_names}

@@ -1,4 +1,5 @@
-foreach(name builtins control_flow diagnostics limits modules names out_of_range parameters syntax type_rules)
+foreach(name builtins configs control_flow diagnostics launch_code limits modules names out_of_range parameters
+             syntax type_rules)
   tritonc_python_test(test_${name})
 endforeach()
 tritonc_unit_test(test_locale tc_front)

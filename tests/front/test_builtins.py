@@ -200,3 +200,10 @@ def test_only_equal_reductions_are_shared(tritonc, device):
     )
     assert_array_equal(out["out"], x.sum(0) * 3 + x.sum(1) * 5 + x.max(0) * 7)
     assert out.stdout.count(" reduce") == 4
+
+
+@pytest.mark.parametrize("method", ["logical_and", "logical_or"])
+def test_logical_operations_take_only_bools(tritonc, method):
+    source = f"@triton.jit\ndef kernel(x: '*i32'):\n    v = tl.load(x)\n    tl.store(x, (v > 0).{method}(OTHER))"
+    assert tritonc.run(source.replace("OTHER", "v > 5"), {"x": np.int32([2])})["x"][0] == (method == "logical_or")
+    assert "must be a bool" in tritonc.error(source.replace("OTHER", "v"), output="ir")

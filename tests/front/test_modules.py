@@ -1,6 +1,7 @@
-"""Modules are evaluated lazily and never run."""
+"""A module-level value is Python's, or it is unknown."""
 
 import pytest
+import random_modules
 from compile_time import evaluate, printed
 
 
@@ -13,6 +14,7 @@ def value_of(tritonc, header, *options):
     [
         ("X = 1\nX += 2\nY = X\nX = Y * 2\nY = 0", "6"),
         ("import nowhere\nnowhere.explode()\nwhile True: pass\nX = 3", "3"),
+        ("L = []\nwhile True:\n    L = L + [1]\nX = 3", "3"),
         ("X = []\nfor i in range(3):\n    X.append(i * i)\nX += [9]\nX[0] = 7", "[7, 1, 4, 9]"),
         ("if triton.__version__ >= '3':\n    X = 1\nelse:\n    X = 2", "1"),
         ("try:\n    from triton.language import nothing\n    X = 1\nexcept ImportError:\n    X = 2", "2"),
@@ -25,7 +27,7 @@ def value_of(tritonc, header, *options):
         ("import nowhere\nX = nowhere.flag and False", "False"),
         ("X = hasattr(tl, 'gather'), hasattr(tl, 'nothing')", "(True, False)"),
         ("X = 1\nif __name__ == '__main__':\n    X = 2", "1"),
-        ("import os\nX = os.environ.get('PATH', 'unset')", "unset"),
+        ("import os\nX = os.environ.get('NOT_SET_ANYWHERE', 'unset')", "unset"),
         (
             "import torch\nX = torch.finfo(torch.float16).max, torch.iinfo(torch.int8).min, torch.version.hip",
             "(65504.0, -128, None)",
@@ -83,16 +85,136 @@ def test_an_unknown_value_asks_for_a_definition(tritonc, header, asked, definiti
         "from dataclasses import dataclass\n@dataclass\nclass A:\n a: int\n"
         "@dataclass\nclass B(A):\n b: int = 2\nX = B(5).a, B(5).b",
         "X = '%3s|%03d' % ('a', -3)",
+        "D = {'v': 1}\ndef configure():\n D['v'] = 5\nconfigure()\nX = D['v']",
+        "L = [1]\nalias = L\nalias += [2]\nX = L",
+        "A = 1\ndef start():\n global A\n A = 5\nstart()\nX = A",
+        "def outer():\n n = 1\n def inner():\n  nonlocal n\n  n += 4\n inner()\n return n\nX = outer()",
+        "class S:\n v = 1\n def set(self, v):\n  self.v = v\ns = S()\ns.set(5)\nS.v = 3\nX = s.v, S().v",
+        "def times5(f):\n return lambda: 5 * f()\n@times5\ndef one():\n return 1\nX = one()",
+        "R = []\ndef note(c):\n R.append(c.__name__)\n return c\n@note\nclass A: pass\nX = R",
+        "try:\n X = {}['x']\nexcept ValueError:\n X = 1\nexcept LookupError:\n X = 5",
+        "class Own(KeyError): pass\ndef f():\n try:\n  raise Own(3)\n except KeyError as e:\n  return e.args\nX = f()",
+        "L = []\ndef f():\n try:\n  return 1\n finally:\n  L.append(2)\nX = f(), L",
+        "import enum\nclass M(enum.Enum):\n A = 0\n B = 0\nX = M.A == 0, bool(M.A), M(0) is M.B, len(M), str(M.B)",
+        "import enum\nclass M(enum.Flag):\n A = enum.auto()\n B = enum.auto()\nX = M.A in M.A | M.B, bool(M.A & M.B)",
+        "class A:\n def __eq__(self, other):\n  return True\n def __len__(self):\n  return 0\nX = A() != 3, not A()",
+        "class A: pass\nX = A() == A(), [1] == (1,), [] is [], 2**53 + 1 == 2.0**53, (2**60 + 1) / 3",
+        "X = len('né'), 'né'[1], 'éa'[::-1], 'é'.join('ab'), ' a b '.split(None, 1), 'ab'.replace('', '-')",
+        "class A:\n v = 1\nclass B(A): pass\nclass C(A):\n v = 5\nclass D(B, C): pass\nX = D.v",
+        "X = round(1290, -2), round(25, -1), round(7, 1), round(2.5), -0.5 // 2, 0.0 // -1",
+        "pairs = zip([1, 2], [3, 4])\nX = list(pairs), list(pairs)",
+        "D = {}\nkeys = D.keys()\nD['a'] = 1\nX = len(keys)",
+        "L = [1]\nfor item in L:\n if item < 3:\n  L.append(item + 1)\nX = L",
+        "import functools\nL = []\n@functools.cache\ndef f():\n L.append(1)\nf()\nf()\nX = L",
+        "N = 1\ndef f(n=N):\n return n\nN = 2\nX = f()",
+        "X = '{:>3}{{}}{a}'.format(1, a=2.0), f'{True:3}|{0.1 + 0.2!r}'",
     ],
 )
-def test_lazy_evaluation_gives_what_python_does(tritonc, header):
+def test_evaluation_gives_what_python_does(tritonc, header):
     names = {}
     exec(header, names)
     assert value_of(tritonc, header) == str(names["X"])
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "L = [1]\nnowhere.shuffle(L)\nX = L[0]",
+        "L = [1]\nM = L if nowhere.flag else []\nM.clear()\nX = len(L)",
+        "D = {'v': 1}\n@nowhere.register\ndef f():\n D['v'] = 5\nX = D['v']",
+        "def f():\n D['v'] = 5\nnowhere.later(f)\nD = {'v': 1}\nnowhere.now()\nX = D['v']",
+        "D = {'v': 1}\nif nowhere.flag:\n D['v'] = 5\nX = D['v']",
+        "@nowhere.wrap\ndef f():\n return 1\nX = f()",
+        "class A(nowhere.Enum):\n v = 1\nX = A.v",
+        "X = 1\nglobals()['X'] = 5",
+        "X = 1\nimport sys\nsys.modules[__name__].X = 5",
+        "X = 1\nfrom nowhere import *",
+        "from nowhere import *\nX = round(2.5)",
+        "X = 1\ntry:\n nowhere.f()\n X = 2\nexcept ValueError:\n pass",
+        "if nowhere.flag:\n N = 1\ntry:\n X = N\nexcept NameError:\n X = 5",
+        "if nowhere.flag:\n max = min\nX = max(1, 5)",
+        "if nowhere.flag:\n f = tl.exp\nelse:\n f = None\nX = f is None",
+        "if nowhere.flag:\n import math as m\nelse:\n import nowhere as m\nX = m.pi",
+        "X = (nowhere.size or True) + 0",
+        "import functools\nN = 1\n@functools.cache\ndef f():\n return N\nnowhere.call(f)\nN = 5\nX = f()",
+        "def f(n=1):\n return n\nf.__defaults__ = (5,)\nX = f()",
+        "X = list({3, 1, 2})",
+        "X = hasattr('', 'title')",
+        "X = b'a'[0]",
+        "X = 'É'.lower()",
+        "X = str(tl.constexpr(3))",
+        "import math\nmath.pi = 3\nX = math.pi",
+        "import os\nif nowhere.flag:\n os.environ['N'] = '5'\nX = os.getenv('N', '1')",
+        "from packaging.version import Version\nX = Version('2.1.0a0') < Version('2.1')",
+    ],
+)
+def test_what_cannot_be_followed_is_unknown(tritonc, header):
+    source = f"import nowhere\n{header}\n@triton.jit\ndef kernel():\n    tl.static_print(X)\n"
+    assert "error: 'X' cannot be known" in tritonc.error(source, output="ir")
+
+
+@pytest.mark.parametrize(
+    "header, want",
+    [
+        ("D = {'v': 1}\nnowhere.log(D['v'], len(D))\nX = D['v']", "1"),
+        ("class A:\n v = 1\nnowhere.log(A.v)\nX = A.v", "1"),
+        ("import enum\nclass M(enum.Enum):\n A = 1\nnowhere.log(M, M.A)\nX = M.A.value", "1"),
+        ("import os\nif nowhere.flag:\n os.environ['M'] = '5'\nos.environ['N'] = '2'\nX = os.getenv('N')", "2"),
+        ("import torch\nX = torch.float16 == tl.float16, str(torch.half)", "(False, 'torch.float16')"),
+        (
+            "N = tl.constexpr(3)\nX = isinstance(N, int), isinstance(N + 1, tl.constexpr), N.value is 3",
+            "(False, True, True)",
+        ),
+    ],
+)
+def test_what_is_only_read_stays_known(tritonc, header, want):
+    assert value_of(tritonc, f"import nowhere\n{header}") == want
+
+
+def test_random_modules_agree_with_cpython(tritonc):
+    counts, failures = random_modules.campaign(range(400), tritonc.path)
+    assert not failures, failures[0]
+    for kind, floor in (("without", 0.92), ("with", 0.78)):
+        right, refused = counts[f"right {kind} hidden code"], counts[f"refused {kind} hidden code"]
+        assert right + refused > 3500 and right >= floor * (right + refused), counts
+
+
+def test_enums_in_a_kernel(tritonc):
+    header = "import enum\nclass M(enum.Enum):\n A = 0\nclass N(enum.IntEnum):\n A = 0\nC = tl.constexpr(M.A)"
+    expressions = ["C == 0", "1 if C else 2", "C == N.A", "N.A == 0", "P is C", "P.value == 0", "P.name", "M.A.value"]
+    values = evaluate(tritonc, expressions, header, "P: tl.constexpr", options=["-D", "P=M.A"])
+    assert values == ["False", "1", "False", "True", "True", "False", "A", "0"]
+
+
 def test_the_environment_is_an_option(tritonc):
     assert value_of(tritonc, "import os\nX = int(os.getenv('N', '1'))", "--env", "N=7") == "7"
+    assert "add --env N=VALUE" in tritonc("k.tri", "-o", "k.ir", env={"N": "5"}, status=1).stderr
+    assert printed(tritonc("k.tri", "--env", "N=7", "-o", "k.ir", env={"N": "5"}).stderr) == ["7"]
+    assert value_of(tritonc, "import os\nunused = os.environ['PATH']\nX = 1") == "1"
+
+
+def test_a_definition_of_a_parameter_leaves_the_modules_name_alone(tritonc):
+    source = """
+    N = 4
+    TWICE = 2 * N
+    @triton.jit
+    def own(N: tl.constexpr):
+        tl.static_print('=', N, TWICE)
+    @triton.jit
+    def other():
+        tl.static_print('=', N, TWICE)
+    """
+    assert printed(tritonc(tritonc.source(source), "-D", "N=5", "-o", "k.ir").stderr) == ["5 8", "5 10"]
+
+
+def test_an_import_may_change_another_module(tritonc):
+    tritonc.source("SIZE = 1\nTABLE = {}", "settings.py")
+    tritonc.source("import settings\nsettings.SIZE = 5\nsettings.TABLE['a'] = 2", "plugin.py")
+    tritonc.source("raise ImportError('no')", "broken.py")
+    header = (
+        "from settings import SIZE\nimport plugin, settings\ntry:\n import broken\nexcept ImportError:\n broken = 0"
+    )
+    assert value_of(tritonc, header + "\nX = SIZE, settings.SIZE, settings.TABLE, broken") == "(1, 5, {'a': 2}, 0)"
 
 
 def test_host_code_is_never_run(tritonc):

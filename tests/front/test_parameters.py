@@ -40,11 +40,6 @@ def test_configs_are_evaluated_only_when_needed(tritonc):
     ]
 
 
-def test_a_pre_hook_is_warned_of(tritonc):
-    source = TUNED.replace("CONFIGS", CONFIGS.replace("num_warps=2", "pre_hook=nowhere.zero"))
-    assert "warning: this config's pre_hook" in tritonc(tritonc.source(source), "-D", "bias=None", "-o", "k.ir").stderr
-
-
 def test_a_run_gives_heuristics_its_arguments(tritonc):
     source = """
     @triton.heuristics({"BLOCK": lambda a: triton.next_power_of_2(a["n"]), "ROWS": lambda a: a["out"].shape[0]})
@@ -115,6 +110,47 @@ def test_the_options_suggested_for_untyped_parameters_work(tritonc):
     options = shlex.split(tritonc.error(source, output="ir").splitlines()[0].split("for example:")[1])
     assert options[1::2] == ["a=*fp32", "b=*fp32", "c=i32", "d=i32", "e=fp32", "F=64", "G=False"]
     tritonc("k.tri", *options, "-o", "k.ir")
+
+
+@pytest.mark.parametrize("annotation, promise", [("*fp32:16", 16), ("const float*:32", 32)])
+def test_a_promise_in_an_annotation(tritonc, annotation, promise):
+    source = f"@triton.jit\ndef kernel(x: '{annotation}', n: 'i32:16'):\n    pass"
+    by_option = tritonc.compile(source, "-T", f"x=*fp32:{promise}", "-T", "n=i32:16", output="json")
+    assert tritonc.compile(source, output="json") == by_option != tritonc.compile(source, "-T", "n=i32", output="json")
+    assert "a promise is" in tritonc.error(source.replace("i32:16", "i32:3"), output="ir")
+    assert tritonc.run(source, {"x": np.zeros(4, np.float32), "n": 3}, status=1).stderr
+
+
+def test_a_signature_is_split_outside_brackets_and_quotes(tritonc):
+    source = "@triton.jit\ndef kernel(D: tl.constexpr, S: tl.constexpr, n):\n    tl.static_print('=', D['b'], S)"
+    done = tritonc(tritonc.source(source), "-s", r"{'a': 1, 'b': 2}, 'it\'s, here', i32,", "-o", "k.ir")
+    assert printed(done.stderr) == ["2 it's, here"]
+
+
+@pytest.mark.parametrize(
+    "parameter, body",
+    [
+        ("x: tl.const", "tl.store(x + tl.arange(0, 4), 1)"),
+        ("x: 'const int*'", "tl.atomic_add(x, 1)"),
+        ("x: tl.pointer_type(tl.int32, const=True)", "tl.store(tl.where(n > 0, x, y), 1)"),
+        ("x: '*ki32'", "for i in range(n):\n        tl.store(y, i)\n        y = x + i"),
+        ("x: tl.const", "tl.store(tl.make_block_ptr(x, [n], [1], [0], [4], [0]), tl.arange(0, 4))"),
+    ],
+)
+def test_a_store_through_a_const_pointer_is_refused(tritonc, parameter, body):
+    source = f"@triton.jit\ndef kernel({parameter}, y, n: tl.int32):\n    {body}"
+    assert "stores through 'x', which is a const" in tritonc.error(source, "-T", "[xy]=*i32", output="ir")
+
+
+def test_a_const_pointer_may_be_read_or_cast(tritonc):
+    source = """
+    @triton.jit
+    def kernel(x: tl.const, y):
+        tl.store(y + tl.load(x), tl.load(x))
+        tl.store(x.to(tl.pointer_type(tl.float32)), 0.0)
+    """
+    tritonc.compile(source, "-T", "*=*i32", output="ir")
+    assert "const pointer" in tritonc.error(source, "-s", "*i32, *ki32", output="ir")
 
 
 @pytest.mark.parametrize("spelling", ["fp33", "*fp32:3", "fp32:16", "**fp32", "tensordesc<fp16>", "(i32", ""])

@@ -27,7 +27,7 @@ static void read_arguments(Cli *cli)
     arguments_describe(job, point.arguments, !cli->options.no_hints);
     arguments_tolerance(cli, (Tolerance){0});
     if (job->options.grid)
-        job->config = candidates_list(&point, &(Tuning){0}).items[0].config;
+        job->config = candidates_list(&point).items[0].config;
     job_lower(job);
     arguments_match(job, point.arguments, job->bundle.launchers.items);
 }

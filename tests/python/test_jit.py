@@ -73,7 +73,7 @@ def twice(x):
 def test_functions_types_strings_tuples_and_none_as_arguments():
     Pair = collections.namedtuple("Pair", "first second")
 
-    class Mode(enum.Enum):
+    class Mode(str, enum.Enum):
         UP = "up"
 
     @tritonc.jit
@@ -84,6 +84,32 @@ def test_functions_types_strings_tuples_and_none_as_arguments():
         tl.store(out, value)
 
     assert result(mixed, (np.array([1.3]), 2), None, twice, tl.int32, Mode.UP, Pair(1, 10)) == 16
+
+
+def test_members_of_enums_are_not_their_values():
+    In, Out = enum.Enum("In", {"ZERO": 0, "HALF": 1}), enum.Enum("Out", {"BYTE": 1})
+    Size, Bits = enum.IntEnum("Size", {"ONE": 1}), enum.Flag("Bits", "LOW HIGH")
+    half, high = tl.constexpr(In.HALF), tl.constexpr(Bits.HIGH)
+
+    @tritonc.jit
+    def pick(out, KIND: tl.constexpr):
+        tl.store(out, 100 * (KIND == half) + 10 * (KIND == 1) + (1 if KIND else 0))
+
+    @tritonc.jit
+    def has_high(out, FLAGS: tl.constexpr):
+        tl.store(out, 1 if FLAGS & high else 0)
+
+    assert [result(pick, kind) for kind in (In.HALF, Out.BYTE, In.ZERO, Size.ONE, 1)] == [101, 1, 1, 11, 11]
+    assert [result(has_high, flags) for flags in (Bits.LOW, Bits.LOW | Bits.HIGH)] == [0, 1]
+
+
+def test_a_store_through_a_const_pointer_is_refused():
+    @tritonc.jit
+    def write(out: tl.const):
+        tl.store(out, 1)
+
+    with pytest.raises(tritonc.CompilationError, match="const pointer"):
+        result(write)
 
 
 def test_constants_inside_a_tuple_argument():
