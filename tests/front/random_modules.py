@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import tracemalloc
 import types
 import warnings
 from collections import Counter
@@ -204,7 +205,7 @@ def expand(rng: random.Random, symbol: str, depth: int, hides: bool) -> str:
 
 
 class Endless(BaseException):
-    """A module has run for too long, as one does that appends to the list that it goes through."""
+    """A module has run for too long or grown too large, as one does that appends to the list that it goes through."""
 
 
 def run_python(source: str) -> dict[str, object]:
@@ -212,7 +213,7 @@ def run_python(source: str) -> dict[str, object]:
     steps = iter(range(5000))
 
     def count(frame: types.FrameType, event: str, argument: object) -> Any:
-        if next(steps, None) is None:
+        if next(steps, None) is None or tracemalloc.get_traced_memory()[0] > 1 << 17:
             raise Endless
         return count if frame.f_code.co_filename == "k" else None
 
@@ -223,10 +224,12 @@ def run_python(source: str) -> dict[str, object]:
             warnings.simplefilter("ignore")
             exec(START_CODE, vars(module))
             code = compile(source, "k", "exec")
+            tracemalloc.start()
             sys.settrace(count)
             exec(code, vars(module))
     finally:
         sys.settrace(tracer)
+        tracemalloc.stop()
         for name in ("k", "hidden", "other", "plugin"):
             sys.modules.pop(name, None)
     return vars(module)
