@@ -5,12 +5,13 @@
 
 #include <string.h>
 
-__extension__ typedef __int128 Bound;
+/* Wide enough for the sum or the product of any two bounds. */
+__extension__ typedef __int128 Exact;
 
 typedef struct Number {
     StepId value;
     StepId spoilt; /* 1 or 0 */
-    Bound least, most;
+    Exact least, most;
 } Number;
 
 typedef struct Translation {
@@ -100,18 +101,18 @@ static _Noreturn void refuse(const Translation *t, const char *why)
 
 /* ---- Operations ---- */
 
-static Bound smaller(Bound a, Bound b)
+static Exact smaller(Exact a, Exact b)
 {
     return a < b ? a : b;
 }
 
-static Bound larger(Bound a, Bound b)
+static Exact larger(Exact a, Exact b)
 {
     return a > b ? a : b;
 }
 
 /* Every value lies from minus this up to this. */
-static Bound reach(const Number *x)
+static Exact reach(const Number *x)
 {
     return larger(-x->least, x->most);
 }
@@ -121,7 +122,7 @@ static bool may_overflow(const Number *x)
     return x->least < INT64_MIN || x->most > INT64_MAX;
 }
 
-static bool may_be(const Number *x, Bound value)
+static bool may_be(const Number *x, Exact value)
 {
     return x->least <= value && value <= x->most;
 }
@@ -141,7 +142,7 @@ static Number sum(Translation *t, bool subtracts, const Number *x, const Number 
 
 static Number product(Translation *t, const Number *x, const Number *y)
 {
-    Bound most = reach(x) * reach(y);
+    Exact most = reach(x) * reach(y);
     Number result = {apply(t, STEP_MUL, x->value, y->value), t->zero,
                      x->least >= 0 && y->least >= 0 ? 0 : -most, most};
     if (may_overflow(&result)) {
@@ -155,7 +156,7 @@ static Number product(Translation *t, const Number *x, const Number *y)
 
 static Number quotient(Translation *t, bool is_rest, const Number *x, const Number *y)
 {
-    Bound most = is_rest ? smaller(reach(x), reach(y)) : reach(x) / larger(y->least, 1);
+    Exact most = is_rest ? smaller(reach(x), reach(y)) : reach(x) / larger(y->least, 1);
     Number result = {apply(t, is_rest ? STEP_REM : STEP_DIV, x->value, y->value),
                      may_be(y, 0) ? is_zero(t, y->value) : t->zero, -most, most};
     if (!is_rest && may_be(x, INT64_MIN) && may_be(y, -1))
@@ -166,7 +167,7 @@ static Number quotient(Translation *t, bool is_rest, const Number *x, const Numb
 static Number shift(Translation *t, bool is_left, const Number *x, const Number *y)
 {
     StepId count = y->most > 63 ? with_constant(t, STEP_MIN, y->value, 63) : y->value;
-    Bound scale = is_left ? (Bound)1 << larger(smaller(y->most, 63), 0) : 1;
+    Exact scale = is_left ? (Exact)1 << larger(smaller(y->most, 63), 0) : 1;
     Number result = {is_left ? apply(t, STEP_SHL, x->value, count) : shift_right(t, x->value, count),
                      y->least < 0 ? is_negative(t, y->value) : t->zero, smaller(x->least, 0) * scale,
                      larger(x->most, 0) * scale};
@@ -180,7 +181,7 @@ static Number shift(Translation *t, bool is_left, const Number *x, const Number 
 
 static Number bitwise(Translation *t, Opcode code, const Number *x, const Number *y)
 {
-    Bound span = 1;
+    Exact span = 1;
     while (span <= larger(reach(x), reach(y)) && span <= INT64_MAX)
         span *= 2;
     StepId value = code == OP_XOR ? exclusive_or(t, x->value, y->value)
@@ -269,7 +270,7 @@ static StepId spoilt_by_operands(Translation *t, const Op *op, const Number in[3
 static Number translate_parameter(Translation *t, const Parameter *parameter)
 {
     Scalar scalar = parameter->type->scalar;
-    Bound span = (Bound)1 << (scalar_bits(scalar) - scalar_is_signed(scalar));
+    Exact span = (Exact)1 << (scalar_bits(scalar) - scalar_is_signed(scalar));
     for (int i = 0; i < t->launcher->parameters.count; i++) {
         if (strcmp(t->launcher->parameters.items[i].parameter.name, parameter->name) != 0)
             continue;

@@ -258,8 +258,10 @@ static Object *container_binary(Front *f, Operator op, Object *a, Object *b)
 /* What is computed from a tl.constexpr is one, and flags combine into flags. */
 static Object *like_operands(Front *f, Operator op, Object *result, const Object *a, const Object *b)
 {
-    const Object *flags = op < OPERATOR_AND || op > OPERATOR_XOR ? NULL : a->identity ? a : b;
-    Object *combined = flags && is_number(flags) ? call_special(f, flags, "_combined_", result) : NULL;
+    const Object *flags = a->identity ? a : b;
+    Object *combined = op >= OPERATOR_AND && op <= OPERATOR_XOR && is_number(flags)
+                           ? call_special(f, flags, "_combined_", result)
+                           : NULL;
     if (combined)
         return combined;
     if (f->building || !(a->boxed || b->boxed) || is_mutable(result))

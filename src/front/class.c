@@ -47,18 +47,19 @@ static void order_bases(Front *f, Scope *scope, Objects bases)
     for (int i = 0; i < count; i++)
         lists[i] = i < bases.count ? bases.items[i]->scope->order : bases;
     for (;;) {
-        Object *next = NULL;
+        int first = 0;
         bool is_left = false;
-        for (int i = 0; i < count && !next; i++) {
-            spend(f, lists[i].count / 8);
-            is_left |= lists[i].count > 0;
-            next =
-                lists[i].count && !is_in_a_tail(lists, count, lists[i].items[0]) ? lists[i].items[0] : NULL;
+        for (; first < count; first++) {
+            spend(f, lists[first].count / 8);
+            is_left |= lists[first].count > 0;
+            if (lists[first].count && !is_in_a_tail(lists, count, lists[first].items[0]))
+                break;
         }
-        if (!next && is_left)
+        if (first == count && is_left)
             fail(f, "these bases have no consistent order");
-        if (!next)
+        if (first == count)
             return;
+        Object *next = lists[first].items[0];
         VEC_PUSH(f->arena, &scope->order, next);
         for (int i = 0; i < count; i++)
             if (lists[i].count && lists[i].items[0]->scope == next->scope)

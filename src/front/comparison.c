@@ -212,7 +212,7 @@ static Object *ordered(Front *f, Operator op, Object *a, Object *b)
     if (is_number(a) && is_number(b)) {
         order = number_order(a, b);
     } else if (a->kind == OBJECT_STRING && b->kind == OBJECT_STRING) {
-        order = strcmp(a->string, b->string);
+        order = (double)strcmp(a->string, b->string);
     } else if (is_sequence(a) && is_sequence(b) && (a->kind == b->kind || !follows_python(f))) {
         for (int i = 0; i < a->items.count && i < b->items.count; i++)
             if (!item_equal(f, a->items.items[i], b->items.items[i]))

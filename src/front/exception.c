@@ -1,6 +1,8 @@
 /* `raise` and `try` in host code. A `try` is followed only if it is known what its body raises. */
 #include "front/builtin.h"
 
+#include <assert.h>
+
 static Object *builtin_class(Front *f, const char *name)
 {
     return scope_member(f, prelude_module(f, "host/builtins"), name);
@@ -48,6 +50,7 @@ static bool handles(Front *f, const Object *raised, Object *classes)
 const Node *enter_handler(Front *f, const Node *node, Object *raised)
 {
     /* The text of one that the front end raised is not Python's, so it has no arguments to look at. */
+    assert(raised);
     if (require_known(f, raised)->kind == OBJECT_STRING)
         raised = instance_new(f, builtin_class(f, raised->string));
     for (int i = 0; i < node->items.count; i++) {

@@ -118,6 +118,7 @@ static Frame *home_of(Walk *w, const Visit *visit, const char *name)
         if ((kind = name_kind(nesting->declarations, name)) == NAME_LOCAL)
             return NULL;
     Frame *frame = visit->frame;
+    Scope *module = frame->module;
     if (visit->nesting && frame->owner && frame->owner->kind == SCOPE_CLASS)
         frame = frame_outer(frame);
     for (; frame && kind != NAME_GLOBAL; frame = frame_outer(frame)) {
@@ -125,7 +126,7 @@ static Frame *home_of(Walk *w, const Visit *visit, const char *name)
         if (frame_variable(frame, name) || (kind == NAME_LOCAL && frame->function))
             return frame;
     }
-    return scope_frame(w->front, visit->frame->module);
+    return scope_frame(w->front, module);
 }
 
 /* ---- Dotted names ---- */

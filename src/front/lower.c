@@ -239,7 +239,7 @@ static Values const_parameters(Front *f, const Binder *binder, const Objects *ob
     Values pointers = {0};
     for (int i = 0; i < objects->count; i++) {
         const Object *object = objects->items[i];
-        if (is_tensor(object) && object->value->type->scalar == SCALAR_PTR &&
+        if (object && is_tensor(object) && object->value->type->scalar == SCALAR_PTR &&
             (parameter_at(binder, i)->is_const || spelling_is_const(binder->slots[i].type)))
             VEC_PUSH(f->arena, &pointers, object->value);
     }

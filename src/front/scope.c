@@ -1,6 +1,7 @@
 /* The variables of modules and classes, and how a name is looked up. */
 #include "front/builtin.h"
 
+#include <assert.h>
 #include <string.h>
 
 Frame *scope_frame(Front *f, Scope *scope)
@@ -199,6 +200,7 @@ static Object *implicit_name(Front *f, const Scope *module, const char *name)
 Object *frame_lookup(Front *f, Frame *frame, const char *name)
 {
     Scope *module = frame->module;
+    assert(module);
     for (const Frame *around = *name == '_' ? frame : NULL; around; around = around->enclosing)
         if (around->owner && around->owner->kind == SCOPE_CLASS)
             refuse_private(f, name);
