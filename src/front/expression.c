@@ -284,10 +284,28 @@ Object *evaluate_condition(Front *f, const Node *node)
     return condition_of(f, object);
 }
 
+/* `tl.constexpr(5) if unknown else 5` is 5 to a kernel, though host code could tell the arms apart. */
+static Object *either_arm(Front *f, const Node *node, Object *test)
+{
+    Object *first = evaluate_perhaps(f, node->second), *second = evaluate_perhaps(f, node->third);
+    bool are_numbers =
+        (first->kind == OBJECT_INT || first->kind == OBJECT_FLOAT) && !first->unknown && !second->unknown;
+    Object *either = are_numbers ? object_twin(f, first) : NULL;
+    if (either)
+        either->boxed = second->boxed;
+    if (!either || !object_same(f, either, second))
+        fail_unknown(f, test->unknown);
+    either->boxed |= first->boxed;
+    either->unknown = first->boxed == second->boxed ? NULL : test->unknown;
+    return either;
+}
+
 static Object *evaluate_conditional(Front *f, const Node *node)
 {
-    Object *test = evaluate_known(f, node->first), *arms[2];
+    Object *test = evaluate_lazily(f, node->first), *arms[2];
     point_at(f, node->first);
+    if (test->kind == OBJECT_UNKNOWN && !f->building)
+        return either_arm(f, node, test);
     Object *condition = condition_of(f, test);
     if (!is_tensor(condition)) {
         Object *arm = evaluate_held(f, condition->integer ? node->second : node->third);

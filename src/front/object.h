@@ -92,7 +92,8 @@ typedef struct Unset {
 struct Object {
     ObjectKind kind;
     int epoch; /* in which it was made: see Front */
-    /* Why it is unknown. Of a bool, why only its truth is known; of a function or a module, why it is only
+    /* Why it is unknown. Of a bool, why only its truth is known; of a number, why it may not be
+     * boxed; of a function or a module, why it is only
      * presumed to be this one. */
     const Unknown *unknown;
     /* The instance that this is, or is a kernel's copy of; for a number or a string, its Enum's member. */

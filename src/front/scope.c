@@ -144,6 +144,10 @@ static Object *read_variable(Front *f, Frame *frame, const char *name)
     if (!why && scope && object && object->kind == OBJECT_UNKNOWN && !object->unknown->name &&
         !object->unknown->cause && !scope->builtin)
         why = object->unknown;
+    if (!why && object && f->frame->jit && object->boxed && object->unknown && object->kind != OBJECT_BOOL) {
+        object = object_twin(f, object);
+        object->unknown = NULL; /* all that is not known is whether it is in a tl.constexpr */
+    }
     if (!why)
         return object;
     bool is_definable = scope && scope->kind != SCOPE_CLASS;

@@ -138,6 +138,8 @@ def test_evaluation_gives_what_python_does(tritonc, header):
         "X = (nowhere.size or True) + 0",
         "import functools\nN = 1\n@functools.cache\ndef f():\n return N\nnowhere.call(f)\nN = 5\nX = f()",
         "def f(n=1):\n return n\nf.__defaults__ = (5,)\nX = f()",
+        "N = tl.constexpr(5) if nowhere.flag else 5\nX = isinstance(N, int)",
+        "X = 5 if nowhere.flag else 5.0",
         "X = list({3, 1, 2})",
         "X = hasattr('', 'title')",
         "X = b'a'[0]",
@@ -157,6 +159,7 @@ def test_what_cannot_be_followed_is_unknown(tritonc, header):
     "header, want",
     [
         ("D = {'v': 1}\nnowhere.log(D['v'], len(D))\nX = D['v']", "1"),
+        ("X = tl.constexpr(5) if nowhere.flag else 5", "5"),
         ("class A:\n v = 1\nnowhere.log(A.v)\nX = A.v", "1"),
         ("import enum\nclass M(enum.Enum):\n A = 1\nnowhere.log(M, M.A)\nX = M.A.value", "1"),
         ("import os\nif nowhere.flag:\n os.environ['M'] = '5'\nos.environ['N'] = '2'\nX = os.getenv('N')", "2"),
