@@ -16,6 +16,7 @@ import numbers
 import re
 import sys
 import textwrap
+import threading
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ Guard = tuple[Any, str, Any]
 _IMPORTS = ["import triton", "import triton.language as tl", "from typing import NamedTuple"]
 _KNOWN_PACKAGES = {"triton", "math", "builtins", "operator", "functools", "itertools"}
 _MISSING = object()
+# In Python 3.11, ast.parse raises SystemError if another thread parses meanwhile.
+_PARSING = threading.Lock()
 _ENUM_BASES = ("IntFlag", "Flag", "IntEnum", "StrEnum")
 _COMPARED = ("__eq__", "__ne__", "__bool__", "__lt__", "__le__", "__gt__", "__ge__")
 
@@ -104,7 +107,8 @@ def _uses(node: ast.AST) -> Iterator[tuple[ast.Name, tuple[ast.Attribute, ...]]]
 
 @functools.lru_cache(maxsize=1024)
 def _outline(text: str) -> _Outline:
-    definition = ast.parse(text).body[0]
+    with _PARSING:
+        definition = ast.parse(text).body[0]
     assert isinstance(definition, ast.FunctionDef)
     parameters = {node.arg for node in ast.walk(definition) if isinstance(node, ast.arg)}
     uses = tuple(use for statement in definition.body for use in _uses(statement) if use[0].id not in parameters)
