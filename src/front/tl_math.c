@@ -48,14 +48,6 @@ static Object *operand(Front *f, Argument argument)
     return argument.object;
 }
 
-static Object *tl_logical(Front *f, const Call *call)
-{
-    for (int i = 0; i < 2; i++)
-        if (argument_tensor(f, call->at[i])->type->scalar != SCALAR_BOOL)
-            argument_fail(f, call->at[i], "a bool, or a block of bools");
-    return apply_binary(f, (Operator)call->builtin->variant, call->at[0].object, call->at[1].object);
-}
-
 static Object *tl_operator(Front *f, const Call *call)
 {
     return apply_binary(f, (Operator)call->builtin->variant, operand(f, call->at[0]),
@@ -64,8 +56,9 @@ static Object *tl_operator(Front *f, const Call *call)
 
 static Object *tl_logical(Front *f, const Call *call)
 {
-    if (!f->options.ascend)
-        return tl_operator(f, call);
+    for (int i = 0; i < 2 && !f->options.ascend; i++)
+        if (argument_tensor(f, call->at[i])->type->scalar != SCALAR_BOOL)
+            argument_fail(f, call->at[i], "a bool, or a block of bools");
     Object *left = object_tensor(f, tensor_to_bool(f, argument_tensor(f, call->at[0])));
     return apply_binary(f, (Operator)call->builtin->variant, left,
                         object_tensor(f, tensor_to_bool(f, argument_tensor(f, call->at[1]))));
