@@ -8,7 +8,7 @@ _tritonc() {
         command=${COMP_WORDS[1]}
     fi
     case $previous in
-    -t | --target) words="sm_80 sm_86 sm_89 sm_90a sm_100a sm_120 cpu x86_64 aarch64 ascend" ;;
+    -t | --target) words="sm_75 sm_80 sm_86 sm_87 sm_89 sm_90a sm_100a sm_103a sm_110a sm_120 sm_120a sm_121a cpu x86_64 aarch64 ascend" ;;
     --device) words="cpu cuda sim" ;;
     --diagnostics) words="text plain color json" ;;
     *)

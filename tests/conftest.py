@@ -24,9 +24,12 @@ DEVICES = {
     "cpu": ["--device", "cpu"],
     "aarch64": ["--device", "cpu", "--target", "aarch64"],
     "ascend": ["--device", "cpu", "--target", "ascend"],
+    "sim-sm_75": ["--device", "sim", "--target", "sm_75"],
     "sim-sm_80": ["--device", "sim", "--target", "sm_80"],
     "sim-sm_89": ["--device", "sim", "--target", "sm_89"],
     "sim-sm_90a": ["--device", "sim", "--target", "sm_90a"],
+    "sim-sm_100a": ["--device", "sim", "--target", "sm_100a"],
+    "sim-sm_120a": ["--device", "sim", "--target", "sm_120a"],
     "cuda": ["--device", "cuda"],
     "cuda-sm_89": ["--device", "cuda", "--target", "sm_89"],
 }

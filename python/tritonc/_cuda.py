@@ -45,10 +45,10 @@ def _attribute(attribute: int, device: int) -> int:
 def target(device: int) -> str:
     """The newest target whose code the device runs."""
     sm = 10 * _attribute(_MAJOR, device) + _attribute(_MINOR, device)
-    if sm < 80:
-        raise RuntimeError(f"GPU {device} is an sm_{sm}, but tritonc needs sm_80 or later")
-    exact = {90: "sm_90a", 100: "sm_100a"}
-    return exact.get(sm) or f"sm_{max(older for older in (80, 86, 89, 120) if older <= sm)}"
+    if sm < 75:
+        raise RuntimeError(f"GPU {device} is an sm_{sm}, but tritonc needs sm_75 or later")
+    exact = {87: "sm_87"} | {own: f"sm_{own}a" for own in (90, 100, 103, 110, 120, 121)}
+    return exact.get(sm) or f"sm_{max(older for older in (75, 80, 86, 89, 120) if older <= sm)}"
 
 
 @functools.cache

@@ -24,7 +24,7 @@ static const char *target_for(TritoncJob *job, const Device *device, int sm)
     const GpuTarget *target = gpu_target_for(sm);
     if (target)
         return target->name;
-    error_at(&job->context, NULL, "the GPU, %s, is an sm_%d; tritonc needs sm_80 or later", device->name, sm);
+    error_at(&job->context, NULL, "the GPU, %s, is an sm_%d; tritonc needs sm_75 or later", device->name, sm);
 }
 
 static void open_cuda(TritoncJob *job, Device *device)

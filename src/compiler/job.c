@@ -106,13 +106,20 @@ void job_drop_repeats(TritoncJob *job, int first)
     job->context.diagnostics.count = kept;
 }
 
-/* Triton writes cuda:90:32. That and sm_90 both mean sm_90a, the only form in which Hopper is a target. */
+/* Triton's cuda:90:32 is the best target for that GPU. sm_90 means sm_90a, its only form as a target.
+ * sm_120a@sm_90a is the first one's code, as far as the second one's GPU runs it. */
 static const GpuTarget *find_gpu(TritoncJob *job, const char *name)
 {
     Arena *arena = &job->context.arena;
-    Strings parts = strings_split(arena, name, ':');
+    Strings parts = strings_split(arena, name, ':'), pair = strings_split(arena, name, '@');
+    if (pair.count == 2) {
+        const GpuTarget *target = find_gpu(job, pair.items[0]), *host = find_gpu(job, pair.items[1]);
+        return target && host ? arena_copy(arena, (GpuTarget[]){gpu_target_on(target, host)}, sizeof *host)
+                              : NULL;
+    }
+    int64_t sm;
     if (parts.count == 3 && strcmp(parts.items[0], "cuda") == 0 && strcmp(parts.items[2], "32") == 0)
-        name = arena_format(arena, "sm_%s", parts.items[1]);
+        return integer_parse(parts.items[1], &sm) && sm == (int)sm ? gpu_target_for((int)sm) : NULL;
     const GpuTarget *gpu = gpu_target(name);
     return gpu ? gpu : gpu_target(arena_format(arena, "%sa", name));
 }
@@ -123,20 +130,18 @@ static void add_gpu(TritoncJob *job, const char *name)
     if (!gpu && cpu_is_target(name))
         job_wrong_call(job, "%s cannot be one of several targets; only GPUs can", name);
     if (!gpu)
-        job_wrong_call(
-            job,
-            "unknown target '%s'; there are sm_80, sm_86, sm_89, sm_90a, sm_100a, sm_120, cpu, x86_64, "
-            "aarch64 and ascend",
-            name);
+        job_wrong_call(job, "unknown target '%s'; there are %s, cpu, x86_64, aarch64 and ascend", name,
+                       gpu_target_names(&job->context.arena));
     for (int i = 0; i < job->targets.count; i++)
-        if (job->targets.items[i].gpu == gpu)
+        if (strcmp(job->targets.items[i].gpu->name, gpu->name) == 0)
             return;
     VEC_PUSH(&job->context.arena, &job->targets, (JobTarget){.gpu = gpu});
 }
 
 static int newest_first(const void *a, const void *b)
 {
-    return ((const JobTarget *)b)->gpu->sm - ((const JobTarget *)a)->gpu->sm;
+    const GpuTarget *x = ((const JobTarget *)a)->gpu, *y = ((const JobTarget *)b)->gpu;
+    return x->sm != y->sm ? y->sm - x->sm : y->is_exact - x->is_exact;
 }
 
 static void choose_targets(TritoncJob *job)

@@ -20,8 +20,8 @@ const Option compile_options[] = {
     {"num-warps", "w", "N", FIELD(NUMBER, num_warps), "advice: the warps of a program"},
     {"num-stages", "ns", "N", FIELD(NUMBER, num_stages), "advice: how many tiles a loop loads ahead"},
     {"target", "t", "TARGETS", FIELD(LIST, target),
-     "sm_80 (default), sm_86, sm_89, sm_90a, sm_100a, sm_120, or several with commas; cpu, x86_64, aarch64, "
-     "ascend"},
+     "sm_75, sm_80 (default), sm_86, sm_87, sm_89, sm_90a, sm_100a, sm_103a, sm_110a, sm_120, sm_120a, "
+     "sm_121a, or several with commas; cpu, x86_64, aarch64, ascend"},
     {"grid", "g", "EXPR", FIELD(TEXT, grid),
      "one to three sizes, such as 'cdiv(n, BLOCK)'; baked into the C function"},
     {"out-name", "on", "NAME", FIELD(TEXT, out_name), "the C function's name; by default the kernel's"},

@@ -3,6 +3,7 @@
 
 #include "gpu/dots/dot.h"
 #include "gpu/emit/negations.h"
+#include "gpu/emit/version.h"
 #include "gpu/loops/loops.h"
 #include "gpu/lower/lower.h"
 #include "gpu/multiversion.h"
@@ -15,7 +16,6 @@
 #include "ir/soft_float.h"
 
 #include <assert.h>
-#include <llvm/Config/llvm-config.h>
 #include <string.h>
 
 enum { USUAL_SCRATCH_BYTES = 17 * 1024, MOST_SPECIALISATIONS = 8 };
@@ -260,6 +260,7 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      kernel->num_stages,
                      request,
                      limit - USUAL_SCRATCH_BYTES,
+                     target_has(job->options->target, HAS_WGMMA) ? 0 : USUAL_SCRATCH_BYTES,
                      true,
                      kernel->heavy_spillers >> kernel->variants.count & 1};
     for (;; context->diagnostics.count = remarks) {
@@ -291,7 +292,10 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      "kernel '%s' needs %d bytes of shared memory, but %s has %d; use smaller blocks", name,
                      bytes, job->options->target->name, limit);
         advice.may_pack = false;
-        advice.buffer_bytes = is_packed ? advice.buffer_bytes : max_int(0, buffers - (bytes - limit));
+        if (advice.spare_bytes && !specs[0]->schedule.specialised)
+            advice.spare_bytes = 0;
+        else if (!is_packed)
+            advice.buffer_bytes = max_int(0, buffers - (bytes - limit));
     }
 }
 
@@ -330,23 +334,25 @@ static void compile_kernel(Job *job)
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)
 {
     const GpuTarget *target = options->target;
-    if (LLVM_VERSION_MAJOR < target->least_llvm)
-        error_at(context, NULL, "%s needs LLVM %d or later, and this tritonc was built with LLVM %d",
-                 target->name, target->least_llvm, LLVM_VERSION_MAJOR);
-    const char *features = arena_format(&context->arena, "+ptx%d", target->ptx_version);
+    /* LLVM's part of a later GPU's code is what it makes for Hopper, since only that has run on hardware. */
+    const GpuTarget *hopper = gpu_target("sm_90a"), *known = target->sm > hopper->sm ? hopper : target;
+    const char *features =
+        arena_format(&context->arena, "+ptx%d", min_int(target->ptx_version, hopper->ptx_version));
+    int version = target->ptx_version;
     Job job = {context, options,
                .unit =
-                   unit_create(context, "nvptx64-nvidia-cuda", target->name, features, LLVMCodeGenLevelLess)};
+                   unit_create(context, "nvptx64-nvidia-cuda", known->name, features, LLVMCodeGenLevelLess)};
     job.lines = lines_create(job.unit);
     for (int i = 0; i < count; i++) {
         job.kernel = &kernels[i];
         compile_kernel(&job);
+        version = max_int(version, gpu_assembly_version(context, kernels[i].function));
     }
     entry_prepare_module(job.unit, job.has_counters);
     lines_finish(job.lines);
     unit_optimise(job.unit, "mem2reg,adce");
     GpuModule module = {.llvm_ir = options->keep_llvm_ir ? unit_print(job.unit) : NULL};
     Text ptx = unit_emit(job.unit, LLVMAssemblyFile);
-    module.ptx = gpu_shield_negations(context, text_string(&ptx));
+    module.ptx = gpu_retarget(context, gpu_shield_negations(context, text_string(&ptx)), target, version);
     return module;
 }

@@ -165,7 +165,7 @@ static BlobList put_images(Writer *w, const Bundle *bundle)
         const Image *in = &bundle->images[i];
         out[i].target = put_text(w, in->target->name);
         out[i].sm = in->target->sm;
-        out[i].exact = strchr(in->target->name, 'a') != NULL;
+        out[i].exact = in->target->is_exact;
         out[i].variants = put_variants(w, in);
         out[i].ptx = put_list(w, in->module.ptx, strlen(in->module.ptx) + 1, 1);
         out[i].cubin = put_list(w, in->cubin.data, in->cubin.length, 1);

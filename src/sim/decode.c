@@ -221,6 +221,20 @@ static bool decode_mnemonic(PtxInstruction *instruction, PtxToken token)
     return type_count == rows[instruction->opcode].type_count + is_mixed;
 }
 
+static int first_target(const PtxInstruction *instruction)
+{
+    if (instruction->traits & TRAIT_HOPPER)
+        return 90;
+    bool is_new = (instruction->traits & TRAIT_AMPERE) || (instruction->modifiers & WITH_NAN);
+    for (int i = 0; i < MAX_TYPES; i++)
+        is_new |= ptx_types[instruction->types[i]].element == PTX_BF16 || instruction->types[i] == PTX_TF32;
+    if (instruction->opcode == DO_CVT)
+        is_new |= instruction->types[0] == PTX_F16X2;
+    if (instruction->opcode == DO_MMA)
+        is_new |= instruction->m * instruction->k > 128;
+    return is_new ? 80 : 0;
+}
+
 PtxInstruction ptx_decode(PtxParser *parser, PtxToken mnemonic)
 {
     enum { MNEMONIC_SCOPE = -1 };
@@ -232,9 +246,9 @@ PtxInstruction ptx_decode(PtxParser *parser, PtxToken mnemonic)
     if (!decode_mnemonic(decoded, mnemonic))
         ptx_error(parser, mnemonic.line, "the simulator does not know the instruction `%.*s`",
                   mnemonic.length, mnemonic.text);
-    if ((decoded->traits & TRAIT_HOPPER) && parser->module->target < 90)
-        ptx_error(parser, mnemonic.line, "`%.*s` needs sm_90, but the target is sm_%d", mnemonic.length,
-                  mnemonic.text, parser->module->target);
+    if (parser->module->target < first_target(decoded))
+        ptx_error(parser, mnemonic.line, "`%.*s` needs sm_%d, but the target is sm_%d", mnemonic.length,
+                  mnemonic.text, first_target(decoded), parser->module->target);
     ptx_define(parser, MNEMONIC_SCOPE, mnemonic, NAME_MNEMONIC, 0)->decoded = decoded;
     return *decoded;
 }

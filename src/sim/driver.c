@@ -121,7 +121,8 @@ static CudaResult get_device(int *device)
 static int most_shared_bytes(const Simulator *sim)
 {
     int capability = sim->options.compute_capability;
-    return 1024 * (capability == 80 || capability == 87   ? 163
+    return 1024 * (capability < 80                        ? 64
+                   : capability == 80 || capability == 87 ? 163
                    : capability >= 90 && capability < 120 ? 227
                                                           : 99);
 }

@@ -144,6 +144,7 @@ enum {
 enum {
     TRAIT_ALIGNED = 1, /* every live lane of the warp must execute it together */
     TRAIT_HOPPER = 2,  /* needs sm_90 */
+    TRAIT_AMPERE = 8,  /* needs sm_80 */
     TRAIT_MIXED = 4,   /* as .f32.f16 or .f32.bf16, all its sources but the last have the second type */
 };
 
@@ -220,7 +221,7 @@ enum {
     X(SHFL, "shfl.sync", shuffle, "Dsssm", 1, WITH_MODE, 0)                                                  \
     X(VOTE, "vote.sync", vote, "dsm", 1, WITH_MODE, 0)                                                       \
     X(MATCH, "match.any.sync", vote, "dsm", 1, 0, 0)                                                         \
-    X(REDUX, "redux.sync", vote, "dsm", 1, WITH_LOGIC | WITH_MODE, 0)                                        \
+    X(REDUX, "redux.sync", vote, "dsm", 1, WITH_LOGIC | WITH_MODE, TRAIT_AMPERE)                             \
     X(ELECT, "elect.sync", elect, "Dm", 0, 0, TRAIT_HOPPER)                                                  \
     X(ACTIVEMASK, "activemask", query, "d", 1, 0, 0)                                                         \
     X(CLOCK, "", query, "d", 1, 0, 0)                                                                        \
@@ -247,7 +248,7 @@ enum {
     X(FENCE_INIT, "fence.mbarrier_init", fence, "", 0, WITH_SYNC, TRAIT_HOPPER)                              \
     X(REGISTERS_UP, "setmaxnreg.inc", setmaxnreg, "i", 1, WITH_HINT, TRAIT_ALIGNED | TRAIT_HOPPER)           \
     X(REGISTERS_DOWN, "setmaxnreg.dec", setmaxnreg, "i", 1, WITH_HINT, TRAIT_ALIGNED | TRAIT_HOPPER)         \
-    X(MBARRIER_INIT, "mbarrier.init", mbarrier_init, "as", 1, WITH_SPACE, 0)                                 \
+    X(MBARRIER_INIT, "mbarrier.init", mbarrier_init, "as", 1, WITH_SPACE, TRAIT_AMPERE)                      \
     X(MBARRIER_INVAL, "mbarrier.inval", mbarrier_update, "a", 1, WITH_SPACE, 0)                              \
     X(MBARRIER_ARRIVE, "mbarrier.arrive", mbarrier_update, "da?s", 1, WITH_SYNC, 0)                          \
     X(MBARRIER_ARRIVE_EXPECT, "mbarrier.arrive.expect_tx", mbarrier_update, "das", 1, WITH_SYNC,             \
@@ -257,10 +258,10 @@ enum {
       0)                                                                                                     \
     X(MBARRIER_TEST, "mbarrier.test_wait", mbarrier_wait, "das", 1, WITH_SYNC | WITH_PARITY, 0)              \
     X(MBARRIER_TRY, "mbarrier.try_wait", mbarrier_wait, "das?s", 1, WITH_SYNC | WITH_PARITY, TRAIT_HOPPER)   \
-    X(COPY, "cp.async.ca cp.async.cg", copy, "aai?ss", 0, WITH_COPY, 0)                                      \
-    X(COPY_COMMIT, "cp.async.commit_group", group, "", 0, 0, 0)                                              \
-    X(COPY_WAIT, "cp.async.wait_group", group, "i", 0, 0, 0)                                                 \
-    X(COPY_WAIT_ALL, "cp.async.wait_all", group, "", 0, 0, 0)                                                \
+    X(COPY, "cp.async.ca cp.async.cg", copy, "aai?ss", 0, WITH_COPY, TRAIT_AMPERE)                           \
+    X(COPY_COMMIT, "cp.async.commit_group", group, "", 0, 0, TRAIT_AMPERE)                                   \
+    X(COPY_WAIT, "cp.async.wait_group", group, "i", 0, 0, TRAIT_AMPERE)                                      \
+    X(COPY_WAIT_ALL, "cp.async.wait_all", group, "", 0, 0, TRAIT_AMPERE)                                     \
     X(BULK, "cp.async.bulk", bulk_copy, "aasa?ss/aas?s", 0, WITH_COPY | WITH_MULTICAST, TRAIT_HOPPER)        \
     X(TENSOR, "cp.async.bulk.tensor", tensor_copy, "aaa?ss/aa?s", 0,                                         \
       WITH_COPY | WITH_MULTICAST | WITH_VECTOR, TRAIT_HOPPER)                                                \

@@ -34,15 +34,22 @@ static void require_whole_warp(const Warp *warp)
         warp_fault(warp, SIM_FAULT_ILLEGAL, "all 32 lanes of warp %d must execute this", warp->index);
 }
 
+/* One warp's. Turing's integer instruction has only the first eight. */
+static int rows_of(const PtxInstruction *instruction)
+{
+    return instruction->m == SIDE ? SIDE : TILE_ROWS;
+}
+
 void matrix_gather_a(const Warp *warp, PtxType type, TileA *a)
 {
-    int packed = 32 / ptx_types[type].bits, count = warp->instruction->k / (2 * packed);
+    int packed = 32 / ptx_types[type].bits, halves = rows_of(warp->instruction) / SIDE,
+        count = halves * warp->instruction->k / (QUAD * packed);
     const int *registers = warp_list(warp, 1, count);
     for (int r = 0; r < count; r++)
         EACH_LANE(lane)
-            matrix_decode_word(type, (uint32_t)warp->registers[registers[r]][lane],
-                               &a->at[lane / QUAD + SIDE * (r % 2)][(QUAD * (r / 2) + lane % QUAD) * packed],
-                               1);
+            matrix_decode_word(
+                type, (uint32_t)warp->registers[registers[r]][lane],
+                &a->at[lane / QUAD + SIDE * (r % halves)][(QUAD * (r / halves) + lane % QUAD) * packed], 1);
 }
 
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
@@ -90,15 +97,16 @@ void matrix_multiply_add(Warp *warp, const TileA *a, const TileB *b, int addend,
         (takes_floats ? type != PTX_F32 && type != PTX_F16 : type != PTX_S32))
         warp_refuse(warp);
     require_whole_warp(warp);
-    int packed = type == PTX_F16 ? 2 : 1, count = instruction->n / 2 / packed;
+    int packed = type == PTX_F16 ? 2 : 1, held = rows_of(instruction) / QUAD,
+        count = instruction->n / SIDE * held / packed;
     const int *targets = warp_list(warp, 0, count), *sources = warp_list(warp, addend, count);
     for (int column = 0; column < instruction->n; column += SIDE) {
         float product[TILE_ROWS][SIDE];
         multiply(a, b, instruction->k, column, product);
         Lanes addends[4]; /* a result may take the register of another's addend */
-        for (int i = 0; i < 4; i += packed)
+        for (int i = 0; i < held; i += packed)
             memcpy(addends[i], warp->registers[*sources++], sizeof(Lanes));
-        for (int i = 0; i < 4; i += packed) {
+        for (int i = 0; i < held; i += packed) {
             uint64_t *to = warp->registers[*targets++];
             const uint64_t *from = addends[i];
             /* Lane l's column 2 place of row quad is float 2 l of the half-tile. */
@@ -123,11 +131,14 @@ Outcome execute_mma(Warp *warp, const PtxInstruction *instruction)
     PtxType a_type = instruction->types[1], b_type = instruction->types[2];
     int bits = matrix_element_bits(warp, a_type), packed = 32 / bits,
         count = instruction->k / (QUAD * packed);
-    if (instruction->m != TILE_ROWS || instruction->n != SIDE ||
+    bool is_half = instruction->m == SIDE && instruction->k == 16 && instruction->types[0] == PTX_S32;
+    if ((instruction->m != TILE_ROWS && !is_half) || instruction->n != SIDE ||
         (instruction->k * bits != 128 && instruction->k * bits != 256) ||
         matrix_element_bits(warp, b_type) != bits || instruction->types[3] != instruction->types[0])
         warp_refuse(warp);
     TileA a;
+    if (is_half)
+        memset(&a, 0, sizeof a);
     TileB *b = warp->launch->tile;
     matrix_gather_a(warp, a_type, &a);
     const int *registers = warp_list(warp, 2, count);

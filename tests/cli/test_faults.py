@@ -212,7 +212,7 @@ def test_missing_and_failing_emulator(tritonc):
 
 def test_a_gpu_older_than_every_target(tritonc, mock_cuda):
     words = ["run", SOURCE, "--device", "cuda", "-g", 1, "x=ones:fp32:4", "step=1.0", "n=4"]
-    assert "needs sm_80 or later" in tritonc(*words, env=mock_cuda | {"MOCK_CUDA_SM": "75"}, status=1).stderr
+    assert "needs sm_75 or later" in tritonc(*words, env=mock_cuda | {"MOCK_CUDA_SM": "70"}, status=1).stderr
 
 
 def test_a_ptx_output_never_runs_ptxas(tritonc):

@@ -211,7 +211,7 @@ def test_cuda_device_on_the_mock_driver(tritonc, mock_cuda):
     words = ["--device", "cuda", "--dump=ptx", "x=ones:fp32:4", "out=@x", "n=4"]
     shown = run(tritonc, *words, env=mock_cuda | {"MOCK_CUDA_SM": "87"}).stdout
     assert ".target sm_86" in shown and "[2, 2, 2, 2]" in shown
-    assert "needs sm_80 or later" in run(tritonc, *words, env=mock_cuda | {"MOCK_CUDA_SM": "75"}, status=1).stderr
+    assert "needs sm_75 or later" in run(tritonc, *words, env=mock_cuda | {"MOCK_CUDA_SM": "70"}, status=1).stderr
 
 
 def test_npubin(tritonc):

@@ -8,7 +8,7 @@ add_test(NAME conformance/invalid COMMAND ${run} ${cases}/invalid)
 add_test(NAME conformance/cpu COMMAND ${run} --device cpu ${valid})
 add_test(NAME conformance/ascend COMMAND ${run} --device cpu --target ascend ${valid})
 add_test(NAME conformance/aarch64 COMMAND ${run} --device cpu --target aarch64 ${valid})
-foreach(target sm_80 sm_90a)
+foreach(target sm_75 sm_80 sm_90a sm_120a)
   add_test(NAME conformance/sim-${target} COMMAND ${run} --device sim --target ${target} ${valid})
 endforeach()
 

@@ -53,8 +53,30 @@ def test_tma_serves_mma_sync(hopper):
     assert has(multiply(hopper, 32, [0]), "tma-load", "mma-sync")
 
 
-def test_tma_serves_later_targets(tritonc):
-    assert has(tritonc(tritonc.source(MATMUL), *TYPES, "-t", "sm_100a", "-o", "k.o", "--explain"), "tma-load")
+@pytest.mark.parametrize("device", ["sim-sm_100a", "sim-sm_120a"])
+def test_tma_serves_later_targets(tritonc, device):
+    assert has(multiply(on(tritonc, device), 128, [0]), "tma-load", "warp-specialised", "persistent", "mma-sync")
+
+
+def test_a_geforce_loads_into_its_own_cta(tritonc):
+    tritonc(tritonc.source(MATMUL), *TYPES, "-t", "sm_120a", "--ptxas", "none", "-o", "k.o")
+    code = (tritonc.folder / "k.o").read_bytes()
+    assert b".2d.shared::cta.global" in code and b"shared::cluster" not in code
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_turing_stages_its_tiles_through_registers(tritonc, sparse):
+    done = multiply(on(tritonc, "sim-sm_75"), 64, [1, 0, 1, 1, 0], SPARSE=sparse)
+    assert has(done, "mma-sync", "register-staged")
+
+
+def test_turing_multiplies_bytes_on_tensor_cores(tritonc):
+    a, b = (np.random.default_rng(seed).integers(-128, 128, (128, 128), np.int8) for seed in range(2))
+    source = MATMUL.replace("tl.float32", "tl.int32").replace(".to(tl.float16)", "")
+    arguments = dict(a=a, b=b, c=np.zeros((128, 128), np.int32), flags=np.zeros(1, np.int32), N=128, K=128, BM=64)
+    done = on(tritonc, "sim-sm_75")(source, arguments, 2)
+    assert has(done, "mma-sync")
+    np.testing.assert_array_equal(done["c"], a.astype(np.int32) @ b)
 
 
 def test_loads_under_an_if_are_pipelined(tritonc, gpu_device):

@@ -18,7 +18,7 @@ CALLS = {
     " -DD=64 -DCAUSAL=False -DBM=64 -DBN=64",
     "softmax": "bench/kernels/rows.py -n softmax -T*=i32 -Tx=*fp16:16 -Tout=*fp16:16 -DBLOCK=65536",
 }
-TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120"]
+TARGETS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_110a", "sm_120a"]
 
 
 def words_of(call):
@@ -26,15 +26,56 @@ def words_of(call):
     return ROOT / source, *words
 
 
+def skip_if_ptxas_is_old(done):
+    if re.search("not defined for option 'gpu-name'|Unsupported .version", done.stderr):
+        pytest.skip("this ptxas is older than the target")
+
+
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", CALLS)
 def test_ptxas_neither_spills_nor_serialises(tritonc, ptxas, name, target):
     done = tritonc(*words_of(CALLS[name]), "-t", target, "--werror", "-o", "k.o", status=None)
-    if "needs LLVM 20" in done.stderr or re.search(
-        "not defined for option 'gpu-name'|Unsupported .version", done.stderr
-    ):
-        pytest.skip("this LLVM or ptxas is older than the target")
+    skip_if_ptxas_is_old(done)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("target", "assembly", "version"),
+    [
+        ("sm_80", "add.u32 $0, $1, $1;", "8.0"),
+        ("sm_80", "cvt.rn.satfinite.f16x2.f32 $0, $1, $1;", "8.1"),
+        ("sm_90a", "{.reg .f32 t; max.f32 t, $1, $1; fma.rn.f32 $0, t, t, t;}", "8.4"),
+        ("sm_100a", "{.reg .b8 t; cvt.rn.satfinite.e2m1x2.f32 t, $1, $1; cvt.rn.f16x2.e2m1x2 $0, t;}", "8.6"),
+        ("sm_100a", "cvt.rs.bf16x2.f32 $0, $1, $1, $1;", "8.7"),
+        ("sm_100a", "max.f32 $0, $1, $1, $1;", "8.8"),
+    ],
+)
+def test_the_ptx_version_is_what_the_assembly_needs(tritonc, ptxas, target, assembly, version):
+    source = f"""
+        @triton.jit
+        def k(x):
+            tl.store(x, tl.inline_asm_elementwise("{assembly}", "=r,r", [tl.load(x)], tl.int32, True, 1))
+    """
+    assert f".version {version}\n.target {target}\n" in tritonc.compile(source, "-Tx=*i32", "-t", target)
+    done = tritonc("k.tri", "-Tx=*i32", "-t", target, "-o", "k.cubin", status=None)
+    skip_if_ptxas_is_old(done)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("asked", "target"),
+    [
+        *((f"cuda:{sm}:32", f"sm_{sm}") for sm in (75, 87)),
+        *((f"cuda:{sm}:32", f"sm_{sm}a") for sm in (103, 110, 120, 121)),
+        ("cuda:88:32", "sm_86"),
+        ("cuda:130:32", "sm_120"),
+        ("sm_120a@sm_90a", "sm_90a"),
+    ],
+)
+def test_a_gpu_gets_the_best_target_that_it_runs(tritonc, asked, target):
+    assert f".target {target}\n" in tritonc.compile(
+        "@triton.jit\ndef k(x):\n    tl.store(x, 1)", "-Tx=*i32", "-t", asked
+    )
 
 
 def test_a_scan_keeps_no_register_for_each_step_between_threads(tritonc, ptxas):
@@ -46,7 +87,7 @@ def test_a_scan_keeps_no_register_for_each_step_between_threads(tritonc, ptxas):
 
 def test_stages_shrink_to_fit_shared_memory(tritonc):
     call = words_of(f"{MATMUL} -Tb_n=i32:1 -DBM=128 -DBN=128 -DBK=64 -ns 6 -w 8")
-    for target, stages, limit in [("sm_80", 4, 163 << 10), ("sm_86", 2, 99 << 10)]:
+    for target, stages, limit in [("sm_80", 5, 163 << 10), ("sm_86", 3, 99 << 10), ("sm_87", 5, 163 << 10)]:
         assert f"with {stages} stages" in tritonc(*call, "-t", target, "--explain", "-o", "k.json").stderr
         sizes = re.findall(r'"shared_memory": (\d+)', json.dumps(json.loads((tritonc.folder / "k.json").read_text())))
         assert 0 < max(map(int, sizes)) <= limit

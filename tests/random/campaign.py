@@ -22,6 +22,9 @@ from generate import generate
 from program import Program, check
 from shrink import shrink, symptom
 
+# The programs are sized for sm_80. One that a smaller GPU has no room for is not counted there.
+NO_ROOM = re.compile(r"bytes of shared memory, but \w+ has (65536|101376);")
+
 
 def fault_on(options, device, program, arrays, paths=None):
     if device == "triton":
@@ -47,6 +50,8 @@ def run_one(options, source):
         if device == "triton" and not is_portable:
             continue
         faults[device] = fault_on(options, device, program, arrays, paths)
+        if NO_ROOM.search(faults[device] or ""):
+            del faults[device]
     failed = next((device for device, fault in faults.items() if fault), None)
     if failed and options.shrink:
         program = shrink(program, partial(fault_on, options, failed), options.shrink)
@@ -62,7 +67,8 @@ def parse_options():
     parser.add_argument("--seeds", type=lambda text: range(*map(int, text.split(":"))), default=[], metavar="FIRST:END")
     parser.add_argument(
         "--devices", type=lambda text: text.split(","), default="cpu,sim-sm_80,sim-sm_90a",
-        help="also cpu-TARGET[-PROCESSOR]; and on a GPU, cuda, library-TARGET and triton (default: %(default)s)",
+        help="also cpu-TARGET[-PROCESSOR]; and on a GPU, cuda, library-TARGET and triton; +NAME after one "
+        "adds the option --NAME (default: %(default)s)",
     )  # fmt: skip
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")

@@ -161,11 +161,13 @@ def signature(program, arrays):
 
 def check_library(tritonc, program, arrays, target):
     """What went wrong, or None; and what `--explain` said."""
+    target, *options = target.split("+")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "k.tri").write_text(program.source)
         words = [tritonc, "k.tri", "-n", "kernel", "-t", target, "-s", ", ".join(signature(program, arrays))]
         words += [w for o in program.options if o.startswith(("-w", "-ns", "--dependent-launch")) for w in o.split()]
+        words += [f"--{name}" for name in options]
         done = subprocess.run([*words, "--explain", "-o", "k.so"], cwd=folder, capture_output=True, text=True)
         if done.returncode:
             return failure(done), done.stderr

@@ -134,9 +134,10 @@ def failure(done):
 
 def check(tritonc, program, arrays, device):
     """Returns what went wrong on the device, or None; and what `--explain` said."""
+    device, *options = device.split("+")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        words = [tritonc, *command(program, arrays, device, folder), "--explain"]
+        words = [tritonc, *command(program, arrays, device, folder), "--explain", *(f"--{name}" for name in options)]
         try:
             done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace", timeout=300)
         except subprocess.TimeoutExpired:

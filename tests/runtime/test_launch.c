@@ -240,7 +240,8 @@ static void add_parameter(Context *context, Launcher *launcher, const char *name
 
 static int set_up(void **state)
 {
-    static const GpuTarget targets[] = {{.name = "sm_90a", .sm = 90}, {.name = "sm_80", .sm = 80}};
+    static const GpuTarget targets[] = {{.name = "sm_90a", .sm = 90, .is_exact = true},
+                                        {.name = "sm_80", .sm = 80}};
     Fixture *f = *state = test_calloc(1, sizeof *f);
     Context *context = &f->context;
     context_init(context);

@@ -62,7 +62,7 @@ def test_a_fault_names_its_line(tritonc, line, message):
     assert error.startswith("k.tri:4:") and re.search(message, error)
 
 
-@pytest.mark.parametrize("target", ["sm_86", "sm_89", "sm_100a", "sm_120"])
+@pytest.mark.parametrize("target", ["sm_86", "sm_87", "sm_89", "sm_100a", "sm_103a", "sm_110a", "sm_120", "sm_121a"])
 def test_the_later_targets_run_too(tritonc, target):
     """Their casts and sums are instructions that sm_80 and sm_90a do not get."""
     source = """

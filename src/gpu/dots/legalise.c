@@ -15,6 +15,7 @@ static DotKind kind_for(const GpuTarget *target, Scalar scalar, Precision precis
 {
     if (scalar == SCALAR_F64 || scalar == SCALAR_I32 ||
         (scalar == SCALAR_F32 && precision == PRECISION_IEEE) ||
+        ((scalar == SCALAR_F32 || scalar == SCALAR_BF16) && !target_has(target, HAS_FULL_MMA)) ||
         k * scalar_bytes(scalar) < INSTRUCTION_K_BYTES)
         return DOT_FMA;
     /* Of the widths that are powers of two, the integer instruction has all from 8 too. */

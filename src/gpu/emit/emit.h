@@ -24,6 +24,7 @@ typedef struct Emitter {
     Map pairs; /* from two 16-bit values to the vector of both */
     Map known, scopes, bits;
     bool hoists_comparisons; /* as for a scalar, of which a thread has few */
+    bool converts_pairs;     /* one instruction rounds two fp32 values to 16 bits */
     LLVMTypeRef i1, i8, i16, i32, i64, f32;
 } Emitter;
 

@@ -79,7 +79,7 @@ static Ref make_pair(Emitter *e, Ref low, Ref high, int depth)
         LLVMTypeOf(LLVMGetOperand(high, 0)) == e->i32)
         return emit_cast(e, LLVMBitCast,
                          fields_join_halves(e, LLVMGetOperand(low, 0), LLVMGetOperand(high, 0)), type);
-    if (code == LLVMFPTrunc && LLVMTypeOf(LLVMGetOperand(low, 0)) == e->f32 &&
+    if (code == LLVMFPTrunc && e->converts_pairs && LLVMTypeOf(LLVMGetOperand(low, 0)) == e->f32 &&
         LLVMTypeOf(LLVMGetOperand(high, 0)) == e->f32)
         return convert_pair(e, (Ref[]){LLVMGetOperand(low, 0), LLVMGetOperand(high, 0)},
                             LLVMGetTypeKind(LLVMTypeOf(low)) == LLVMHalfTypeKind, depth);

@@ -4,8 +4,8 @@
  * the other threads at one barrier, and starts the copies of iteration t + S - 1 into the stage that
  * iteration t - 1 has just finished with.
  *
- * A register-staged load is too narrow for cp.async. It has two stages: iteration t loads the block of
- * iteration t + 1 at its start, and writes it to the other stage at its end.
+ * A register-staged load is too narrow for cp.async, or its GPU has none. It has two stages: iteration t
+ * loads the block of iteration t + 1 at its start, and writes it to the other stage at its end.
  *
  * A prefetched load starts one iteration early and stays in registers. */
 #include "gpu/layout/buffer.h"
@@ -98,6 +98,11 @@ static bool wants_prefetches(const Pipeliner *p, const Op *loop)
            (carried_blocks && region_find(body, OP_STORE)) || (carried_blocks <= 1 && only_streams(p, body));
 }
 
+static bool has_async_copy(const Pipeliner *p)
+{
+    return target_has(p->spec->target, HAS_ASYNC_COPY);
+}
+
 /* A dot's operands pass through shared memory anyway, but for such as a column of 16-bit scales. Other loads
  * do where the source asks for more stages than registers can give. */
 static bool wants_buffer(const Pipeliner *p, const Op *loop, const Op *load)
@@ -106,8 +111,8 @@ static bool wants_buffer(const Pipeliner *p, const Op *loop, const Op *load)
     bool is_narrow = contiguity_is_narrow(p->facts, load);
     if (p->dots[block->id])
         return !is_narrow || shape_count(&block->type->shape) > MOST_SMALL_ELEMENTS;
-    return loop->attr.integer > 2 && !is_narrow && value_is_zero(load->operands[ACCESS_OTHER]) &&
-           shape_count(&block->type->shape) >= WARP &&
+    return loop->attr.integer > 2 && has_async_copy(p) && !is_narrow &&
+           value_is_zero(load->operands[ACCESS_OTHER]) && shape_count(&block->type->shape) >= WARP &&
            !gpu_depends_on(load->operands[ACCESS_POINTER], OP_REALIGNED);
 }
 
@@ -115,8 +120,10 @@ static void give_buffer(Pipeliner *p, Assignment *a, const Op *load)
 {
     Context *context = p->spec->context;
     Buffer *buffer = p->buffers[load->id] = buffer_for_load(context, p->facts, load);
-    int registers = (int)(shape_count(&buffer->type->shape) >> spec_thread_bits(p->spec));
-    bool is_staged = contiguity_is_narrow(p->facts, load) && !buffer->constant && registers <= a->spare &&
+    bool is_narrow = contiguity_is_narrow(p->facts, load);
+    int registers = (int)((is_narrow ? shape_count(&buffer->type->shape) : buffer->offsets.bytes / 4) >>
+                          spec_thread_bits(p->spec));
+    bool is_staged = (is_narrow || !has_async_copy(p)) && !buffer->constant && registers <= a->spare &&
                      !gpu_find_testable_accesses(context, p->dependences.function, p->facts)[load->id];
     VEC_PUSH(&context->arena, is_staged ? &a->staged : &a->copied, load);
     a->spare -= is_staged ? registers : 0;
@@ -130,13 +137,16 @@ static void assign_buffers(Pipeliner *p, Assignment *a, const Accesses *loads)
     const Op *loop = a->loop;
     /* Specialisations that share an entry share its count of registers, which staging would raise for the
      * fast ones. */
-    a->spare =
-        p->spec->shares_entry ? -1 : pressure_room(p->spec) - pressure_peak(&p->pressure, loop->regions[0]);
+    a->spare = p->spec->shares_entry && has_async_copy(p)
+                   ? -1
+                   : pressure_room(p->spec) - pressure_peak(&p->pressure, loop->regions[0]);
     for (int i = 0; i < loads->count; i++)
         if (wants_buffer(p, loop, loads->items[i]) && can_start_early(p, a, loads->items[i]))
             give_buffer(p, a, loads->items[i]);
     int wanted = loop->attr.integer ? (int)min64(loop->attr.integer, schedule->stages) : schedule->stages;
-    int fitting = (schedule->buffer_bytes - a->staged_bytes) / max_int(a->stage_bytes, 1);
+    wanted = has_async_copy(p) ? wanted : REGISTER_STAGES;
+    int left = schedule->buffer_bytes - a->staged_bytes;
+    int fitting = a->stage_bytes ? left / a->stage_bytes : left < 0 ? 0 : MOST_STAGES;
     a->stages =
         (int)min64(min_int(max_int(wanted, 2), fitting), min64(p->facts[loop->operands[0]->id].high, 16) + 1);
     for (int i = 0; i < a->copied.count + a->staged.count; i++) {
@@ -271,7 +281,8 @@ static void load_staged(Expander *x, const Task *task)
     region_close(b);
     build_when(b, reached, then);
     explain_at(b->context, load->location, "register-staged",
-               "staged through registers one iteration ahead, since its vectors are under 4 bytes");
+               "staged through registers one iteration ahead, since %s",
+               has_async_copy(x->state) ? "its vectors are under 4 bytes" : "this GPU has no cp.async");
 }
 
 static Value *read_buffer(Expander *x, const Op *load)
@@ -288,8 +299,21 @@ static void add_task(Context *context, Pipeline *pipeline, int lead, const Op *c
     VEC_PUSH(&context->arena, &pipeline->tasks, ((Task){lead, {(const Op **)ops, count, count}, build}));
 }
 
-static Pipeline order_tasks(Context *context, const Assignment *a)
+/* Tensor cores would stand idle behind the barrier while the warps issue copies. So the first dot goes ahead
+ * of those, if other work is left to cover them. Returns how many operations do. */
+static int work_ahead_of_copies(const Assignment *a)
 {
+    const Region *body = a->loop->regions[0];
+    int ahead = 0, dots = 0;
+    for (int i = 0; i < body->ops.count; i++)
+        if (body->ops.items[i]->code == OP_DOT && !dots++)
+            ahead = i + 1;
+    return a->copied.count && (a->stages > 2 || dots > 1) ? ahead : 0;
+}
+
+static Pipeline order_tasks(const Specialisation *spec, const Assignment *a)
+{
+    Context *context = spec->context;
     Pipeline pipeline = {a->loop, .prefetched = a->prefetched,
                          .stages = a->copied.count || a->staged.count ? a->stages : 0, .read = read_buffer,
                          .reload = copy_in_place};
@@ -300,6 +324,11 @@ static Pipeline order_tasks(Context *context, const Assignment *a)
     bool has_buffers = pipeline.replaced.count;
     if (has_buffers)
         add_task(context, &pipeline, 0, NULL, 0, wait_for_copies);
+    const Region *body = a->loop->regions[0];
+    const Op *const *ops = (const Op *const *)body->ops.items;
+    int ahead = target_has(spec->target, HAS_WGMMA) ? 0 : work_ahead_of_copies(a);
+    if (ahead)
+        add_task(context, &pipeline, 0, ops, ahead, NULL);
     for (int first = 0, end = 0; first < a->copied.count; first = end) {
         while (end < a->copied.count && copied[end]->parent == copied[first]->parent)
             end++;
@@ -309,8 +338,7 @@ static Pipeline order_tasks(Context *context, const Assignment *a)
         add_task(context, &pipeline, a->stages - 1, NULL, 0, commit_copies);
     for (int i = 0; i < a->staged.count; i++)
         add_task(context, &pipeline, 1, a->staged.items + i, 1, load_staged);
-    const Region *body = a->loop->regions[0];
-    add_task(context, &pipeline, 0, (const Op *const *)body->ops.items, body->ops.count, NULL);
+    add_task(context, &pipeline, 0, ops + ahead, body->ops.count - ahead, NULL);
     for (int i = 0; i < a->staged.count; i++)
         add_task(context, &pipeline, 0, a->staged.items + i, 1, write_staged);
     return pipeline;
@@ -326,14 +354,14 @@ static bool pipeline_loop(Rewriter *r, const Op *op)
     Assignment a = assign(p, op);
     if (!a.reordering.moved.count)
         return false;
-    if (a.copied.count)
+    if (a.copied.count && has_async_copy(p))
         explain_at(context, op->location, "pipelined", "loop pipelined by cp.async, with %d stages",
                    a.stages);
     for (int i = 0; i < a.reordering.moved.count; i++)
         if (!p->buffers[a.reordering.moved.items[i]->id])
             explain_at(context, a.reordering.moved.items[i]->location, "register-prefetch",
                        "loaded into registers one iteration ahead of its use");
-    Pipeline pipeline = order_tasks(context, &a);
+    Pipeline pipeline = order_tasks(p->spec, &a);
     Value *test = launcher_test(p->spec, &p->dependences, &a.reordering, r);
     pipeline.guard = value_equals(test, 1) ? NULL : test;
     if (pipeline.guard)

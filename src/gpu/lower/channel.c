@@ -223,6 +223,8 @@ static void move_boxes(Lowering *l, const Op *op, Ref receivers)
         rows = (int)shape_count(&buffer->type->shape) / inner, box = 0;
     Ref base = lower_view_of(l, buffer, op->operands[0]).base, coordinates[MAP_MAX_RANK];
     Ref stage = lower_scalar(l, op->operands[0]), full = barrier_of(l, buffer->channel, stage, false);
+    /* Where the engine cannot reach other CTAs, ptxas makes a call of a load that might. */
+    const char *space = target_has(l->spec->target, HAS_MULTICAST) ? "cluster" : "cta";
     for (int column = 0; column < inner; column += map->box[0])
         for (int row = 0; row < rows; row += MOST_BOX_ROWS) {
             for (int d = 0; d < map->rank; d++)
@@ -238,10 +240,9 @@ static void move_boxes(Lowering *l, const Op *op, Ref receivers)
             if (op->code == OP_TMA_STORE)
                 ptx_append(&ptx, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group ", map->rank);
             else
-                ptx_append(
-                    &ptx,
-                    "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s %a, ",
-                    map->rank, receivers ? ".multicast::cluster" : "", shared);
+                ptx_append(&ptx,
+                           "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s %a, ",
+                           map->rank, space, receivers ? ".multicast::cluster" : "", shared);
             ptx_append(&ptx, map->rank == 1 ? "[%v, {%l}], %a" : "[%v, %l], %a", descriptor, coordinates,
                        map->rank, op->code == OP_TMA_STORE ? shared : full);
             ptx_append(&ptx, receivers ? ", %v;" : ";", receivers);
@@ -349,7 +350,8 @@ static void publish(Lowering *l, const Op *op)
 
 static void wait_for_copies(Lowering *l, const Op *op)
 {
-    ptx_do(l->e, "cp.async.wait_group %d;", (int)op->attr.integer);
+    if (target_has(l->spec->target, HAS_ASYNC_COPY))
+        ptx_do(l->e, "cp.async.wait_group %d;", (int)op->attr.integer);
     bool async_read = false;
     for (int i = 0; i < l->buffers.count; i++) {
         const Buffer *buffer = l->buffers.items[i].buffer;
@@ -365,7 +367,8 @@ void lower_pipeline_op(Lowering *l, const Op *op)
 {
     switch (op->code) {
     case OP_COPY_COMMIT:
-        ptx_do(l->e, "cp.async.commit_group;");
+        if (target_has(l->spec->target, HAS_ASYNC_COPY))
+            ptx_do(l->e, "cp.async.commit_group;");
         break;
     case OP_COPY_WAIT:
         wait_for_copies(l, op);

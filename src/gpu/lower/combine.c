@@ -179,10 +179,10 @@ static Group halve(Lowering *l, const Group *g, int bit, bool reverse, Group *pa
 
 /* ---- One operation across lanes. `lanes` is a set of bits of the lane's number ---- */
 
-static bool has_redux(Opcode code, Scalar scalar, uint32_t lanes)
+static bool has_redux(const Lowering *l, Opcode code, Scalar scalar, uint32_t lanes)
 {
     bool orders = code == OP_MIN || code == OP_MAX, on_bits = code >= OP_AND && code <= OP_XOR;
-    if (lanes != WARP - 1 || scalar_bits(scalar) != 32)
+    if (lanes != WARP - 1 || scalar_bits(scalar) != 32 || !target_has(l->spec->target, HAS_REDUX))
         return false;
     return orders || (!scalar_is_float(scalar) && (on_bits || code == OP_ADD));
 }
@@ -213,7 +213,7 @@ static Ref extreme_of_lanes(Lowering *l, Opcode code, Scalar scalar, Ref x, uint
 {
     static const char *const intrinsics[2][3] = {{"llvm.umin", "llvm.smin", "llvm.minnum"},
                                                  {"llvm.umax", "llvm.smax", "llvm.maxnum"}};
-    if (has_redux(code, scalar, lanes))
+    if (has_redux(l, code, scalar, lanes))
         return redux(l->e, code, scalar, false, x);
     const char *name = intrinsics[code == OP_MAX][scalar_is_float(scalar) ? 2 : scalar_is_signed(scalar)];
     EACH_BIT(t, lanes)
@@ -420,7 +420,7 @@ static bool reduce_lanes_at_once(Lowering *l, Group *g, uint32_t lanes)
     Opcode extreme = indexed_extreme(l, g->op);
     Scalar scalar = g->op->operands[0]->type->scalar;
     /* The keys of many floats cost more than trading them. */
-    bool by_redux = plain && has_redux(plain->code, scalar, lanes) &&
+    bool by_redux = plain && has_redux(l, plain->code, scalar, lanes) &&
                     (!scalar_is_float(scalar) || register_count(g) <= 2);
     if (!by_redux && (extreme == OP_COUNT || count_ones(lanes) < 2))
         return false;

@@ -100,8 +100,10 @@ static uint32_t bits_in_chunk(const Op *op, const SharedView *view)
 }
 
 /* NULL if cp.async can move the cut's vectors. */
-static const char *obstacle_to_async(const Cut *cut, const SharedView *view)
+static const char *obstacle_to_async(const Lowering *l, const Cut *cut, const SharedView *view)
 {
+    if (!target_has(l->spec->target, HAS_ASYNC_COPY))
+        return "this GPU has no cp.async";
     bool in_order = true;
     for (int i = 0; i < cut->vector.count; i++)
         in_order &= view->offsets.of[cut->vector.bit[i]] == (uint32_t)view->offsets.element_bytes << i;
@@ -118,7 +120,7 @@ static void copy_rarely(Lowering *l, const Op *op, const SharedView *view)
     uint32_t plain =
         contiguity_constant(facts_of(l, op->operands[ACCESS_MASK])) & ~facts_of(l, pointer)->tested;
     Cut cut = access_cut(l, op, &l->layouts.ops[op->id], plain);
-    if (obstacle_to_async(&cut, view)) {
+    if (obstacle_to_async(l, &cut, view)) {
         copy_through_registers(l, op, view, true);
     } else {
         Walk walk = start_walk(l, op, cut.vector.count + 1, true);
@@ -135,7 +137,7 @@ static void copy_to_shared(Lowering *l, const Op *op, SharedView view)
 {
     Emitter *e = l->e;
     Cut cut = access_cut(l, op, &l->layouts.ops[op->id], bits_in_chunk(op, &view));
-    const char *why = obstacle_to_async(&cut, &view);
+    const char *why = obstacle_to_async(l, &cut, &view);
     if (why) {
         explain_at(l->context, op->location, "synchronous-copy",
                    "copied to shared memory through registers, since %s", why);

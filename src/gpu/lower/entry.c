@@ -228,6 +228,7 @@ int entry_emit(Unit *unit, Lines *lines, GpuVariant *variant, Specialisation *co
     Entry entry = {.name = name, .lines = lines};
     Emitter *e = &entry.emitter;
     emitter_init(e, unit, declare(unit, name, first, &entry.first_map));
+    e->converts_pairs = target_has(first->target, HAS_PAIR_CONVERSIONS);
     lines_begin_function(lines, e->function, kernel->location);
     read_parameters(&entry, kernel);
     entry.thread = emit_special(e, "tid", 0);

@@ -151,11 +151,20 @@ static void multiply_fragments(Lowering *l, Dot *dot)
     for (uint32_t i = 0; i < 4; i++)
         accumulators[i] = *element_at(dot, DOT_ACCUMULATOR, i);
     Words a = mma_operand(l, dot, DOT_A), b = mma_operand(l, dot, DOT_B);
-    Ptx ptx = ptx_begin(l->e, LLVMTypeOf(accumulators[0]), 4);
-    ptx_append(&ptx, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s %o, %l, %l, %l;", instruction_k(dot),
-               accumulator_name(dot), operand_name(dot, DOT_A), operand_name(dot, DOT_B),
-               accumulator_name(dot), 0, 4, a.word, a.count, b.word, b.count, accumulators, 4);
-    ptx_end(&ptx, accumulators);
+    /* Turing's instructions take half the k, and for integers half the rows. */
+    int depths = target_has(l->spec->target, HAS_FULL_MMA) ? 2 : 1,
+        heights = depths == 1 && LLVMTypeOf(accumulators[0]) == l->e->i32 ? 1 : 2;
+    for (int k = 0; k < 2; k += depths)
+        for (int m = 0; m < 2; m += heights) {
+            Ptx ptx = ptx_begin(l->e, LLVMTypeOf(accumulators[0]), 2 * heights);
+            ptx_append(&ptx, "mma.sync.aligned.m%dn8k%d.row.col.%s.%s.%s.%s %o, ", 8 * heights,
+                       instruction_k(dot) / 2 * depths, accumulator_name(dot), operand_name(dot, DOT_A),
+                       operand_name(dot, DOT_B), accumulator_name(dot), 0, 2 * heights);
+            ptx_append(&ptx, heights * depths == 1 ? "{%l}, " : "%l, ", a.word + 2 * k + m, heights * depths);
+            ptx_append(&ptx, depths == 1 ? "{%l}, %l;" : "%l, %l;", b.word + k, depths, accumulators + 2 * m,
+                       2 * heights);
+            ptx_end(&ptx, accumulators + 2 * m);
+        }
     for (uint32_t i = 0; i < 4; i++)
         *element_at(dot, DOT_ACCUMULATOR, i) = accumulators[i];
 }

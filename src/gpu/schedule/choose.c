@@ -172,7 +172,7 @@ static void share_registers(const Survey *s, Schedule *schedule, const Partition
 }
 
 /* One warpgroup cannot keep the tensor cores busy, so two such CTAs share an SM if they fit, unless the
- * source asks for more stages than that leaves. Returns whether there is room for one stage. */
+ * source asks for more stages than that leaves. Returns whether there is room for enough stages. */
 static bool choose_channels(const Survey *s, Schedule *schedule, const PartitionNeeds *needs)
 {
     const Schedule *request = &s->advice->request;
@@ -184,8 +184,9 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                                   requested(request->ctas, 1 + shares), schedule->warps);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
-    schedule->multicast =
-        schedule->persistent ? requested(request->multicast, MULTICAST_IF_STRADDLING) : MULTICAST_NEVER;
+    schedule->multicast = schedule->persistent && target_has(s->spec->target, HAS_MULTICAST)
+                              ? requested(request->multicast, MULTICAST_IF_STRADDLING)
+                              : MULTICAST_NEVER;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
     bool may_store = needs->store_bytes && !needs->has_copies &&
                      budget - needs->store_bytes >= needs->outer_bytes + 2 * needs->inner_bytes;
@@ -199,7 +200,10 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     schedule->outer_stages = schedule->persistent && beside_two >= min_int(stages, 3) ? MOST_OUTER_STAGES : 1;
     schedule->stages = schedule->outer_stages > 1 ? min_int(stages, beside_two) : stages;
     share_registers(s, schedule, needs);
-    return schedule->stages >= 1;
+    /* For mma.sync, two stages of the computing warps' own copies are better than one of these. */
+    bool two_would_fit =
+        !s->wgmma_rows && request->stages != 1 && 2 * needs->inner_bytes <= s->spec->target->shared_bytes;
+    return schedule->stages > two_would_fit;
 }
 
 static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
@@ -219,6 +223,9 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
         why = "the CTA has no room for it";
     else if (!s->wgmma_rows && needs.has_copies && request->specialised == UNSET)
         why = "without wgmma it pays only if TMA makes every load";
+    else if (!target_has(s->spec->target, HAS_WGMMA) && s->dots > 1 && request->specialised == UNSET &&
+             specialised.warps * specialised.ctas <= GROUP_WARPS)
+        why = "an SM would have too few warps to multiply while others compute";
     if (why)
         explain_at(context, s->function->location, "no-warp-specialisation",
                    "the warps are not specialised, since %s", why);
@@ -236,8 +243,9 @@ void gpu_choose_tiling(Specialisation *spec, const Function *function, const Adv
            factor < MOST_MERGED)
         factor *= 2;
     factor = min_int(requested(advice->request.iterations, factor), loop.most_merged);
-    while (factor > 1 && (factor * loop.loaded_bytes > MOST_LOADED_BYTES ||
-                          factor * loop.computed_bytes > MOST_COMPUTED_BYTES))
+    int most_loaded = min_int(MOST_LOADED_BYTES, spec->target->shared_bytes / MANY_STAGES);
+    while (factor > 1 &&
+           (factor * loop.loaded_bytes > most_loaded || factor * loop.computed_bytes > MOST_COMPUTED_BYTES))
         factor /= 2;
     spec->schedule.iterations = factor;
 }
@@ -267,7 +275,8 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
         schedule.registers =
             min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule.ctas * warps));
         if (!schedule.chunk)
-            schedule.buffer_bytes = buffer_bytes_for(&s, warps, schedule.ctas);
+            schedule.buffer_bytes = buffer_bytes_for(&s, warps, schedule.ctas) +
+                                    (s.dots && schedule.ctas == 1 ? advice->spare_bytes : 0);
     }
     int peak = schedule.chunk ? 0 : pressure_analyse(spec->context, function, schedule.warps).peak;
     schedule.spills_heavily = advice->spills_heavily || 2 * peak >= 3 * schedule.registers;

@@ -8,6 +8,7 @@ typedef struct Advice {
     int num_warps, num_stages; /* the source's; 0 for none */
     Schedule request;
     int buffer_bytes; /* the most that pipelines may take of a whole SM's shared memory */
+    int spare_bytes;  /* that they may take besides, if they leave them to other uses after their loops */
     bool may_pack;
     bool spills_heavily; /* as ptxas has reported */
 } Advice;

@@ -1,6 +1,8 @@
 /* What each GPU has. Passes ask for a capability, never for a generation. */
 #pragma once
 
+#include "base/arena.h"
+
 #include <stdbool.h>
 
 typedef enum Capability {
@@ -9,16 +11,21 @@ typedef enum Capability {
     HAS_WIDE_ATOMICS = 1 << 2, /* additions of vectors, and of bf16 */
     HAS_STMATRIX = 1 << 3,
     HAS_DEPENDENT_LAUNCH = 1 << 4,
-    HAS_TMA = 1 << 5, /* with the mbarriers and clusters that go with it */
+    HAS_TMA = 1 << 5, /* with the mbarriers that go with it */
     HAS_SETMAXNREG = 1 << 6,
     HAS_WGMMA = 1 << 7,
+    HAS_ASYNC_COPY = 1 << 8,
+    HAS_REDUX = 1 << 9,
+    HAS_FULL_MMA = 1 << 10,  /* mma.sync of bf16 and tf32 too, with 16 rows and 32 bytes of k at a time */
+    HAS_MULTICAST = 1 << 11, /* at full speed */
+    HAS_PAIR_CONVERSIONS = 1 << 12,
 } Capability;
 
 typedef struct GpuTarget {
     const char *name; /* "sm_90a" */
     int sm;           /* 90 */
+    bool is_exact;    /* its code is for no later GPU */
     int ptx_version;  /* 80 for PTX 8.0 */
-    int least_llvm;
     int shared_bytes; /* the most that a CTA may opt in to */
     int sm_warps;     /* the most that an SM holds */
     unsigned capabilities;
@@ -39,6 +46,9 @@ enum {
 const GpuTarget *gpu_target(const char *name);
 /* The newest whose code a device of this compute capability runs; NULL if it is too old. */
 const GpuTarget *gpu_target_for(int sm);
+const char *gpu_target_names(Arena *arena);
+/* For trying one target's code on another's GPU: only what both have. */
+GpuTarget gpu_target_on(const GpuTarget *target, const GpuTarget *host);
 
 static inline bool target_has(const GpuTarget *target, Capability capability)
 {
