@@ -46,7 +46,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
         f = gpu_narrow_products(context, gpu_legalise_dots(context, target, f));
-    unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8);
+    unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8 | SOFT_FP8_BY_FP16);
     region_walk(f->body, find_truncating_fp8, &soft);
     return ir_remove_dead(context, gpu_keep_control_uniform(context, ir_soften_floats(context, f, soft)));
 }
@@ -84,7 +84,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     f = has_dots ? gpu_compact_loads(context, f) : f;
     gpu_choose_tiling(spec, f, advice);
-    f = has_dots ? gpu_swap_operands(spec, gpu_merge_iterations(spec, f))
+    f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
     spec->grid = gpu_read_grid(context, f);
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);

@@ -58,6 +58,11 @@ def test_tma_serves_later_targets(tritonc, device):
     assert has(multiply(on(tritonc, device), 128, [0]), "tma-load", "warp-specialised", "persistent", "mma-sync")
 
 
+def test_a_large_tile_is_halved_where_shared_memory_is_short(tritonc):
+    done = multiply(on(tritonc, "sim-sm_120a"), 256, [0])
+    assert has(done, "split-iterations", "tma-load") and "through 3 stages" in done.stderr
+
+
 def test_a_geforce_loads_into_its_own_cta(tritonc):
     tritonc(tritonc.source(MATMUL), *TYPES, "-t", "sm_120a", "--ptxas", "none", "-o", "k.o")
     code = (tritonc.folder / "k.o").read_bytes()

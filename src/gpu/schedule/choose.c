@@ -248,6 +248,9 @@ void gpu_choose_tiling(Specialisation *spec, const Function *function, const Adv
            (factor * loop.loaded_bytes > most_loaded || factor * loop.computed_bytes > MOST_COMPUTED_BYTES))
         factor /= 2;
     spec->schedule.iterations = factor;
+    int room = advice->buffer_bytes + (target_has(spec->target, HAS_TMA) ? 0 : advice->spare_bytes);
+    spec->schedule.splits =
+        factor == 1 && !target_has(spec->target, HAS_WGMMA) && DEFAULT_STAGES * loop.loaded_bytes > room;
 }
 
 PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice)

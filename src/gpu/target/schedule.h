@@ -29,6 +29,7 @@ typedef struct Schedule {
     int helper_registers; /* that those keep when they give up the rest; 0 if they do not */
     int buffer_bytes;     /* of shared memory that pipelines may take */
     int chunk;            /* the elements of a long row that are in registers at a time; or 0 */
+    bool splits;          /* each iteration of a loop of products in two */
     bool spills_heavily;  /* so that it must avoid what ptxas miscompiles then: see docs/ptxas.md */
 } Schedule;
 

@@ -3,6 +3,7 @@
 #include "gpu/dots/dot.h"
 #include "gpu/layout/queries.h"
 #include "gpu/target/launcher.h"
+#include "gpu/tiling/slice.h"
 #include "gpu/tiling/tiling.h"
 #include "gpu/tiling/widen.h"
 #include "ir/passes.h"
@@ -205,4 +206,62 @@ Function *gpu_merge_iterations(Specialisation *spec, const Function *function)
     Function *merged = rewrite_function(spec->context, function, merge, &m);
     return gpu_compact_loads(
         spec->context, ir_pass_done(spec->context, "merge-iterations", ir_simplify(spec->context, merged)));
+}
+
+/* ---- The reverse, for a GPU with little shared memory ---- */
+
+static bool can_split(const Merger *m, const Op *loop)
+{
+    enum { LEAST_K_BYTES = 64 };
+    if (!can_merge(m, loop) || m->facts[loop->operands[0]->id].high > INT32_MAX / 2)
+        return false;
+    EACH_OP(op, loop->regions[0]) {
+        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++) {
+            const Type *type = op->operands[side]->type;
+            int axis = type->shape.rank - 1 - side;
+            int bytes = scalar_bytes(type->scalar) * type->shape.dims[axis];
+            if (bytes < 2 * LEAST_K_BYTES || !can_halve(loop->regions[0], op->operands[side], axis))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool split(Rewriter *r, const Op *loop)
+{
+    Builder *b = &r->builder;
+    if (!can_split(r->state, loop))
+        return false;
+    const Region *old = loop->regions[0];
+    Value *count =
+        build_with_constant(b, OP_MUL, build_with_constant(b, OP_MAX, rewritten(r, loop->operands[0]), 0), 2);
+    Region *body = rewrite_open(r, old);
+    Value *counter = body->arguments.items[0];
+    Value *which = build_cast(b, build_with_constant(b, OP_AND, counter, 1), SCALAR_I32, 0);
+    rewrite_as(r, old->arguments.items[0], build_with_constant(b, OP_SHR, counter, 1));
+    EACH_OP(op, old) {
+        Value **operands = rewritten_operands(r, op);
+        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
+            operands[side] =
+                build_half(r, op->operands[side], op->operands[side]->type->shape.rank - 1 - side, which);
+        b->location = op->location;
+        rewrite_copy(r, op, operands);
+    }
+    for (int i = 0; i < old->yields.count; i++)
+        region_add_yield(b, body, rewritten(r, old->yields.items[i]));
+    region_close(b);
+    b->location = loop->location;
+    rewrite_results(r, loop, build_for(b, count, rewritten_initial(r, loop).items, body, loop->attr));
+    explain_at(b->context, loop->location, "split-iterations",
+               "each iteration is split in two, for more stages");
+    return true;
+}
+
+Function *gpu_split_iterations(Specialisation *spec, const Function *function)
+{
+    if (!spec->schedule.splits)
+        return (Function *)function;
+    Merger m = survey(spec, function);
+    return ir_pass_done(spec->context, "split-iterations",
+                        ir_simplify(spec->context, rewrite_function(spec->context, function, split, &m)));
 }

@@ -122,3 +122,50 @@ Value *build_slice(Rewriter *r, const Contiguity *facts, Value *old, int axis, i
 {
     return slice(&(Slicer){r, facts, MOST_STEPS}, old, axis, spacing);
 }
+
+static int axis_under(const Op *op, int axis)
+{
+    return op_kind(op->code) == KIND_VIEW ? view_axis_under(op, axis) : axis;
+}
+
+static bool halves(const Region *body, const Value *old, int axis, int *budget)
+{
+    const Op *op = old->op;
+    if (length_along(old, axis) == 1)
+        return true;
+    if (!op || --*budget < 0 || (op->code == OP_LOAD ? op->parent != body : !op_is_rematerialisable(op)))
+        return false;
+    int inner = axis_under(op, axis);
+    bool can = inner >= 0 &&
+               (op->code != OP_RESHAPE || length_along(op->operands[0], inner) == length_along(old, axis));
+    for (int i = 0; i < op->operand_count && can; i++)
+        can = halves(body, op->operands[i], inner, budget);
+    return can;
+}
+
+bool can_halve(const Region *body, const Value *old, int axis)
+{
+    return halves(body, old, axis, &(int){MOST_STEPS});
+}
+
+Value *build_half(Rewriter *r, Value *old, int axis, Value *which)
+{
+    Builder *b = &r->builder;
+    const Op *op = old->op;
+    int length = length_along(old, axis) / 2;
+    if (!length)
+        return rewritten(r, old);
+    if (op->code == OP_ARANGE)
+        return build_binary(b, OP_ADD, build_arange(b, length),
+                            build_with_constant(b, OP_MUL, which, length));
+    Value *operands[3] = {0};
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = build_half(r, op->operands[i], axis_under(op, axis), which);
+    Attributes attr = op->attr;
+    if (op->code == OP_HINT && attr.axis == axis)
+        attr.integer = min64(attr.integer, length);
+    Shape shape = shape_with_length(&old->type->shape, axis, length);
+    b->location = op->location;
+    return build_value(b, op->code, attr, type_with_shape(b->context, old->type, &shape), op->operand_count,
+                       operands);
+}

@@ -22,3 +22,7 @@ Value *build_repeat(Builder *b, Value *x, int axis, int times, bool each);
 /* An old block's elements whose index along the axis is a multiple of `spacing`, computed again; NULL if that
  * takes more than element-wise work and views. */
 Value *build_slice(Rewriter *r, const Contiguity *facts, Value *old, int axis, int spacing);
+/* Whether an old block can be computed half at a time along an axis, by work and loads of `body`; and the
+ * half that the i32 `which` picks. */
+bool can_halve(const Region *body, const Value *old, int axis);
+Value *build_half(Rewriter *r, Value *old, int axis, Value *which);

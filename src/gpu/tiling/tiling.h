@@ -16,5 +16,6 @@ typedef struct LoopShape {
 Function *gpu_compact_loads(Context *context, const Function *function);
 LoopShape gpu_measure_products(Specialisation *spec, const Function *function);
 Function *gpu_merge_iterations(Specialisation *spec, const Function *function);
+Function *gpu_split_iterations(Specialisation *spec, const Function *function);
 
 GridUse gpu_read_grid(Context *context, const Function *function);
