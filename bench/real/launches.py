@@ -38,6 +38,7 @@ def build(command: list[str], launch: Launch, folder: Path, *words: str) -> subp
     options = [f"--{name}" if value is None else f"--{name}={value}" for name, value in launch["options"]]
     if "--only-for=" in command:  # stands for this launch's arguments
         numbers = [value["offset"] if isinstance(value, dict) else value for value in launch["arguments"]]
+        numbers += launch["grid"]
         example = "--only-for=" + ",".join(str(int(value) if isinstance(value, int) else 0) for value in numbers)
         command = [example if word == "--only-for=" else word for word in command]
     options = [option for option in options if option.partition("=")[0] not in overridden]

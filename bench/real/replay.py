@@ -30,7 +30,9 @@ Results = dict[str, dict[str, dict[str, Any]]]
 Libraries = dict[str, dict[str, Path]]
 
 
-def compile_all(all_launches: dict[str, Launch], builds: dict[str, list[str]], kept: Path, results: Results) -> Libraries:
+def compile_all(
+    all_launches: dict[str, Launch], builds: dict[str, list[str]], kept: Path, results: Results
+) -> Libraries:
     """What `kept` holds already is not built again."""
     by_contents: dict[bytes, Path] = {}
     libraries: Libraries = {name: {} for name in all_launches}

@@ -111,18 +111,24 @@ static int first_given(int64_t option, int config, int source)
 
 static const int64_t *read_example(TritoncJob *job, const Function *function)
 {
+    enum { USUAL_PROGRAMS = 8192 };
     int count = function->parameters.count;
-    int64_t *values = NEW_ARRAY(&job->context.arena, int64_t, count + 1);
+    int64_t *values = NEW_ARRAY(&job->context.arena, int64_t, count + 3);
+    for (int axis = 0; axis < 3; axis++)
+        values[count + axis] = axis ? 1 : USUAL_PROGRAMS;
     const char *text = job->options.only_for;
     int read = 0;
-    for (char *end; read < count; text = end + (*end == ','), read++) {
-        values[read] = (int64_t)strtoull(text, &end, 0);
+    for (char *end; read < count + 3; text = end + (*end == ','), read++) {
+        int64_t value = (int64_t)strtoull(text, &end, 0);
         if (end == text)
             break;
+        values[read] = value;
     }
     if (read < count || *text)
-        job_wrong_call(
-            job, "--only-for needs %d integers with commas between, one for each run-time parameter", count);
+        job_wrong_call(job,
+                       "--only-for needs %d integers with commas between, one for each run-time parameter, "
+                       "and may have a grid after them",
+                       count);
     return values;
 }
 

@@ -215,18 +215,18 @@ static bool example_fits(const Job *job, const Assumptions *assumptions)
     return fits;
 }
 
-/* On a grid of a usual size. */
 static bool suits_example(const Job *job, const GpuVariant *variant)
 {
-    enum { PROGRAMS = 8192, SMS = 128 };
+    enum { SMS = 132 }; /* where this is wrong for the GPU, a launch asks for the other entries */
     int64_t *values = NEW_ARRAY(&job->context->arena, int64_t, variant->steps.count);
     for (int i = 0; i < variant->steps.count && job->kernel->example; i++) {
         const Step *step = &variant->steps.items[i];
         values[i] = step->code >= STEP_ADD         ? step_apply(step->code, values[step->a], values[step->b])
                     : step->code == STEP_PARAMETER ? job->kernel->example[step->value]
-                    : step->code == STEP_GRID      ? (step->value ? 1 : PROGRAMS)
-                    : step->code == STEP_CONSTANT  ? step->value
-                                                   : SMS;
+                    : step->code == STEP_GRID
+                        ? job->kernel->example[job->prepared->parameters.count + step->value]
+                    : step->code == STEP_CONSTANT ? step->value
+                                                  : SMS;
     }
     return !job->kernel->example || values[variant->plan.condition];
 }
@@ -243,9 +243,23 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
     VEC_PUSH(&job->context->arena, &job->kernel->variants, *variant);
 }
 
+static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request,
+                      GridSize grid);
+
+/* For the launches that an entry's schedule turns away. */
+static void add_companions(Job *job, const Specialisation *spec, Schedule request, GridSize grid)
+{
+    if (spec->needs_thin)
+        add_entry(job, &spec->assumptions, 1, true, request, GRID_THIN);
+    request.iterations = 1;
+    if (spec->needs_unmerged && grid != GRID_THIN)
+        add_entry(job, &spec->assumptions, 1, true, request, GRID_ANY);
+}
+
 /* Builds one entry from these assumptions, with fewer stages until it fits in shared memory. With `launched`,
  * it may depend on the launcher, and is dropped unless it assumes something or does so. */
-static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request)
+static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request,
+                      GridSize grid)
 {
     Context *context = job->context;
     const GpuKernel *kernel = job->kernel;
@@ -262,26 +276,25 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      limit - USUAL_SCRATCH_BYTES,
                      target_has(job->options->target, HAS_WGMMA) ? 0 : USUAL_SCRATCH_BYTES,
                      true,
-                     kernel->heavy_spillers >> kernel->variants.count & 1};
+                     kernel->heavy_spillers >> kernel->variants.count & 1,
+                     grid};
     for (;; context->diagnostics.count = remarks) {
         Specialisation *specs[MOST_SPECIALISATIONS];
         int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
         bool is_packed = specs[0]->schedule.packed > 1;
         /* After the assumptions, only the copy engine and packing are worth one more entry. */
         bool helped = variant.plan.map_count || is_packed || specs[0]->schedule.iterations > 1 ||
-                      specs[0]->schedule.persistent || (variant.plan.extra_count && !kernel->variants.count);
-        request.iterations = 1;
+                      specs[0]->schedule.persistent || specs[0]->needs_thin || grid == GRID_THIN ||
+                      (variant.plan.extra_count && !kernel->variants.count);
         if (launched && ((!assumes_anything(versions) && !helped) || !suits_example(job, &variant))) {
             context->diagnostics.count = remarks;
-            if (specs[0]->needs_unmerged)
-                add_entry(job, versions, count, launched, request);
+            add_companions(job, specs[0], request, grid);
             return;
         }
         int bytes = entry_emit(job->unit, job->lines, &variant, specs, kept);
         if (bytes <= (is_packed ? 0 : limit)) {
             add_variant(job, specs[0], &variant, bytes);
-            if (specs[0]->needs_unmerged)
-                add_entry(job, versions, count, launched, request);
+            add_companions(job, specs[0], request, grid);
             return;
         }
         LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
@@ -323,12 +336,12 @@ static void compile_kernel(Job *job)
     Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
     int count = versions.specs.count;
     if (!job->options->has_launcher) {
-        add_entry(job, versions.specs.items, count, false, job->kernel->request);
+        add_entry(job, versions.specs.items, count, false, job->kernel->request, GRID_ANY);
         return;
     }
     for (int i = 0; i < count; i++)
-        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request);
-    add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request);
+        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request, i ? GRID_ANY : GRID_EITHER);
+    add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request, GRID_ANY);
 }
 
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)

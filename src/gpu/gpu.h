@@ -11,7 +11,8 @@ typedef struct GpuKernel {
     const Function *function;  /* its name is the entry's */
     int num_warps, num_stages; /* advice; 0 for none */
     Schedule request;          /* followed wherever the kernel allows */
-    /* A value for each parameter, or NULL. With them, there is only the variant that those would take. */
+    /* A value for each parameter and each axis of the grid, or NULL. With them, there is only the variant
+     * that those would take. */
     const int64_t *example;
     uint64_t heavy_spillers; /* a bit for each variant in which ptxas has spilled heavily */
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import tritonc
+from tritonc._tuning import Autotuner
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INDICES = (torch.int32, torch.int64)
@@ -23,6 +24,9 @@ def kernels(name: str) -> types.SimpleNamespace:
     path = Path(tritonc.__file__).parent / "kernels" / f"{name}.tri"
     names = {"__name__": f"{__package__}.{name}", "__builtins__": vars(builtins) | {"__import__": lambda *_: tritonc}}
     exec(compile(path.read_text(), str(path), "exec"), names)
+    for kernel in names.values():
+        if "for_device" in names and isinstance(kernel, Autotuner):
+            kernel._pruning = {"early_config_prune": names["for_device"]}
     return types.SimpleNamespace(**names)
 
 

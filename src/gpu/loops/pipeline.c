@@ -104,15 +104,16 @@ static bool has_async_copy(const Pipeliner *p)
 }
 
 /* A dot's operands pass through shared memory anyway, but for such as a column of 16-bit scales. Other loads
- * do where the source asks for more stages than registers can give. */
+ * do where the source or the schedule asks for more stages than registers can give. */
 static bool wants_buffer(const Pipeliner *p, const Op *loop, const Op *load)
 {
     const Value *block = load->results[0];
     bool is_narrow = contiguity_is_narrow(p->facts, load);
     if (p->dots[block->id])
         return !is_narrow || shape_count(&block->type->shape) > MOST_SMALL_ELEMENTS;
-    return loop->attr.integer > 2 && has_async_copy(p) && !is_narrow &&
-           value_is_zero(load->operands[ACCESS_OTHER]) && shape_count(&block->type->shape) >= WARP &&
+    int64_t stages = loop->attr.integer || p->spec->has_dots ? loop->attr.integer : p->spec->schedule.stages;
+    return stages > 2 && has_async_copy(p) && !is_narrow && value_is_zero(load->operands[ACCESS_OTHER]) &&
+           shape_count(&block->type->shape) >= WARP &&
            !gpu_depends_on(load->operands[ACCESS_POINTER], OP_REALIGNED);
 }
 

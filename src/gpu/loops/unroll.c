@@ -26,16 +26,18 @@ int gpu_unroll_factor(const Specialisation *spec, const Op *loop)
 {
     const Region *body = loop->regions[0];
     int bytes = 0;
+    bool streams = false;
     int64_t iterations;
     if (spec->has_dots || spec->schedule.chunk || loop->attr.integer > 1 || body->ops.count > MOST_OPERATIONS)
         return 1;
     EACH_OP(op, body) {
         if (op_has_effects(op) || op->attr.flags & FLAG_AGREED || op_kind(op->code) == KIND_CONTROL)
             return 1;
-        if (is_streamed(spec->context, op))
+        if (op->code == OP_LOAD)
             bytes += 4 * max_int(1, pressure_of(op->results[0]->type, spec->schedule.warps));
+        streams |= is_streamed(spec->context, op);
     }
-    int copies = bytes ? MOST_COPIES : 1;
+    int copies = streams ? MOST_COPIES : 1;
     while (copies > 1 && (copies * bytes > BYTES_IN_FLIGHT ||
                           (value_integer(loop->operands[0], &iterations) && iterations < copies)))
         copies /= 2;

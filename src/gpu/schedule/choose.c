@@ -1,124 +1,21 @@
-/* The source's numbers of warps and stages are followed unless the registers or shared memory argue against
- * them. A request is followed wherever the kernel allows it. */
-#include "gpu/schedule/choose.h"
-
-#include "gpu/dots/dot.h"
+/* The cost model. Latency is hidden by other warps, so it compares schedules by how many CTAs an SM can hold,
+ * and by whether an iteration has enough work to repay warps that only load. A request is followed wherever
+ * the kernel allows it. docs/gpu.md gives the reasons for the thresholds. */
 #include "gpu/layout/pressure.h"
-#include "gpu/layout/queries.h"
-#include "gpu/rows/rows.h"
+#include "gpu/schedule/survey.h"
+#include "gpu/target/launcher.h"
 #include "gpu/tiling/tiling.h"
-#include "ir/expand.h"
 
 enum {
-    DEFAULT_WARPS = 4,
-    MOST_WARPS = 32,
-    MOST_MMA_WARPS = 8,     /* more would leave each thread under 255 registers */
-    MOST_ACCUMULATOR = 128, /* registers: that of the widest wgmma */
-    DEFAULT_STAGES = 3,
     MANY_STAGES = 4,
     MOST_CHANNEL_STAGES = 6,
     MOST_OUTER_STAGES = 2,
     MOST_COMPUTE_REGISTERS = 240,
+    ENOUGH_WARPS = 16, /* on an SM, to hide the latency of copies that run one iteration ahead */
     BAND = 8,
 };
 
-typedef struct Survey {
-    Specialisation *spec;
-    const Function *function;
-    const Advice *advice;
-    int64_t largest;         /* the elements of the largest block that is read, written or combined */
-    int64_t own_bytes;       /* that a program moves and its neighbours do not */
-    const Type *accumulator; /* the largest */
-    int dots, wgmma_rows, wgmma_columns;
-    int stages; /* the most that the source asks for */
-    bool has_loop_or_call;
-    bool is_placed; /* it has assembly that can tell how it is run */
-} Survey;
-
-static void measure(Op *op, void *state)
-{
-    Survey *s = state;
-    if (op_kind(op->code) >= KIND_BLOCK && op_kind(op->code) <= KIND_EFFECT && op->operand_count)
-        s->largest = max64(s->largest, shape_count(&op->operands[0]->type->shape));
-    s->has_loop_or_call |= op_is_loop(op) || op->code == OP_PRINT || op->code == OP_ASSERT ||
-                           (op->code == OP_ASM && op_has_effects(op));
-    if (op->code == OP_FOR)
-        s->stages = (int)max64(s->stages, min64(op->attr.integer, MOST_STAGES));
-    const Value *pointer = op_is_access(op) ? op->operands[ACCESS_POINTER] : NULL;
-    if (pointer && gpu_depends_on(pointer, OP_PROGRAM_ID))
-        s->own_bytes += shape_count(&pointer->type->shape) * scalar_bytes(pointer->type->pointee);
-    if (op->code != OP_DOT)
-        return;
-    const Type *type = op->results[0]->type;
-    s->dots += !defined_by(op->operands[DOT_ACCUMULATOR], OP_DOT);
-    if (!s->accumulator || pressure_of(type, 1) > pressure_of(s->accumulator, 1))
-        s->accumulator = type;
-    if (dot_kind(s->spec->target, op) != DOT_WGMMA)
-        return;
-    s->wgmma_rows = max_int(s->wgmma_rows, type->shape.dims[0]);
-    s->wgmma_columns = max_int(s->wgmma_columns, type->shape.dims[1]);
-}
-
-static int requested(int request, int otherwise)
-{
-    return request == UNSET ? otherwise : request;
-}
-
-/* ---- Warps ---- */
-
-static bool fits_in_registers(const Survey *s, int warps)
-{
-    return pressure_of(s->accumulator, warps) <= MOST_ACCUMULATOR &&
-           pressure_analyse(s->spec->context, s->function, warps).peak <= MOST_REGISTERS - RESERVED_REGISTERS;
-}
-
-static int choose_warps(const Survey *s)
-{
-    int advice = s->advice->num_warps, request = s->advice->request.warps;
-    int warps = requested(request, advice > 0 ? min_int(1 << log2_ceil(advice), MOST_WARPS) : DEFAULT_WARPS);
-    if (request != UNSET || s->is_placed)
-        return s->wgmma_rows ? max_int(warps, GROUP_WARPS) : warps;
-    if (s->wgmma_rows) {
-        /* Two warpgroups hide each other's waits; each takes 64 rows at a time, or half of a wide row if
-         * asked to. */
-        bool by_columns = warps > GROUP_WARPS && s->wgmma_columns >= 128;
-        return GROUP_WARPS * (s->wgmma_rows > 64 || by_columns || !fits_in_registers(s, GROUP_WARPS) ? 2 : 1);
-    }
-    int most_each = s->dots ? 256 : advice > 0 ? 64 : 32;
-    while (warps < (s->dots ? MOST_MMA_WARPS : MOST_WARPS) &&
-           (s->largest > (int64_t)most_each * WARP * warps || (s->dots && !fits_in_registers(s, warps))))
-        warps *= 2;
-    while (!s->dots && warps > 1 && s->largest < WARP * warps)
-        warps /= 2;
-    return warps;
-}
-
-/* A GPU starts fewer than two CTAs in a nanosecond, so programs that move under 2 KB cannot keep its memory
- * busy unless they share one. */
-static void choose_packing(const Survey *s, Schedule *schedule)
-{
-    enum { MOST_BYTES = 2048, MOST_ELEMENTS = 256, FEW_WARPS = 2, PACKED = 4 };
-    if (!s->advice->may_pack || !s->spec->variant || s->dots || s->is_placed || s->has_loop_or_call)
-        return;
-    bool is_tiny = s->own_bytes && s->own_bytes <= MOST_BYTES && s->advice->request.warps == UNSET &&
-                   s->largest <= MOST_ELEMENTS << (schedule->warps <= FEW_WARPS);
-    schedule->packed = requested(s->advice->request.packed, is_tiny ? PACKED : 1);
-    schedule->warps = schedule->packed > 1 ? 1 : schedule->warps;
-}
-
-static void choose_chunks(const Survey *s, Schedule *schedule)
-{
-    enum { FEW_WARPS = 8, ELEMENTS_OF_MANY_WARPS = 65536, ELEMENTS_OF_A_THREAD = 16, RESIDENT_WARPS = 32 };
-    int elements = s->dots || s->is_placed ? 0 : gpu_long_row_elements(s->spec, s->function);
-    if (!elements)
-        return;
-    schedule->warps =
-        max_int(requested(s->advice->request.warps, FEW_WARPS << (elements >= ELEMENTS_OF_MANY_WARPS)),
-                DEFAULT_WARPS);
-    schedule->chunk = ELEMENTS_OF_A_THREAD * WARP * schedule->warps;
-    schedule->ctas = RESIDENT_WARPS / schedule->warps;
-    schedule->packed = 1;
-}
+/* ---- Occupancy ---- */
 
 /* ptxas cannot spill what one wgmma takes. */
 static int fitting_ctas(const Survey *s, int all_warps, int ctas, int computing_warps)
@@ -130,8 +27,6 @@ static int fitting_ctas(const Survey *s, int all_warps, int ctas, int computing_
     return ctas;
 }
 
-/* ---- Warp specialisation ---- */
-
 /* Half as many warps need half the scratch. */
 static int buffer_bytes_for(const Survey *s, int warps, int ctas)
 {
@@ -140,11 +35,51 @@ static int buffer_bytes_for(const Survey *s, int warps, int ctas)
            (ctas > 1 && warps <= GROUP_WARPS ? 8 * 1024 : 0);
 }
 
+static int ctas_by_registers(const Survey *s, int warps, int most)
+{
+    int registers = min_int(survey_registers(s, warps), MOST_REGISTERS);
+    while (most > 1 && target_registers(most * warps) < registers)
+        most--;
+    return most;
+}
+
+static int stages_that_fit(const Survey *s, int warps, int ctas)
+{
+    int outer = s->dots ? s->outer.loaded_bytes / 2 : 0; /* much of it goes straight to registers */
+    return (buffer_bytes_for(s, warps, ctas) - outer) / max_int(s->inner.loaded_bytes, 1);
+}
+
+/* That an SM holds, with two stages each and no helpers. More than enough are not counted. */
+static int plain_ctas(const Survey *s, int warps)
+{
+    int ctas = ctas_by_registers(s, warps, max_int(ENOUGH_WARPS / max_int(warps, 2), 1));
+    while (ctas > 1 && stages_that_fit(s, warps, ctas) < 2)
+        ctas--;
+    return ctas;
+}
+
+/* A grid that would leave SMs short of CTAs may have a schedule of its own, which must give the same bits.
+ * Returns whether this is the schedule for larger grids. */
+static bool splits_grid(const Survey *s, int ctas)
+{
+    Specialisation *spec = s->spec;
+    if (s->advice->grid != GRID_EITHER || spec->needs_thin)
+        return s->advice->grid != GRID_THIN;
+    StepId programs = step_constant(spec->host, 1);
+    for (int axis = 0; axis < 3; axis++)
+        programs = step_make(spec->host, STEP_MUL, programs, step_leaf(spec->host, STEP_GRID, axis));
+    StepId room = step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), ctas);
+    launcher_require(spec, step_make(spec->host, STEP_LT, room, programs));
+    return spec->needs_thin = true;
+}
+
+/* ---- Warp specialisation ---- */
+
 /* Threads that copy hold an address for each vector. Helpers get more where the computing threads can spare
  * them. */
 static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
 {
-    int peak = pressure_analyse(s->spec->context, s->function, schedule->warps).peak;
+    int peak = survey_registers(s, schedule->warps) - RESERVED_REGISTERS;
     if (!needs->has_copies)
         return peak >= MOST_ACCUMULATOR ? 40 : 56;
     if (schedule->ctas > 1 || (s->dots > 1 && peak > MOST_ACCUMULATOR))
@@ -176,7 +111,8 @@ static void share_registers(const Survey *s, Schedule *schedule, const Partition
 static bool choose_channels(const Survey *s, Schedule *schedule, const PartitionNeeds *needs)
 {
     const Schedule *request = &s->advice->request;
-    int least = schedule->stages >= MANY_STAGES ? min_int(schedule->stages, MOST_CHANNEL_STAGES) : 2;
+    int least = schedule->stages >= MANY_STAGES ? min_int(schedule->stages, MOST_CHANNEL_STAGES)
+                                                : 2 + !s->inner.alu_cycles;
     bool shares = schedule->warps <= GROUP_WARPS &&
                   pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR &&
                   needs->outer_bytes + least * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 2);
@@ -184,9 +120,10 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                                   requested(request->ctas, 1 + shares), schedule->warps);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
-    schedule->multicast = schedule->persistent && target_has(s->spec->target, HAS_MULTICAST)
-                              ? requested(request->multicast, MULTICAST_IF_STRADDLING)
-                              : MULTICAST_NEVER;
+    schedule->multicast =
+        schedule->persistent && target_has(s->spec->target, HAS_MULTICAST)
+            ? requested(request->multicast, s->dots == 1 ? MULTICAST_IF_STRADDLING : MULTICAST_NEVER)
+            : MULTICAST_NEVER;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
     bool may_store = needs->store_bytes && !needs->has_copies &&
                      budget - needs->store_bytes >= needs->outer_bytes + 2 * needs->inner_bytes;
@@ -206,6 +143,41 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     return schedule->stages > two_would_fit;
 }
 
+/* Helpers take registers that more CTAs could have. That costs more than it saves where iterations are small
+ * or few, or are mostly arithmetic. */
+static bool prefers_occupancy(const Survey *s, const Schedule *specialised)
+{
+    enum { SMALL_BYTES = 14 * 1024, SMALL_CYCLES = 64, FEW_ITERATIONS = 4 };
+    const Work *work = &s->inner;
+    bool is_light = (work->loaded_bytes <= SMALL_BYTES && work->mma_cycles <= SMALL_CYCLES) ||
+                    (s->iterations <= FEW_ITERATIONS && work->alu_cycles) ||
+                    work->alu_cycles >= 3 * work->mma_cycles;
+    if (!s->has_loop || !is_light ||
+        plain_ctas(s, specialised->warps) < specialised->ctas + (s->iterations > FEW_ITERATIONS) ||
+        plain_ctas(s, specialised->warps) == 1)
+        return false;
+    /* Helpers change the layouts of what they load. */
+    return s->has_ordered_sums ? !s->has_recurrence : splits_grid(s, specialised->ctas);
+}
+
+static const char *why_not_specialised(const Survey *s, const Schedule *specialised,
+                                       const PartitionNeeds *needs)
+{
+    int registers = survey_registers(s, specialised->warps);
+    if (!s->wgmma_rows && needs->has_copies &&
+        (plain_ctas(s, specialised->warps) > 1 || specialised->warps > GROUP_WARPS ||
+         !target_has(s->spec->target, HAS_WGMMA)))
+        return "without wgmma it pays only if TMA makes every load";
+    if (!target_has(s->spec->target, HAS_WGMMA) && s->dots > 1 &&
+        specialised->warps * specialised->ctas <= GROUP_WARPS)
+        return "an SM would have too few warps to multiply while others compute";
+    if (registers > specialised->registers + (specialised->ctas > 1 ? 0 : 2 * RESERVED_REGISTERS) &&
+        s->has_loop)
+        return "the computing warps need all the registers";
+    return prefers_occupancy(s, specialised) ? "its iterations are light, and more CTAs fit without helpers"
+                                             : NULL;
+}
+
 static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
 {
     Context *context = s->spec->context;
@@ -221,11 +193,8 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
     const char *why = NULL;
     if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
         why = "the CTA has no room for it";
-    else if (!s->wgmma_rows && needs.has_copies && request->specialised == UNSET)
-        why = "without wgmma it pays only if TMA makes every load";
-    else if (!target_has(s->spec->target, HAS_WGMMA) && s->dots > 1 && request->specialised == UNSET &&
-             specialised.warps * specialised.ctas <= GROUP_WARPS)
-        why = "an SM would have too few warps to multiply while others compute";
+    else if (request->specialised == UNSET)
+        why = why_not_specialised(s, &specialised, &needs);
     if (why)
         explain_at(context, s->function->location, "no-warp-specialisation",
                    "the warps are not specialised, since %s", why);
@@ -234,13 +203,64 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
     return why ? NULL : plan;
 }
 
+/* ---- Without helpers ---- */
+
+/* Stages give way to CTAs. ptxas is told of those only if it might take too many registers for them. */
+static void choose_for_products(const Survey *s, Schedule *schedule)
+{
+    int ctas = plain_ctas(s, schedule->warps), stages = max_int(stages_that_fit(s, schedule->warps, ctas), 2);
+    if (!s->has_loop || ctas == 1 || s->has_staged_loop)
+        return;
+    int deep = ctas;
+    while (deep > 1 && stages_that_fit(s, schedule->warps, deep) < schedule->stages)
+        deep--;
+    if (deep < ctas && !splits_grid(s, deep))
+        return;
+    schedule->stages = min_int(schedule->stages, stages);
+    if (4 * survey_registers(s, schedule->warps) > 3 * target_registers(ctas * schedule->warps) &&
+        target_registers(ctas * schedule->warps) < MOST_REGISTERS)
+        schedule->ctas = ctas;
+}
+
+/* A recurrence is written for few programs, each of which must keep many loads in flight. It gets the shared
+ * memory that its registers leave unused. */
+static int stages_for_streams(const Survey *s, const Schedule *schedule)
+{
+    enum { LEAST_BYTES = 4096 };
+    if (s->has_staged_loop)
+        return s->stages;
+    if (!s->has_recurrence || s->inner.loaded_bytes < LEAST_BYTES)
+        return 2;
+    int ctas = ctas_by_registers(s, schedule->warps, max_int(ENOUGH_WARPS / schedule->warps, 1));
+    return max_int(min_int(stages_that_fit(s, schedule->warps, ctas), MANY_STAGES), 2);
+}
+
+static void choose_plain(const Survey *s, Schedule *schedule)
+{
+    const Schedule *request = &s->advice->request;
+    int warps = schedule->warps * schedule->packed;
+    if (s->dots)
+        choose_for_products(s, schedule);
+    else
+        schedule->stages = stages_for_streams(s, schedule);
+    schedule->stages = requested(request->stages, schedule->stages);
+    schedule->ctas = fitting_ctas(s, warps, requested(request->ctas, schedule->ctas), schedule->warps);
+    schedule->registers =
+        min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule->ctas * warps));
+    if (!schedule->chunk)
+        schedule->buffer_bytes = buffer_bytes_for(s, warps, schedule->ctas) +
+                                 (s->dots && schedule->ctas == 1 ? s->advice->spare_bytes : 0);
+}
+
+/* ---- The schedule ---- */
+
 void gpu_choose_tiling(Specialisation *spec, const Function *function, const Advice *advice)
 {
     enum { LEAST_LOADED_BYTES = 16 * 1024, MOST_LOADED_BYTES = 48 * 1024, MOST_COMPUTED_BYTES = 32 * 1024 };
     LoopShape loop = spec->has_dots ? gpu_measure_products(spec, function) : (LoopShape){.most_merged = 1};
     int factor = 1;
     while ((factor * loop.k_bytes < LINE_BYTES || factor * loop.loaded_bytes < LEAST_LOADED_BYTES) &&
-           factor < MOST_MERGED)
+           factor < MOST_MERGED / 2)
         factor *= 2;
     factor = min_int(requested(advice->request.iterations, factor), loop.most_merged);
     int most_loaded = min_int(MOST_LOADED_BYTES, spec->target->shared_bytes / MANY_STAGES);
@@ -255,33 +275,23 @@ void gpu_choose_tiling(Specialisation *spec, const Function *function, const Adv
 
 PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *function, const Advice *advice)
 {
-    Survey s = {spec, function, advice, .is_placed = gpu_find_placed_assembly(function)};
-    s.stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
-    region_walk(function->body, measure, &s);
+    Survey s = survey_kernel(spec, function, advice);
     const Schedule *request = &advice->request;
     bool may_move = spec->variant && s.dots && !s.is_placed && !spec->grid.may_wait;
     Schedule schedule = {
-        .warps = choose_warps(&s),
         .packed = 1,
         .stages = requested(request->stages, s.stages),
         .ctas = 1,
         .iterations = spec->schedule.iterations,
         .band = may_move ? requested(request->band, s.dots == 1 && spec->grid.walks_rows ? BAND : 1) : 1,
         .buffer_bytes = advice->buffer_bytes};
-    choose_packing(&s, &schedule);
-    choose_chunks(&s, &schedule);
+    choose_warps(&s, &schedule);
     PartitionPlan *plan = choose_partitions(&s, &schedule);
     if (!plan) {
-        int warps = schedule.warps * schedule.packed;
         schedule.persistent = may_move && requested(request->persistent, spec->grid.may_return_early);
-        schedule.ctas = fitting_ctas(&s, warps, requested(request->ctas, schedule.ctas), schedule.warps);
-        schedule.registers =
-            min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule.ctas * warps));
-        if (!schedule.chunk)
-            schedule.buffer_bytes = buffer_bytes_for(&s, warps, schedule.ctas) +
-                                    (s.dots && schedule.ctas == 1 ? advice->spare_bytes : 0);
+        choose_plain(&s, &schedule);
     }
-    int peak = schedule.chunk ? 0 : pressure_analyse(spec->context, function, schedule.warps).peak;
+    int peak = schedule.chunk ? 0 : survey_registers(&s, schedule.warps) - RESERVED_REGISTERS;
     schedule.spills_heavily = advice->spills_heavily || 2 * peak >= 3 * schedule.registers;
     spec->schedule = schedule;
     return plan;

@@ -3,6 +3,9 @@
 
 #include "gpu/partitions/partitions.h"
 
+/* The grids that an entry is for. A thin one has too few programs to fill the SMs. */
+typedef enum GridSize { GRID_ANY, GRID_EITHER, GRID_THIN } GridSize;
+
 /* What a schedule is chosen from, besides the kernel. */
 typedef struct Advice {
     int num_warps, num_stages; /* the source's; 0 for none */
@@ -11,6 +14,7 @@ typedef struct Advice {
     int spare_bytes;  /* that they may take besides, if they leave them to other uses after their loops */
     bool may_pack;
     bool spills_heavily; /* as ptxas has reported */
+    GridSize grid;       /* with GRID_EITHER, the schedule may leave thin grids to another entry */
 } Advice;
 
 /* Sets the part of the specialisation's schedule that changes the kernel's blocks. */

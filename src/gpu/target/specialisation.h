@@ -60,6 +60,7 @@ typedef struct Specialisation {
     int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
     bool has_dots, uses_counter, has_peeled_rows;
     bool needs_unmerged; /* usual arguments may fail the conditions under which its iterations are merged */
+    bool needs_thin;     /* it leaves thin grids to another entry */
 } Specialisation;
 
 static inline int spec_thread_bits(const Specialisation *spec)

@@ -1,0 +1,105 @@
+/* How many warps compute a program. The source's number is where the choice starts. */
+#include "gpu/layout/pressure.h"
+#include "gpu/rows/rows.h"
+#include "gpu/schedule/survey.h"
+
+enum {
+    DEFAULT_WARPS = 4,
+    MOST_MMA_WARPS = 8, /* more would leave each thread under 255 registers */
+};
+
+static bool fits_in_registers(const Survey *s, int warps)
+{
+    return pressure_of(s->accumulator, warps) <= MOST_ACCUMULATOR &&
+           survey_registers(s, warps) <= MOST_REGISTERS;
+}
+
+/* Two warpgroups share a product's operands, and hide each other's waits. Each takes 64 rows at a time, or
+ * half of a wide row if asked to. Where arithmetic outweighs the products, several CTAs of one do better. */
+static int for_wgmma(const Survey *s, int warps)
+{
+    bool is_tall = s->wgmma_rows > 64 && (warps > GROUP_WARPS || !s->advice->num_warps ||
+                                          s->inner.alu_cycles <= s->inner.mma_cycles ||
+                                          pressure_of(s->accumulator, GROUP_WARPS) >= MOST_ACCUMULATOR);
+    bool by_columns = warps > GROUP_WARPS && s->wgmma_columns >= 128;
+    return GROUP_WARPS * (is_tall || by_columns || !fits_in_registers(s, GROUP_WARPS) ? 2 : 1);
+}
+
+/* Each warp pays for its own addresses, and for its part in each reduction, so a thread should have several
+ * vectors. A loop is given fewer, since its grid is often small. Scattered elements gain nothing, and an SM
+ * holds too few CTAs to be filled by ones of a single warp, unless that saves barriers. */
+static int fewest_for_streams(const Survey *s, int warps)
+{
+    enum { ELEMENTS = 16, ELEMENTS_IN_A_LOOP = 8, MOST_OPERATIONS = 1000, FEW_REGISTERS = 96 };
+    const Work *hot = s->has_loop ? &s->inner : &s->outer;
+    if (s->transposes || s->function->op_count > MOST_OPERATIONS || s->spec->shares_entry)
+        return warps;
+    if (s->inner.combines && s->inner.scattered <= WARP && survey_registers(s, 1) <= FEW_REGISTERS)
+        return 1;
+    while (warps > (hot->combines ? 1 : 2) &&
+           hot->largest < (s->has_loop ? ELEMENTS_IN_A_LOOP : ELEMENTS) * WARP * warps &&
+           hot->scattered <= WARP * warps / 2 && survey_registers(s, warps / 2) <= MOST_REGISTERS)
+        warps /= 2;
+    return warps;
+}
+
+static int count_warps(const Survey *s)
+{
+    int advice = s->advice->num_warps, request = s->advice->request.warps;
+    int warps = requested(request, advice > 0 ? min_int(1 << log2_ceil(advice), MOST_WARPS) : DEFAULT_WARPS);
+    if (request != UNSET || s->is_placed)
+        return s->wgmma_rows ? max_int(warps, GROUP_WARPS) : warps;
+    if (s->wgmma_rows)
+        return for_wgmma(s, warps);
+    int most_each = s->dots ? 256 : advice > 0 ? 64 : 32;
+    while (warps < (s->dots ? MOST_MMA_WARPS : MOST_WARPS) &&
+           (s->largest > (int64_t)most_each * WARP * warps || (s->dots && !fits_in_registers(s, warps))))
+        warps *= 2;
+    if (s->dots) /* an accumulator's tile is 16 by 8, and two of them share an operand's loads */
+        while (warps > 2 && shape_count(&s->accumulator->shape) < 128 * warps &&
+               s->largest < 4 * WARP * warps)
+            warps /= 2;
+    if (s->dots)
+        return warps;
+    if (!advice && warps == DEFAULT_WARPS && survey_registers(s, warps) > MOST_REGISTERS &&
+        s->largest >= 16 * WARP * warps)
+        return 2 * warps;
+    while (warps > 1 && s->largest < WARP * warps)
+        warps /= 2;
+    return fewest_for_streams(s, warps);
+}
+
+/* A GPU starts fewer than two CTAs in a nanosecond, so programs that move under 2 KB, or twice that with one
+ * warp, cannot keep its memory busy unless they share one. */
+static void choose_packing(const Survey *s, Schedule *schedule)
+{
+    enum { MOST_BYTES = 2048, MOST_ELEMENTS = 256, FEW_WARPS = 2, PACKED = 4 };
+    if (!s->advice->may_pack || !s->spec->variant || s->dots || s->is_placed || s->has_loop || s->has_call)
+        return;
+    bool is_tiny = s->own_bytes && s->own_bytes <= MOST_BYTES << (schedule->warps == 1) &&
+                   s->advice->request.warps == UNSET &&
+                   s->largest <= MOST_ELEMENTS << (schedule->warps <= FEW_WARPS);
+    schedule->packed = requested(s->advice->request.packed, is_tiny ? PACKED : 1);
+    schedule->warps = schedule->packed > 1 ? 1 : schedule->warps;
+}
+
+static void choose_chunks(const Survey *s, Schedule *schedule)
+{
+    enum { FEW_WARPS = 8, ELEMENTS_OF_MANY_WARPS = 65536, ELEMENTS_OF_A_THREAD = 16, RESIDENT_WARPS = 32 };
+    int elements = s->dots || s->is_placed ? 0 : gpu_long_row_elements(s->spec, s->function);
+    if (!elements)
+        return;
+    schedule->warps =
+        max_int(requested(s->advice->request.warps, FEW_WARPS << (elements >= ELEMENTS_OF_MANY_WARPS)),
+                DEFAULT_WARPS);
+    schedule->chunk = ELEMENTS_OF_A_THREAD * WARP * schedule->warps;
+    schedule->ctas = RESIDENT_WARPS / schedule->warps;
+    schedule->packed = 1;
+}
+
+void choose_warps(const Survey *s, Schedule *schedule)
+{
+    schedule->warps = count_warps(s);
+    choose_packing(s, schedule);
+    choose_chunks(s, schedule);
+}
