@@ -41,7 +41,7 @@ static void find_truncating_fp8(Op *op, void *state)
 
 static Function *prepare(Context *context, const GpuTarget *target, const Function *function)
 {
-    Function *f = gpu_pad(context, function);
+    Function *f = gpu_join_interleaved(context, gpu_pad(context, function));
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))

@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 /* The barriers of so many iterations cost less than a test. */
-enum { FEW_ITERATIONS = 8 };
+enum { FEW_ITERATIONS = 8, FEW_OPERATIONS = 1000 };
 
 typedef struct Tester {
     Specialisation *spec;
@@ -57,9 +57,11 @@ static bool test_loop(Rewriter *r, const Op *op)
         return false;
     Value *holds = launcher_test(t->spec, d, &reordering, r);
     r->hook = NULL;
-    /* ptxas moves nothing across a barrier, even one that is skipped. Where registers are short that would
-     * spill, so the loop gets two versions. */
-    if (t->spec->has_dots || 3 * pressure_peak(&t->pressure, op->regions[0]) < 2 * pressure_room(t->spec))
+    /* ptxas moves nothing across a barrier, even one that is skipped. So the loop gets two versions if it is
+     * small, or would spill. */
+    bool is_small = !t->spec->shares_entry && r->from->op_count <= FEW_OPERATIONS;
+    if (t->spec->has_dots ||
+        (!is_small && 3 * pressure_peak(&t->pressure, op->regions[0]) < 2 * pressure_room(t->spec)))
         build_independent(r, op, holds);
     else
         build_versions(r, op, holds);

@@ -6,6 +6,8 @@
 
 /* Pads every length to a power of two. */
 Function *gpu_pad(Context *context, const Function *function);
+/* Joins accesses to `p`, `p + 1` and so on, where `p` steps over them all. */
+Function *gpu_join_interleaved(Context *context, const Function *function);
 /* Turns the gathers whose indices only relabel and flip bits into OP_STATIC_SHUFFLE. */
 Function *gpu_find_static_shuffles(Context *context, const Function *function);
 /* Makes a product in 16 bits where that gives the bits of the source's fp32 product, rounded. */
