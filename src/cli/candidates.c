@@ -74,6 +74,7 @@ static TuningConfig effective(TritoncJob *job, TuningConfig config)
     if (job->targets.items[0].gpu) {
         result.num_warps = job->options.num_warps ? (int)job->options.num_warps : config.num_warps;
         result.num_stages = job->options.num_stages ? (int)job->options.num_stages : config.num_stages;
+        result.schedule = config.schedule;
     }
     return result;
 }
@@ -108,6 +109,24 @@ Candidates candidates_list(Point *point)
         if (front_judge_config(front, point->kernel, &request, &candidate.config, true) != CONFIG_ALLOWED)
             candidate.dropped = "early_config_prune rules it out";
         VEC_PUSH(&context->arena, &candidates, candidate);
+    }
+    return candidates;
+}
+
+Candidates candidates_rescheduled(const Candidate *candidate, Context *context)
+{
+    Candidates candidates = {0};
+    VEC_PUSH(&context->arena, &candidates, *candidate);
+    TritoncJob *job = candidate->job;
+    if (!job->targets.items[0].gpu || job->options.schedule || candidate->config.schedule ||
+        !tritonc_output(job, "o", NULL))
+        return candidates;
+    Strings schedules = job->images[BUILD_LAUNCHED]->kernels[0].variants.items[0].alternatives;
+    for (int i = 0; i < schedules.count; i++) {
+        Candidate other = {.config = candidate->config};
+        other.config.schedule = schedules.items[i];
+        other.text = tuning_config_text(context, &other.config);
+        VEC_PUSH(&context->arena, &candidates, other);
     }
     return candidates;
 }

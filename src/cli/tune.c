@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 enum { USUAL_MILLISECONDS = 20, FINALISTS = 3, FINAL_FACTOR = 3 };
+static const double LEAST_GAIN = 0.98;
 
 typedef struct Tuner {
     Cli *cli;
@@ -318,6 +319,25 @@ static const Candidate *hold(Contest *contest)
     return race(contest);
 }
 
+/* Another schedule must give the winner's output, and gain more than timings vary by. */
+static const Candidate *reschedule(Contest *contest, const Candidate *winner)
+{
+    Candidates all = contest->candidates = candidates_rescheduled(winner, &contest->job->context);
+    Candidates others = {all.items + 1, all.count - 1, all.count - 1};
+    if (!others.count)
+        return winner;
+    candidates_compile(contest->point, others, &contest->tuner->cli->job->context, &contest->tuner->objects);
+    for (Candidate *c = others.items; c < others.items + others.count; c++) {
+        check_interrupt(contest);
+        if (!c->dropped)
+            run_first_time(contest, c);
+        if (!c->dropped && c->group != winner->group)
+            c->dropped = "its output disagrees with the others'";
+    }
+    const Candidate *best = race(contest);
+    return best->timing.median < LEAST_GAIN * all.items[0].timing.median ? best : all.items;
+}
+
 static void tune_point(Point *point, void *state)
 {
     TritoncJob *job = point->cli.job;
@@ -338,7 +358,7 @@ static void tune_point(Point *point, void *state)
     }
     contest.candidates = candidates_list(point);
     show(&contest, "%d config%s\n", contest.candidates.count, contest.candidates.count == 1 ? "" : "s");
-    const Candidate *best = hold(&contest);
+    const Candidate *best = reschedule(&contest, hold(&contest));
     record.config = best->config;
     record.comment = arena_format(&context->arena, "%.1f us", best->timing.median);
     save(&contest, record);

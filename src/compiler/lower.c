@@ -143,7 +143,8 @@ static void add_kernel(const Lowering *l, JobTarget *target, const LoweredKernel
         .function = function,
         .num_warps = first_given(job->options.num_warps, l->config.num_warps, lowered->num_warps),
         .num_stages = first_given(job->options.num_stages, l->config.num_stages, lowered->num_stages)};
-    const char *mistake = schedule_parse(&job->context, job->options.schedule, &kernel.request);
+    const char *mistake = schedule_parse(
+        &job->context, job->options.schedule ? job->options.schedule : l->config.schedule, &kernel.request);
     if (mistake)
         job_wrong_call(job, "--schedule: %s", mistake);
     kernel.example = job->options.only_for ? read_example(job, kernel.function) : NULL;

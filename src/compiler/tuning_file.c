@@ -8,13 +8,27 @@
 #include "compiler/tuning_file.h"
 
 #include "base/bits.h"
+#include "gpu/target/schedule.h"
 #include "package/bundle.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define HEADING "tritonc-tuning "
+#define SCHEDULE_SETTING "tritonc_schedule"
 enum { TUNING_VERSION = 1, MOST_WARPS = 32, MOST_STAGES = 64 };
+
+static const char *parse_schedule(Context *context, const char *quoted, const Location *location)
+{
+    size_t length = strlen(quoted);
+    if (length < 2 || !strchr("'\"", *quoted) || quoted[length - 1] != *quoted)
+        error_at(context, location, SCHEDULE_SETTING " needs quotes, as in " SCHEDULE_SETTING "='warps=4'");
+    const char *text = arena_string(&context->arena, quoted + 1, length - 2);
+    const char *mistake = schedule_parse(context, text, &(Schedule){0});
+    if (mistake)
+        error_at(context, location, "%s", mistake);
+    return text;
+}
 
 TuningConfig tuning_config_parse(Context *context, const char *text, const Location *location)
 {
@@ -24,7 +38,9 @@ TuningConfig tuning_config_parse(Context *context, const char *text, const Locat
         Setting setting = settings.items[i];
         bool warps = strcmp(setting.name, "num_warps") == 0, stages = strcmp(setting.name, "num_stages") == 0;
         int64_t number;
-        if (!warps && !stages)
+        if (strcmp(setting.name, SCHEDULE_SETTING) == 0)
+            config.schedule = parse_schedule(context, setting.value, location);
+        else if (!warps && !stages)
             VEC_PUSH(&context->arena, &config.definitions, setting);
         else if (!integer_parse(setting.value, &number) || number < 0 ||
                  number > (warps ? MOST_WARPS : MOST_STAGES) || (warps && !is_power_of_two(number)))
@@ -43,6 +59,8 @@ const char *tuning_config_text(Context *context, const TuningConfig *config)
         text_printf(&text, "%snum_warps=%d", text.length ? ", " : "", config->num_warps);
     if (config->num_stages)
         text_printf(&text, "%snum_stages=%d", text.length ? ", " : "", config->num_stages);
+    if (config->schedule)
+        text_printf(&text, "%s" SCHEDULE_SETTING "='%s'", text.length ? ", " : "", config->schedule);
     return text_string(&text);
 }
 

@@ -92,6 +92,7 @@ const Kernel *front_find_kernel(Front *front, const char *name);
 typedef struct TuningConfig {
     Settings definitions;      /* fit for Request.definitions */
     int num_warps, num_stages; /* 0 where the source gives none */
+    const char *schedule;      /* a request, as --schedule takes it; or NULL */
 } TuningConfig;
 
 typedef struct Tuning {

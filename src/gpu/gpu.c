@@ -41,7 +41,8 @@ static void find_truncating_fp8(Op *op, void *state)
 
 static Function *prepare(Context *context, const GpuTarget *target, const Function *function)
 {
-    Function *f = gpu_join_interleaved(context, gpu_pad(context, function));
+    Function *f =
+        gpu_join_interleaved(context, gpu_merge_branched_loads(context, gpu_pad(context, function)));
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
@@ -236,6 +237,7 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
     if (!spec->variant)
         start_variant(spec, variant);
     variant->schedule = schedule_print(job->context, &spec->schedule);
+    variant->alternatives = spec->alternatives;
     variant->plan.threads = (uint16_t)spec_threads(spec);
     variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
     variant->plan.shared_bytes = step_constant(spec->host, shared_bytes);

@@ -44,6 +44,17 @@ static void put_resources(Text *text, const char *between, const Image *image, c
         text_printf(text, "%s\"registers\": %d", between, bundle_registers(image, variant));
 }
 
+static void put_schedules(Text *text, const GpuVariant *variant)
+{
+    put_member(text, ", ", "schedule", variant->schedule);
+    text_printf(text, ", \"alternatives\": [");
+    for (int i = 0; i < variant->alternatives.count; i++) {
+        text_printf(text, "%s", i ? ", " : "");
+        render_json_string(text, variant->alternatives.items[i]);
+    }
+    text_printf(text, "]");
+}
+
 static void put_entries(Text *text, const Bundle *bundle, const Launcher *launcher)
 {
     const char *before = "\n        {";
@@ -59,6 +70,7 @@ static void put_entries(Text *text, const Bundle *bundle, const Launcher *launch
                 text_printf(text, ", \"tensor_maps\": %d", variant->plan.map_count);
                 put_constants(text, ", ", launcher->choices.items[c].constants);
                 put_member(text, ", ", "summary", variant->summary ? variant->summary : "");
+                put_schedules(text, variant);
                 text_printf(text, "}");
             }
         }

@@ -69,6 +69,24 @@ def test_tune_drops_what_fails_or_disagrees_and_resumes(tritonc, mock_cuda):
     assert records(tritonc)[0] == "n=5, out=*i32 => BEST=30"
 
 
+def test_tune_keeps_a_faster_schedule_and_a_build_follows_it(tritonc, mock_cuda):
+    """Every warp runs the scalar loop, so fewer of them take fewer instructions."""
+    source = tritonc.source("""
+        @triton.jit
+        def k(out, n):
+            i, x = tl.arange(0, 4096), n
+            for _ in range(n):
+                x = x * x + 3
+            tl.store(out + i, x + i)
+    """)
+    words = [*ON_MOCK[:-1], "out=zeros:i32:4096", "n=300", "--config", "num_warps=8", "-o", "k.tuning"]
+    tritonc("tune", source, *words, env=mock_cuda)
+    (record,) = records(tritonc)
+    request = re.fullmatch(r".* => num_warps=8, tritonc_schedule='(warps=[124])'", record)[1]
+    words = ["-Tout=*i32", "-Tn=i32", "-t", "sm_90a", "--tuned", "k.tuning", "--ptxas=none", "--explain", "-o", "k.o"]
+    assert set(re.findall(r"schedule: (warps=\d+)", tritonc(source, *words).stderr)) == {request}
+
+
 def test_an_interrupted_tuner_keeps_what_it_finished(tritonc):
     words = ["tune", tritonc.source(KERNEL), "--grid", "1", "out=zeros:i32:1", "--try", "BEST=1,2", "--time", "1"]
     words += ["--warm-cache", "--sweep", "n=1..1000+1", "-o", "k.tuning"]
@@ -165,6 +183,8 @@ def test_spaces_in_a_tuning_file_change_nothing(tritonc):
     [
         ("tuning 1", "tuning 2", "k.tuning:1:1: error: the tuning file is in format 2"),
         ("tritonc-tuning 1", "{}", "not a tuning file"),
+        ("BEST=1", "BEST=1, tritonc_schedule=4", "needs quotes"),
+        ("BEST=1", "BEST=1, tritonc_schedule='warps=3'", "power of two"),
         ("device cpu any\n", "", "k.tuning:4:1: error: a 'kernel' line and a 'device' line"),
         ("=> BEST=1", "BEST=1", "k.tuning:5:1: error: expected"),
         ("BEST=2 ", "BEST ", "expected NAME=VALUE"),

@@ -4,6 +4,7 @@ import windows
 from blocks import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64
 from writer import Place, cdiv, shape, spread
 
+INTERLEAVED = (F16, F32, I32)
 FAR = (1 << 33) + 64
 
 
@@ -183,11 +184,26 @@ def masked(mask):
     return f", mask={mask}" if mask else ""
 
 
+def interleaved(w, array, axes, writes):
+    """The pointers to two or four neighbours of each element, and their mask."""
+    offsets, mask = address(w, "0", axes, writes)
+    count = w.pick(2, 2, 4)
+    offsets, mask = w.let("p", f"({offsets}) * {count}"), mask and w.let("m", mask)
+    form = w.pick("{} + {} + {}", "{} + ({} + {})")
+    return [form.format(array, offsets, member) for member in range(count)], mask
+
+
 def load(w, axes, dtype, values="small", inner=None, wraps=()):
     is_rough = dtype.is_float and values == "wide"
     if windows.suits(w, axes, dtype):
         return w.define(windows.window(w, axes, dtype, values, inner), dtype, axes, is_rough=is_rough)
     array = w.array(dtype, values)
+    if axes and dtype in INTERLEAVED and not is_rough and w.chance(0.05):
+        members, mask = interleaved(w, array, axes, False)
+        first, *others = (
+            w.let("v", f"tl.load({member}{masked(mask)}{', other=0' * bool(mask)})") for member in members
+        )
+        return w.define(f"tl.where({first} > {others[0]}, {others[len(others) // 2]}, {others[-1]})", dtype, axes)
     if dtype != BOOL and w.wild(0.2):
         array += f".to({w.pick('tl.int64', 'tl.pointer_type(tl.int8)')}).to(tl.pointer_type({dtype}))"
     pointer, mask = address(w, array, axes, w.chance(w.sharing / (4 if inner else 1)), inner, wraps)
@@ -195,6 +211,17 @@ def load(w, axes, dtype, values="small", inner=None, wraps=()):
     if mask and dtype != BOOL and w.wild():
         other = f", other={w.pick(1, 2, w.parameter('c', 3)) if dtype.bits > 8 or not dtype.is_float else 1.0}"
     hint = w.pick(', eviction_policy="evict_last"', ', cache_modifier=".cg"', ", volatile=True") * w.wild(0.2)
+    if mask and axes and w.chance(0.08):
+        pointer, name = w.let("p", pointer), w.name("v")
+        texts = [
+            f"tl.load({pointer}, {mask}{other})",
+            w.pick(*[f"tl.load({pointer})"] * 2, f"tl.load({pointer}, ({mask}) & ({scalar_condition(w)}){other})"),
+        ]
+        w.random.shuffle(texts)
+        for header, text in zip((f"if {scalar_condition(w)}:", "else:"), texts, strict=True):
+            with w.suite(header):
+                w.line(f"{name} = {text}")
+        return w.define(name, dtype, axes, is_rough=is_rough)
     value = w.define(f"tl.load({pointer}{masked(mask)}{other}{hint})", dtype, axes, is_rough=is_rough)
     value.home = next(((array, p) for p in w.scope.places if p.is_private and array + p.offsets == pointer), None)
     value.home = value.home if array in w.arguments else None
@@ -208,6 +235,11 @@ def store(w, value):
         dtype = F16
     if windows.suits(w, value.axes, dtype):
         return w.line(windows.window(w, value.axes, dtype, "small", None, f"{value.name}.to({dtype})"))
+    if value.axes and value.dtype in INTERLEAVED and w.chance(0.05):
+        members, mask = interleaved(w, w.array(dtype), value.axes, True)
+        for number, member in enumerate(members):
+            w.line(f"tl.store({member}, {f'-{value.name}' if number % 3 else value.name}{masked(mask)})")
+        return None
     pointer, mask = address(w, w.array(dtype), value.axes, True)
     return w.line(f"tl.store({pointer}, {value.name}{masked(mask)})")
 

@@ -277,8 +277,8 @@ FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_t
 FAMILIES += [carried] * 2
 
 
-SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3), ctas=(1, 2, 3), persistent=(0, 1))
-SCHEDULES |= dict(band=(2, 8), iterations=(1, 2, 2, 4), multicast=(0, 2, 2))
+SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3, 4), ctas=(1, 2, 3), persistent=(0, 1))
+SCHEDULES |= dict(band=(2, 8), iterations=(1, 2, 2, 4), multicast=(0, 2, 2), turns=(0,))
 
 
 def options(w):

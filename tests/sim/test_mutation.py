@@ -13,18 +13,19 @@ KERNELS = ROOT / "bench" / "kernels"
 CALLS = {
     "softmax": ["rows.py --grid 2 x=random:fp16:2,4096 out=zeros:fp16:2,4096 stride=4096 cols=4000 BLOCK=4096"],
     "matmul": [
-        "matmul.py --grid 2 a=ones:fp16:256,288 b=ones:fp16:288,64 c=zeros:fp16:256,64 bias=None"
-        f" M={m} N={n} K={k} a_m=288 a_k=1 b_k=64 b_n=1 c_m=64 c_n=1 BM=128 BN=64 BK=32"
-        for m, n, k in ((256, 64, 224), (208, 48, 256), (256, 64, 288), (256, 64, 0))
+        "matmul.py --grid 2 a=ones:fp16:256,576 b=ones:fp16:576,64 c=zeros:fp16:256,64 bias=None"
+        f" M={m} N={n} K={k} a_m=576 a_k=1 b_k=64 b_n=1 c_m=64 c_n=1 BM=128 BN=64 BK=32"
+        for m, n, k in ((256, 64, 448), (208, 48, 512), (256, 64, 576), (256, 64, 0))
     ]
     + [  # rows that straddle cache lines, which a cluster shares
-        "matmul.py --grid 2 a=ones:fp16:256,288 b=ones:fp16:288,80 c=zeros:fp16:256,64 bias=None M=256 N=64 K=288"
-        f" a_m=288 a_k=1 b_k=80 b_n=1 c_m=64 c_n=1 BM=128 BN=64 BK=32 --sm-count 2 --seed {seed}"
+        "matmul.py --grid 2 a=ones:fp16:256,576 b=ones:fp16:576,80 c=zeros:fp16:256,64 bias=None M=256 N=64 K=576"
+        f" a_m=576 a_k=1 b_k=80 b_n=1 c_m=64 c_n=1 BM=128 BN=64 BK=32 --sm-count 2 --seed {seed}"
         for seed in (0, 1)
     ],
     "attention": [
         "attention.py --grid 4 q=ones:fp16:512,16 k=ones:fp16:512,16 v=ones:fp16:512,16"
         f" out=zeros:fp16:512,16 S=512 scale=0.125 D=16 CAUSAL=True BM=128 BN=64 --seed {seed}"
+        " --schedule specialised=1"
         for seed in (0, 1)
     ],
 }
@@ -56,7 +57,7 @@ def test_every_mutant_is_caught(tritonc, name, target):
     for site in sites(ptx, entry):
         fault = fault_of(site.deleted())
         if fault:
-            assert re.search("error: .*(race on|deadlock|nothing has written|wait|fence|arrival)", fault), fault
+            assert re.search("error: .*(race on|deadlock|nothing has written|wait|fence|arriv)", fault), fault
             caught += 1
         elif fault_of(site.replaced("trap;")):  # otherwise it is on a path that these inputs do not take
             survivors.append(str(site))

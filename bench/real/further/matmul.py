@@ -77,7 +77,8 @@ def lora_qkv() -> Step:
 def hqq_int4_mm() -> Step:
     m, n, k, group = size(2048, 256), size(4096, 256), size(4096, 256), 128
     x, weight = normal(m, k), integers(0, 256, k // 2, n, dtype=torch.uint8)
-    scales, zeros = (uniform(*span, k // group, n, dtype=torch.bfloat16) for span in ((0.002, 0.004), (7, 8)))
+    # With blocks shorter than a group, the kernel reads up to a row past the last.
+    scales, zeros = (uniform(*span, k // group + 1, n, dtype=torch.bfloat16)[:-1] for span in ((0.002, 0.004), (7, 8)))
     multiply = load_torchao("hqq.mixed_mm").triton_mixed_mm
     return counted(lambda: multiply(x, weight, scales, zeros, group), bf16=2 * m * n * k)
 

@@ -309,6 +309,11 @@ static Contiguity of_bitwise(const Contiguity *all, const Op *op, const Contigui
         set_range(&facts, scalar, 0, x->high);
     } else if (op->code == OP_AND && scalar == SCALAR_BOOL) {
         facts.bounded = (x->bounded | contiguity_constant(x)) & (y->bounded | contiguity_constant(y));
+    } else if (op->code == OP_OR && scalar == SCALAR_BOOL) {
+        uint32_t all_bits = index_mask(op->results[0]);
+        facts.bounded = (contiguity_constant(x) & all_bits) == all_bits   ? y->bounded
+                        : (contiguity_constant(y) & all_bits) == all_bits ? x->bounded
+                                                                          : 0;
     } else if (op->code == OP_AND) {
         if (is_power_of_two(constant + 1))
             facts = of_division(op, x, y, log2_ceil(constant + 1), true, false);
@@ -520,7 +525,7 @@ static Contiguity of_result(const Contiguity *all, const Op *op, const Value *re
     const Contiguity *x = &all[op->operands[0]->id];
     Scalar from = op->operands[0]->type->scalar, to = result->type->scalar;
     if (op->code == OP_LOAD || scalar_is_float(to) || scalar_is_float(from) ||
-        (from == SCALAR_BOOL && op->code != OP_AND && op->code != OP_SELECT))
+        (from == SCALAR_BOOL && op->code != OP_AND && op->code != OP_OR && op->code != OP_SELECT))
         return follow_constancy(all, op, result);
     if (op->code == OP_HINT)
         return of_hints(all, op);

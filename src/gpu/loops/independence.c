@@ -43,8 +43,8 @@ static bool test_loop(Rewriter *r, const Op *op)
     const Dependences *d = &t->dependences;
     Builder *b = &r->builder;
     int64_t trip_count;
-    if (!op_is_loop(op) ||
-        (op->code == OP_FOR && value_integer(op->operands[0], &trip_count) && trip_count <= FEW_ITERATIONS))
+    if (!op_is_loop(op) || (op->code == OP_FOR && !t->spec->schedule.chunk &&
+                            value_integer(op->operands[0], &trip_count) && trip_count <= FEW_ITERATIONS))
         return false;
     Reordering reordering = {MOTION_UNSYNCHRONISED, accesses_of_op(b->context, op, true),
                              accesses_of_op(b->context, op, false), .at = op};

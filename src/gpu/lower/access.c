@@ -74,13 +74,15 @@ static Liveness liveness_of(Lowering *l, Value *mask, const Layout *layout, uint
     if (is_rematerialised(l, mask) && (op->code == OP_LT || op->code == OP_LE))
         return between_ends(l, mask, layout, first, last);
     Liveness both = {emit_bool(e, true), emit_bool(e, true)};
-    if (is_rematerialised(l, mask) && (op->code == OP_AND || op_kind(op->code) == KIND_VIEW)) {
+    if (is_rematerialised(l, mask) &&
+        (op->code == OP_AND || op->code == OP_OR || op_kind(op->code) == KIND_VIEW)) {
         Layout inner = lower_through(l, op, layout, &first);
         lower_through(l, op, layout, &last);
         for (int i = 0; i < op->operand_count; i++) {
             Liveness part = liveness_of(l, op->operands[i], &inner, first, last);
-            both = (Liveness){emit_binary(e, LLVMAnd, both.all, part.all),
-                              emit_binary(e, LLVMAnd, both.any, part.any)};
+            LLVMOpcode joins = i && op->code == OP_OR ? LLVMOr : LLVMAnd;
+            both = (Liveness){emit_binary(e, joins, both.all, part.all),
+                              emit_binary(e, joins, both.any, part.any)};
         }
         return both;
     }

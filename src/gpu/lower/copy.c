@@ -113,7 +113,19 @@ static const char *obstacle_to_async(const Lowering *l, const Cut *cut, const Sh
                                                                            : NULL;
 }
 
-/* It is complete when it ends. */
+static bool next_fills_same_stage(const Op *copy)
+{
+    bool passed = false;
+    EACH_OP(op, copy->parent) {
+        if (passed && op_kind(op->code) > KIND_VIEW)
+            return op->code == copy->code && op->attr.flags & FLAG_RARE && copy->attr.buffer->channel &&
+                   op->attr.buffer->channel == copy->attr.buffer->channel;
+        passed |= op == copy;
+    }
+    return false;
+}
+
+/* It is complete when the last of a stage's ends. */
 static void copy_rarely(Lowering *l, const Op *op, const SharedView *view)
 {
     const Value *pointer = op->operands[ACCESS_POINTER];
@@ -128,6 +140,8 @@ static void copy_rarely(Lowering *l, const Op *op, const SharedView *view)
         end_walk(l, &walk);
         ptx_do(l->e, "cp.async.wait_all;");
     }
+    if (next_fills_same_stage(op))
+        return;
     if (op->attr.buffer->channel || shared_residence(l->shared, op->attr.buffer)->async_read)
         ptx_do(l->e, "fence.proxy.async.shared::cta;");
     hazards_barrier(&l->hazards);

@@ -517,7 +517,9 @@ void lower_partition(Entry *entry, const Specialisation *spec, const Partition *
         define_scalar(&l, function->body->arguments.items[i], entry->parameters[i]);
     lower_find_buffer_lives(&l);
     lower_start_channels(&l);
+    lower_start_turns(&l);
     lower_ops(&l, function->body);
+    lower_finish_turns(&l);
     if (partition->role == ROLE_LOAD)
         lower_finish_channels(&l);
 }

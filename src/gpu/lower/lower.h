@@ -29,7 +29,7 @@ typedef struct Entry {
     Ref thread, shared_base;
     Ref packed[2]; /* where programs are packed: the program id and the number of programs, along axis 0 */
     Ref warp;      /* where there are partitions */
-    bool has_wide_shared_stores;
+    bool has_wide_shared_stores, has_split_shared_stores;
 } Entry;
 
 /* What lowering knows of a buffer or a channel. */
@@ -91,6 +91,8 @@ typedef struct Lowering {
     ChannelPosition *positions; /* of the specialisation's channels */
     Ref stored_in_stage;        /* the thread has made ordinary stores to the stage that it is filling */
     VEC(Ref) in_flight;         /* registers that a running wgmma reads */
+    VEC(Ref) turns;             /* the instructions that take and pass them, in pairs */
+    const Op *turn_end;         /* the last wgmma of the turn that is being lowered; or NULL */
 } Lowering;
 
 static inline const Contiguity *facts_of(const Lowering *l, const Value *value)
@@ -199,6 +201,11 @@ void lower_assert(Lowering *l, const Op *op);
 void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *shared);
 /* Lets every thread that may use those barriers see them. */
 void lower_publish_channels(Entry *entry, const Specialisation *spec, Shared *shared);
+void lower_start_turns(Lowering *l);
+/* Before and after each wgmma. */
+void lower_take_turn(Lowering *l, const Op *mma);
+void lower_pass_turn(Lowering *l, const Op *mma);
+void lower_finish_turns(Lowering *l);
 void lower_start_channels(Lowering *l);
 /* Keeps the loading warps alive until nothing more can reach their CTA. */
 void lower_finish_channels(Lowering *l);

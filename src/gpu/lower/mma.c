@@ -292,6 +292,7 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
             accumulators[filled] = *(places[filled] = element_at(dot, DOT_ACCUMULATOR, (uint32_t)i));
     while (next_repeat(dot, AXIS_N) || next_repeat(dot, AXIS_M));
 
+    lower_take_turn(l, op);
     Ptx ptx = ptx_begin(l->e, LLVMTypeOf(accumulators[0]), count);
     if (!from_zero)
         ptx_preset(&ptx, accumulators);
@@ -322,6 +323,7 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
     } while (next_repeat(dot, AXIS_K));
     ptx_append(&ptx, "wgmma.commit_group.sync.aligned;\n}");
     ptx_end(&ptx, accumulators);
+    lower_pass_turn(l, op);
     for (int i = 0; i < count; i++)
         *places[i] = accumulators[i];
     for (int i = 0; i < l->buffers.count; i++)

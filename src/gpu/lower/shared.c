@@ -89,6 +89,7 @@ void lower_view_write(Lowering *l, const SharedView *view, const Layout *layout,
         Words words = words_pack(l->e, view->scalar, written, length);
         bool splits = words.count > 1 && l->spec->schedule.spills_heavily;
         l->entry->has_wide_shared_stores |= words.count > 1 && !splits;
+        l->entry->has_split_shared_stores |= splits;
         /* ptxas would join plain stores again. */
         for (int w = 0, bytes = words.type == l->e->i64 ? 8 : 4; splits && w < words.count; w++)
             ptx_do(l->e, "%pst.volatile.shared.b%d %a, %l;", owner, 8 * bytes,

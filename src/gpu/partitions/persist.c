@@ -8,7 +8,7 @@
 #include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
-#include <stdlib.h>
+#include <stddef.h>
 
 enum { MOST_DEPTH = 32 };
 
@@ -261,38 +261,21 @@ static StepId ctas_for_even(Specialisation *spec, StepId total, StepId room)
     return step_make(spec->host, STEP_MUL, step_divide_up(spec->host, total, each), cluster);
 }
 
-/* A program that loads a count and returns holds its CTA's place until memory answers. In a CTA that runs
- * several, the later ones find that count in L1. Enough CTAs are left for the GPU to balance them, and an odd
- * number deals out evenly the programs that have work. */
-static StepId ctas_for_sparse(Specialisation *spec, StepId total)
-{
-    enum { CTAS_OF_AN_SM = 32, LEAST_PROGRAMS = 4 };
-    StepId few =
-        step_with(spec->host, STEP_OR,
-                  step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), CTAS_OF_AN_SM), 1);
-    return step_select(
-        spec->host,
-        step_make(spec->host, STEP_LT, total, step_with(spec->host, STEP_MUL, few, LEAST_PROGRAMS)), total,
-        few);
-}
-
 void gpu_map_programs(Specialisation *spec, const PartitionPlan *partitioned)
 {
     Context *context = spec->context;
     const Schedule *schedule = &spec->schedule;
     const Location *location = spec->partitions.items[0].function->location;
-    bool fills_gpu = partitioned && schedule->persistent;
-    bool uneven = spec->uses_counter = fills_gpu && partitioned->is_uneven;
+    bool uneven = spec->uses_counter = partitioned && schedule->persistent && partitioned->is_uneven;
     Persister p = {spec, .reversed = partitioned ? partitioned->growing_axis : -1};
     LaunchPlan *plan = &spec->variant->plan;
     p.total = step_make(spec->host, STEP_MUL, step_make(spec->host, STEP_MUL, plan->grid[0], plan->grid[1]),
                         plan->grid[2]);
     launcher_require(spec, step_with(spec->host, STEP_LT, p.total, INT32_MAX));
     StepId room = step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), schedule->ctas);
-    if (fills_gpu && !uneven && schedule->multicast)
+    if (schedule->persistent && !uneven && schedule->multicast)
         gpu_multicast(spec, p.total, room);
     plan->grid[0] = !schedule->persistent ? p.total
-                    : !fills_gpu          ? ctas_for_sparse(spec, p.total)
                     : uneven              ? ctas_for_uneven(spec, p.total, room)
                                           : ctas_for_even(spec, p.total, room);
     plan->grid[1] = plan->grid[2] = step_constant(spec->host, 1);

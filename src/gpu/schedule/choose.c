@@ -1,6 +1,7 @@
 /* The cost model. Latency is hidden by other warps, so it compares schedules by how many CTAs an SM can hold,
  * and by whether an iteration has enough work to repay warps that only load. A request is followed wherever
- * the kernel allows it. docs/gpu.md gives the reasons for the thresholds. */
+ * the kernel allows it. The thresholds are fitted to timings on Hopper, so GPUs without its wgmma keep the
+ * source's stages. */
 #include "gpu/layout/pressure.h"
 #include "gpu/schedule/survey.h"
 #include "gpu/target/launcher.h"
@@ -12,6 +13,7 @@ enum {
     MOST_OUTER_STAGES = 2,
     MOST_COMPUTE_REGISTERS = 240,
     ENOUGH_WARPS = 16, /* on an SM, to hide the latency of copies that run one iteration ahead */
+    LONG_CYCLES = 256,
     BAND = 8,
 };
 
@@ -75,13 +77,20 @@ static bool splits_grid(const Survey *s, int ctas)
 
 /* ---- Warp specialisation ---- */
 
+static bool is_mostly_arithmetic(const Work *work)
+{
+    return 2 * work->alu_cycles >= 3 * work->mma_cycles;
+}
+
 /* Threads that copy hold an address for each vector. Helpers get more where the computing threads can spare
  * them. */
 static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
 {
     int peak = survey_registers(s, schedule->warps) - RESERVED_REGISTERS;
     if (!needs->has_copies)
-        return peak >= MOST_ACCUMULATOR ? 40 : 56;
+        return peak >= MOST_ACCUMULATOR || (s->dots > 1 && schedule->ctas == 1) ? 40
+               : 4 * peak > 3 * MOST_ACCUMULATOR || s->dots > 1                 ? 56
+                                                                                : 72;
     if (schedule->ctas > 1 || (s->dots > 1 && peak > MOST_ACCUMULATOR))
         return 56;
     return s->dots == 1 && peak < MOST_ACCUMULATOR ? 88 : 72;
@@ -116,8 +125,14 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     bool shares = schedule->warps <= GROUP_WARPS &&
                   pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR &&
                   needs->outer_bytes + least * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 2);
-    schedule->ctas = fitting_ctas(s, schedule->warps + (needs->has_copies ? GROUP_WARPS : 2),
-                                  requested(request->ctas, 1 + shares), schedule->warps);
+    int all_warps = schedule->warps + (needs->has_copies ? GROUP_WARPS : 2);
+    bool takes_three = shares && is_mostly_arithmetic(&s->inner) &&
+                       survey_registers(s, schedule->warps) <= target_registers(3 * all_warps) &&
+                       needs->outer_bytes + 2 * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 3);
+    schedule->ctas =
+        fitting_ctas(s, all_warps, requested(request->ctas, 1 + shares + takes_three), schedule->warps);
+    schedule->turns =
+        s->dots > 1 && s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS && request->turns != 0;
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
     schedule->multicast =
@@ -144,15 +159,16 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
 }
 
 /* Helpers take registers that more CTAs could have. That costs more than it saves where iterations are small
- * or few, or are mostly arithmetic. */
-static bool prefers_occupancy(const Survey *s, const Schedule *specialised)
+ * or few, or are mostly arithmetic, or where one warpgroup would have an SM to itself. */
+static bool prefers_occupancy(const Survey *s, const Schedule *specialised, const PartitionNeeds *needs)
 {
-    enum { SMALL_BYTES = 14 * 1024, SMALL_CYCLES = 64, FEW_ITERATIONS = 4 };
+    enum { SMALL_BYTES = 18 * 1024, SMALL_CYCLES = 128, FEW_ITERATIONS = 4 };
     const Work *work = &s->inner;
     bool is_light = (work->loaded_bytes <= SMALL_BYTES && work->mma_cycles <= SMALL_CYCLES) ||
-                    (s->iterations <= FEW_ITERATIONS && work->alu_cycles) ||
-                    work->alu_cycles >= 3 * work->mma_cycles;
-    if (!s->has_loop || !is_light ||
+                    s->iterations <= FEW_ITERATIONS || is_mostly_arithmetic(work) ||
+                    specialised->ctas * specialised->warps <= GROUP_WARPS;
+    is_light &= work->alu_cycles || needs->has_copies;
+    if (!s->has_loop || !is_light || !target_has(s->spec->target, HAS_WGMMA) ||
         plain_ctas(s, specialised->warps) < specialised->ctas + (s->iterations > FEW_ITERATIONS) ||
         plain_ctas(s, specialised->warps) == 1)
         return false;
@@ -174,11 +190,12 @@ static const char *why_not_specialised(const Survey *s, const Schedule *speciali
     if (registers > specialised->registers + (specialised->ctas > 1 ? 0 : 2 * RESERVED_REGISTERS) &&
         s->has_loop)
         return "the computing warps need all the registers";
-    return prefers_occupancy(s, specialised) ? "its iterations are light, and more CTAs fit without helpers"
-                                             : NULL;
+    return prefers_occupancy(s, specialised, needs)
+               ? "its iterations are light, and more CTAs fit without helpers"
+               : NULL;
 }
 
-static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
+static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, bool *is_possible)
 {
     Context *context = s->spec->context;
     const Schedule *request = &s->advice->request;
@@ -193,7 +210,8 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
     const char *why = NULL;
     if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
         why = "the CTA has no room for it";
-    else if (request->specialised == UNSET)
+    *is_possible = !why;
+    if (!why && request->specialised == UNSET)
         why = why_not_specialised(s, &specialised, &needs);
     if (why)
         explain_at(context, s->function->location, "no-warp-specialisation",
@@ -209,14 +227,16 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule)
 static void choose_for_products(const Survey *s, Schedule *schedule)
 {
     int ctas = plain_ctas(s, schedule->warps), stages = max_int(stages_that_fit(s, schedule->warps, ctas), 2);
-    if (!s->has_loop || ctas == 1 || s->has_staged_loop)
+    bool only_multiplies = !s->inner.alu_cycles && s->inner.mma_cycles >= LONG_CYCLES;
+    if (!s->has_loop || ctas == 1 || s->has_staged_loop || only_multiplies ||
+        !target_has(s->spec->target, HAS_WGMMA))
         return;
     int deep = ctas;
     while (deep > 1 && stages_that_fit(s, schedule->warps, deep) < schedule->stages)
         deep--;
     if (deep < ctas && !splits_grid(s, deep))
         return;
-    schedule->stages = min_int(schedule->stages, stages);
+    schedule->stages = min_int(schedule->stages == 1 ? DEFAULT_STAGES : schedule->stages, stages);
     if (4 * survey_registers(s, schedule->warps) > 3 * target_registers(ctas * schedule->warps) &&
         target_registers(ctas * schedule->warps) < MOST_REGISTERS)
         schedule->ctas = ctas;
@@ -232,7 +252,8 @@ static int stages_for_streams(const Survey *s, const Schedule *schedule)
     if (!s->has_recurrence || s->inner.loaded_bytes < LEAST_BYTES)
         return 2;
     int ctas = ctas_by_registers(s, schedule->warps, max_int(ENOUGH_WARPS / schedule->warps, 1));
-    return max_int(min_int(stages_that_fit(s, schedule->warps, ctas), MANY_STAGES), 2);
+    bool spills = survey_registers(s, schedule->warps) > MOST_REGISTERS; /* into L1, which buffers shrink */
+    return max_int(min_int(stages_that_fit(s, schedule->warps, ctas), MANY_STAGES - spills), 2);
 }
 
 static void choose_plain(const Survey *s, Schedule *schedule)
@@ -286,13 +307,13 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
         .band = may_move ? requested(request->band, s.dots == 1 && spec->grid.walks_rows ? BAND : 1) : 1,
         .buffer_bytes = advice->buffer_bytes};
     choose_warps(&s, &schedule);
-    PartitionPlan *plan = choose_partitions(&s, &schedule);
-    if (!plan) {
-        schedule.persistent = may_move && requested(request->persistent, spec->grid.may_return_early);
+    bool could_specialise = false;
+    PartitionPlan *plan = choose_partitions(&s, &schedule, &could_specialise);
+    if (!plan)
         choose_plain(&s, &schedule);
-    }
     int peak = schedule.chunk ? 0 : survey_registers(&s, schedule.warps) - RESERVED_REGISTERS;
     schedule.spills_heavily = advice->spills_heavily || 2 * peak >= 3 * schedule.registers;
     spec->schedule = schedule;
+    spec->alternatives = list_alternatives(&s, &schedule, could_specialise);
     return plan;
 }

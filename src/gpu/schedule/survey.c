@@ -7,7 +7,7 @@
 #include "ir/expand.h"
 
 /* An SM does so many in a cycle: products of bytes, and operations on elements. */
-enum { MMA_RATE = 8192, ALU_RATE = 128, LONG_LOOP = 1 << 20 };
+enum { MMA_RATE = 4096, ALU_RATE = 128, LONG_LOOP = 1 << 20 };
 
 typedef struct Surveyor {
     Survey *s;
@@ -19,14 +19,18 @@ typedef struct Surveyor {
 static void measure_access(Surveyor *v, const Op *op, Work *work)
 {
     const Value *pointer = op->operands[ACCESS_POINTER];
-    uint32_t varying = index_mask(pointer) & ~contiguity_constant(&v->facts[pointer->id]);
+    const Contiguity *facts = &v->facts[pointer->id];
+    uint32_t varying = index_mask(pointer) & ~contiguity_constant(facts);
     int64_t count = INT64_C(1) << count_ones(varying);
     int bytes = scalar_bytes(pointer->type->pointee);
     Bits vector = contiguity_vector(v->facts, op, varying);
     if (gpu_depends_on(pointer, OP_PROGRAM_ID))
         v->s->own_bytes += shape_count(&pointer->type->shape) * bytes;
     work->loaded_bytes += op->code == OP_LOAD ? (int)count * bytes : 0;
-    work->scattered = max64(work->scattered, vector.count ? 0 : count);
+    bool has_runs = false;
+    for (int bit = 0; bit < MAX_INDEX_BITS; bit++)
+        has_runs |= facts->known >> bit & 1 && facts->step[bit] == bytes;
+    work->scattered = max64(work->scattered, has_runs ? 0 : count);
     if (!vector.count || count < v->widest)
         return;
     int bit = (int)bits_mask(&vector, 1);

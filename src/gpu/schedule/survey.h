@@ -12,7 +12,7 @@ enum {
 /* The work of one iteration of a loop, or of a kernel's code outside its loops. */
 typedef struct Work {
     int64_t largest;   /* the elements of the largest block that is read, written or combined */
-    int64_t scattered; /* and of the largest that is read or written one element at a time */
+    int64_t scattered; /* and of the largest whose elements are not consecutive in memory */
     int loaded_bytes;
     int mma_cycles; /* of an SM's tensor cores */
     int alu_cycles; /* of its other units, for arithmetic on data */
@@ -49,3 +49,4 @@ static inline int requested(int request, int otherwise)
 
 /* Sets the schedule's warps, and its packing and chunks, which decide them. */
 void choose_warps(const Survey *s, Schedule *schedule);
+Strings list_alternatives(const Survey *s, const Schedule *chosen, bool could_specialise);

@@ -15,14 +15,19 @@ static bool fits_in_registers(const Survey *s, int warps)
 }
 
 /* Two warpgroups share a product's operands, and hide each other's waits. Each takes 64 rows at a time, or
- * half of a wide row if asked to. Where arithmetic outweighs the products, several CTAs of one do better. */
+ * half of a wide row if asked to. Where there is much arithmetic beside them, several CTAs of one do better.
+ */
 static int for_wgmma(const Survey *s, int warps)
 {
     bool is_tall = s->wgmma_rows > 64 && (warps > GROUP_WARPS || !s->advice->num_warps ||
-                                          s->inner.alu_cycles <= s->inner.mma_cycles ||
+                                          2 * s->inner.alu_cycles <= s->inner.mma_cycles ||
                                           pressure_of(s->accumulator, GROUP_WARPS) >= MOST_ACCUMULATOR);
     bool by_columns = warps > GROUP_WARPS && s->wgmma_columns >= 128;
-    return GROUP_WARPS * (is_tall || by_columns || !fits_in_registers(s, GROUP_WARPS) ? 2 : 1);
+    /* The estimate errs on the high side, which matters where it would overrule the source. */
+    bool fits = fits_in_registers(s, GROUP_WARPS) ||
+                (s->advice->num_warps == GROUP_WARPS && s->wgmma_rows > 64 &&
+                 survey_registers(s, GROUP_WARPS) <= MOST_REGISTERS + 2 * RESERVED_REGISTERS);
+    return GROUP_WARPS * (is_tall || by_columns || !fits ? 2 : 1);
 }
 
 /* Each warp pays for its own addresses, and for its part in each reduction, so a thread should have several
@@ -43,6 +48,18 @@ static int fewest_for_streams(const Survey *s, int warps)
     return warps;
 }
 
+/* Warps that share a small accumulator each load all of one operand, and exchange what they reduce. */
+static int fewest_for_mma(const Survey *s, int warps)
+{
+    enum { TILE = 16 * 8, SMALL_ACCUMULATOR = 16 * TILE, LONG_CYCLES = 64 };
+    int64_t accumulator = shape_count(&s->accumulator->shape);
+    while (warps > 2 && accumulator < TILE * warps && s->largest < 4 * WARP * warps)
+        warps /= 2;
+    bool is_long = s->inner.mma_cycles >= LONG_CYCLES && target_has(s->spec->target, HAS_WGMMA) &&
+                   (s->has_ordered_sums || !s->advice->num_warps);
+    return warps == 4 && accumulator <= SMALL_ACCUMULATOR && is_long && fits_in_registers(s, 2) ? 2 : warps;
+}
+
 static int count_warps(const Survey *s)
 {
     int advice = s->advice->num_warps, request = s->advice->request.warps;
@@ -55,14 +72,14 @@ static int count_warps(const Survey *s)
     while (warps < (s->dots ? MOST_MMA_WARPS : MOST_WARPS) &&
            (s->largest > (int64_t)most_each * WARP * warps || (s->dots && !fits_in_registers(s, warps))))
         warps *= 2;
-    if (s->dots) /* an accumulator's tile is 16 by 8, and two of them share an operand's loads */
-        while (warps > 2 && shape_count(&s->accumulator->shape) < 128 * warps &&
-               s->largest < 4 * WARP * warps)
-            warps /= 2;
     if (s->dots)
-        return warps;
+        return fewest_for_mma(s, warps);
     if (!advice && warps == DEFAULT_WARPS && survey_registers(s, warps) > MOST_REGISTERS &&
         s->largest >= 16 * WARP * warps)
+        return 2 * warps;
+    /* With one element each, neighbouring lanes gather neighbouring elements. */
+    if (s->inner.scattered == s->largest && s->largest == 2 * WARP * warps &&
+        s->inner.loaded_bytes >= 32 * s->largest && warps < MOST_WARPS && !s->spec->shares_entry)
         return 2 * warps;
     while (warps > 1 && s->largest < WARP * warps)
         warps /= 2;

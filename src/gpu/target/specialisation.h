@@ -36,8 +36,7 @@ typedef struct GridUse {
      * is divided by a `width` that the host knows. */
     bool walks_rows;
     const Value *width;
-    bool may_return_early; /* by what it loads, before it has done anything */
-    bool may_wait;         /* for another program, so it must not hold the CTA that the other was dealt to */
+    bool may_wait; /* for another program, so it must not hold the CTA that the other was dealt to */
 } GridUse;
 
 typedef struct Specialisation {
@@ -52,6 +51,7 @@ typedef struct Specialisation {
     bool shares_entry; /* with other specialisations, which must all have the same warps */
     GridUse grid;
     Schedule schedule;
+    Strings alternatives; /* requests for other schedules that are worth timing */
 
     /* What the passes have made. */
     VEC(Partition) partitions; /* in the order of their warps; the one that computes is first */

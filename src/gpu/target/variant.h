@@ -1,6 +1,7 @@
 /* One entry of a kernel, and how to launch it. */
 #pragma once
 
+#include "base/split.h"
 #include "ir/steps.h"
 
 /* The module-level array of zeroed 32-bit words that STEP_COUNTER hands out. Only a module with that step
@@ -12,6 +13,7 @@ typedef struct GpuVariant {
     const char *entry;
     const char *summary;         /* for people: what it assumes and uses */
     const char *schedule;        /* as --schedule takes it */
+    Strings alternatives;        /* requests for other schedules that are worth timing */
     bool has_wide_shared_stores; /* of several registers each */
     LaunchPlan plan;
     TensorMapPlan maps[PLAN_MAX_MAPS];

@@ -39,22 +39,10 @@ static void read_op(Op *op, void *state)
     reader->use.width = is_first ? divisor : reader->use.width;
 }
 
-static bool may_return_early(const Region *region)
-{
-    const Op *last = region->ops.count ? region->ops.items[region->ops.count - 1] : NULL;
-    if (!last || last->code != OP_IF || (last->regions[0]->ops.count && last->regions[1]->ops.count))
-        return false;
-    EACH_OP(op, region)
-        if (op != last && op_has_effects(op))
-            return false;
-    return (gpu_depends_on(last->operands[0], OP_LOAD) && gpu_depends_on(last->operands[0], OP_PROGRAM_ID)) ||
-           may_return_early(last->regions[last->regions[1]->ops.count > 0]);
-}
-
 GridUse gpu_read_grid(Context *context, const Function *function)
 {
     Reader reader = {contiguity_analyse(context, function), dependences_analyse(context, function),
-                     .use.may_return_early = may_return_early(function->body)};
+                     .use.width = NULL};
     region_walk(function->body, read_op, &reader);
     reader.use.walks_rows =
         !reader.is_regrouped && (reader.use.width ? reader.has_remainder : reader.uses_second_id);

@@ -1,0 +1,103 @@
+"""The passes that change how the source cuts up its work keep its results."""
+
+import numpy as np
+import pytest
+from test_fast_paths import has, small
+
+PRODUCT = """
+    @triton.jit
+    def k(a, b, c, N, K, MASKED: tl.constexpr):
+        m, n, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.program_id(1) * 64 + tl.arange(0, 64), tl.arange(0, 16)
+        total = tl.zeros((64, 64), tl.float32)
+        for i in range(0, K, 16):
+            x = tl.load(a + m[:, None] * K + (i + k)[None, :], (k < K - i)[None, :] if MASKED else True, 0.0)
+            y = tl.load(b + (i + k)[:, None] * N + n[None, :], (k < K - i)[:, None] if MASKED else True, 0.0)
+            total += tl.dot(x, y)
+        tl.store(c + m[:, None] * N + n[None, :], total)
+"""
+
+
+@pytest.mark.parametrize(("depth", "masked"), [(128, False), (80, False), (16, False), (72, True), (8, True)])
+def test_merged_iterations_end_where_the_loop_does(hopper, depth, masked):
+    a, b = small(128, depth), small(depth, 64, seed=1)
+    done = hopper(PRODUCT, dict(a=a, b=b, c=np.zeros((128, 64), np.float32), N=64, K=depth, MASKED=masked), (2, 1))
+    assert has(done, "merged-iterations")
+    np.testing.assert_array_equal(done["c"], a.astype(np.float32) @ b)
+
+
+def test_a_wide_grid_is_walked_in_bands(hopper):
+    a, b = small(64 * 35, 16), small(16, 64 * 11, seed=1)
+    c = np.zeros((len(a), b.shape[1]), np.float32)
+    done = hopper(PRODUCT, dict(a=a, b=b, c=c, N=b.shape[1], K=16, MASKED=False), (35, 11))
+    assert has(done, "tile-order")
+    np.testing.assert_array_equal(done["c"], a.astype(np.float32) @ b)
+
+
+ROTATE = """
+    @triton.jit
+    def k(x, out, n, STEP: tl.constexpr):
+        i = tl.arange(0, 512)
+        first, second = tl.load(x + STEP * i, i < n), tl.load(x + (STEP * i + 1), i < n)
+        tl.store(out + STEP * i, first - second, i < n)
+        tl.store(out + STEP * i + 1, first + second, i < n)
+"""
+
+
+@pytest.mark.parametrize("step", [2, 4])
+def test_interleaved_accesses_join_only_if_they_leave_no_gap(hopper, step):
+    x, want = small(500, step), np.full((500, step), 9, np.float16)
+    done = hopper(ROTATE, dict(x=x, out=want.copy(), n=500, STEP=step), 1)
+    want[:, 0], want[:, 1] = x[:, 0] - x[:, 1], x[:, 0] + x[:, 1]
+    np.testing.assert_array_equal(done["out"], want)
+    assert done.stderr.count("[interleaved]") == (2 if step == 2 else 0)
+
+
+def test_an_interleaved_load_does_not_pass_a_store(hopper):
+    source = """
+        @triton.jit
+        def k(x, out):
+            i = 2 * tl.arange(0, 256)
+            tl.store(x + i + 1, tl.load(x + i) + 5)
+            tl.store(out + i, tl.load(x + i + 1))
+    """
+    x = small(256, 2)
+    np.testing.assert_array_equal(hopper(source, dict(x=x, out=np.zeros_like(x)), 1)["out"][:, 0], x[:, 0] + 5)
+
+
+@pytest.mark.parametrize("depth", [128, 100])
+def test_a_branch_that_chooses_a_mask_leaves_the_load_in_the_pipeline(hopper, depth):
+    source = """
+        @triton.jit
+        def k(a, b, c, K):
+            i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+            for first in range(0, K, 64):
+                rows = b + (first + i)[:, None] * 64 + i[None, :]
+                if first + 64 > K:
+                    y = tl.load(rows, (first + i < K)[:, None], 0.0)
+                else:
+                    y = tl.load(rows)
+                total += tl.dot(tl.load(a + i[:, None] * 128 + (first + i)[None, :]), y)
+            tl.store(c + i[:, None] * 64 + i[None, :], total)
+    """
+    a, b = small(64, 128), small(depth, 64, seed=1)
+    done = hopper(source, dict(a=a, b=b, c=np.zeros((64, 64), np.float32), K=depth), 1)
+    assert "k.tri:7:20: remark: copied to shared memory by cp.async, 16 bytes" in done.stderr
+    np.testing.assert_array_equal(done["c"], a[:, :depth].astype(np.float32) @ b)
+
+
+@pytest.mark.parametrize("rows", [0, 3, 8, 21])
+def test_an_unrolled_stream_does_every_iteration_once(hopper, rows):
+    source = """
+        @triton.jit
+        def k(x, out, rows):
+            i = tl.arange(0, 64)
+            total, last = tl.zeros((64,), tl.float32), tl.zeros((64,), tl.float32)
+            for row in range(rows):
+                last = tl.load(x + row * 64 + i)
+                total = total * 2 + last
+            tl.store(out + i, total - last)
+    """
+    x = small(max(rows, 1), 64, dtype=np.float32)
+    done = hopper(source, dict(x=x, out=np.ones(64, np.float32), rows=rows), 1)
+    assert has(done, "unrolled")
+    np.testing.assert_array_equal(done["out"], 2.0 ** np.arange(rows)[::-1] @ x[:rows] - (rows > 0) * x[-1])
