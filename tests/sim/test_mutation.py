@@ -25,7 +25,7 @@ CALLS = {
     "attention": [
         "attention.py --grid 4 q=ones:fp16:512,16 k=ones:fp16:512,16 v=ones:fp16:512,16"
         f" out=zeros:fp16:512,16 S=512 scale=0.125 D=16 CAUSAL=True BM=128 BN=64 --seed {seed}"
-        " --schedule specialised=1"
+        " --schedule specialised=1,turns=0"  # turns order no data, but stand in for barriers that do
         for seed in (0, 1)
     ],
 }
@@ -57,7 +57,7 @@ def test_every_mutant_is_caught(tritonc, name, target):
     for site in sites(ptx, entry):
         fault = fault_of(site.deleted())
         if fault:
-            assert re.search("error: .*(race on|deadlock|nothing has written|wait|fence|arriv)", fault), fault
+            assert re.search("error: .*(race on|deadlock|nothing has written|wait|fence|arrival)", fault), fault
             caught += 1
         elif fault_of(site.replaced("trap;")):  # otherwise it is on a path that these inputs do not take
             survivors.append(str(site))

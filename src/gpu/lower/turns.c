@@ -1,6 +1,6 @@
 /* Two warpgroups take turns to start their wgmmas, so that one computes while the tensor cores work for the
  * other. Left alone they can fall into step. Each waits at a named barrier of its own, which the other
- * arrives at; the second arrives once at the start, and the first waits once more at the end. */
+ * arrives at; the second arrives once at the start. */
 #include "gpu/dots/dot.h"
 #include "gpu/lower/lower.h"
 
@@ -84,6 +84,4 @@ void lower_finish_turns(Lowering *l)
         LLVMInstructionEraseFromParent(take);
         LLVMInstructionEraseFromParent(pass);
     }
-    if (takes_turns(l))
-        ptx_do(l->e, "%pbar.sync %d, %d;", emit_not(l->e, in_second_group(l)), FIRST_BARRIER, THREADS);
 }
