@@ -43,6 +43,8 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
 {
     Function *f =
         gpu_join_interleaved(context, gpu_merge_branched_loads(context, gpu_pad(context, function)));
+    if (region_find(f->body, OP_DOT))
+        f = gpu_decide_masks(context, f);
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT))
@@ -84,6 +86,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     Function *f = gpu_assume(context, job->prepared, &spec->assumptions);
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     f = has_dots ? gpu_compact_loads(context, f) : f;
+    f = has_dots && spec->variant && advice->request.iterations != 1 ? gpu_share_loads(spec, f) : f;
     gpu_choose_tiling(spec, f, advice);
     f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
@@ -254,8 +257,8 @@ static void add_companions(Job *job, const Specialisation *spec, Schedule reques
     if (spec->needs_thin)
         add_entry(job, &spec->assumptions, 1, true, request, GRID_THIN);
     request.iterations = 1;
-    if (spec->needs_unmerged && grid != GRID_THIN)
-        add_entry(job, &spec->assumptions, 1, true, request, GRID_ANY);
+    if (spec->needs_literal && grid != GRID_THIN)
+        add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
 }
 
 /* Builds one entry from these assumptions, with fewer stages until it fits in shared memory. With `launched`,
@@ -286,8 +289,8 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         bool is_packed = specs[0]->schedule.packed > 1;
         /* After the assumptions, only the copy engine and packing are worth one more entry. */
         bool helped = variant.plan.map_count || is_packed || specs[0]->schedule.iterations > 1 ||
-                      specs[0]->schedule.persistent || specs[0]->needs_thin || grid == GRID_THIN ||
-                      (variant.plan.extra_count && !kernel->variants.count);
+                      specs[0]->schedule.persistent || specs[0]->needs_thin || specs[0]->needs_literal ||
+                      grid == GRID_THIN || (variant.plan.extra_count && !kernel->variants.count);
         if (launched && ((!assumes_anything(versions) && !helped) || !suits_example(job, &variant))) {
             context->diagnostics.count = remarks;
             add_companions(job, specs[0], request, grid);
@@ -342,7 +345,7 @@ static void compile_kernel(Job *job)
         return;
     }
     for (int i = 0; i < count; i++)
-        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request, i ? GRID_ANY : GRID_EITHER);
+        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request, GRID_EITHER);
     add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request, GRID_ANY);
 }
 

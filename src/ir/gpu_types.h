@@ -89,5 +89,4 @@ typedef struct DotPlan {
     uint32_t repeats[DOT_AXES]; /* the bits that neither threads nor one instruction cover */
     uint32_t fetched_together;  /* those of k that lie in one vector of an operand */
     bool holds_a;               /* in registers, through a whole loop */
-    bool takes_turn; /* with the wgmmas that follow it: the other warpgroup starts none meanwhile */
 } DotPlan;

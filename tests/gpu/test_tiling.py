@@ -101,3 +101,24 @@ def test_an_unrolled_stream_does_every_iteration_once(hopper, rows):
     done = hopper(source, dict(x=x, out=np.ones(64, np.float32), rows=rows), 1)
     assert has(done, "unrolled")
     np.testing.assert_array_equal(done["out"], 2.0 ** np.arange(rows)[::-1] @ x[:rows] - (rows > 0) * x[-1])
+
+
+@pytest.mark.parametrize("values", ["@keys", "@keys[512:]"])
+def test_operands_are_loaded_once_only_if_their_parameters_are_equal(hopper, values):
+    source = """
+        @triton.jit
+        def k(q, keys, v, out, n, key_stride, v_stride):
+            i, d = tl.arange(0, 16), tl.arange(0, 512)
+            x, total = tl.load(q + i[:, None] * 512 + d[None, :]), tl.zeros((16, 512), tl.float32)
+            for first in range(0, n, 16):
+                j = first + i
+                scores = tl.dot(x, tl.load(keys + j[None, :] * key_stride + d[:, None], (d < 576)[:, None]))
+                total += tl.dot(scores.to(tl.float16), tl.load(v + j[:, None] * v_stride + d[None, :]))
+            tl.store(out + i[:, None] * 512 + d[None, :], total)
+    """
+    q, keys = small(16, 512), small(33, 512, seed=1)
+    arguments = dict(q=q, keys=keys, out=np.zeros((16, 512), np.float32), n=32, key_stride=512, v_stride=512)
+    done = hopper(source, arguments, 1, f"v={values}")
+    assert has(done, "shared-load")
+    v = keys[:32] if values == "@keys" else keys[1:]
+    np.testing.assert_array_equal(done["out"], q.astype(np.float32) @ keys[:32].T @ v)

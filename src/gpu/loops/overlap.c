@@ -108,7 +108,6 @@ static void build_early_mma(Expander *x, const Task *task)
     const Op *mma = task->ops.items[0];
     DotPlan *plan = arena_copy(&b->context->arena, mma->attr.plan, sizeof *plan);
     Value **operands = expand_operands(x, mma, 0);
-    plan->takes_turn = o->spec->schedule.turns;
     if (o->held) {
         plan->operands[DOT_A].buffer = NULL;
         plan->holds_a = true;

@@ -13,21 +13,32 @@ static Ref in_second_group(Lowering *l)
     return emit_compare(l->e, LLVMIntUGE, l->warp, emit_i32(l->e, GROUP_WARPS));
 }
 
-static void note_turn(Op *op, void *state)
+/* The last wgmma of a loop's body, if they all start together and the body then waits for them. */
+static const Op *end_of_turn(const Region *body)
 {
-    *(bool *)state |= op->code == OP_MMA && op->attr.plan->takes_turn;
+    const Op *last = NULL;
+    bool has_ended = false, waits = false;
+    EACH_OP(op, body) {
+        if (op_is_loop(op) || (op_is_wgmma(op) && has_ended))
+            return NULL;
+        last = op_is_wgmma(op) ? op : last;
+        has_ended |= last && (op->code == OP_MMA_WAIT || op_kind(op->code) == KIND_CONTROL);
+        waits |= last && op->code == OP_MMA_WAIT && op->attr.integer == 0;
+    }
+    return waits ? last : NULL;
 }
 
-static bool takes_turns(const Lowering *l)
+static void note_turn(Op *op, void *state)
 {
-    bool found = false;
-    region_walk(l->function->body, note_turn, &found);
-    return found;
+    *(bool *)state |= op->code == OP_FOR && end_of_turn(op->regions[0]);
 }
 
 void lower_start_turns(Lowering *l)
 {
-    if (takes_turns(l))
+    bool takes_turns = false;
+    if (l->spec->schedule.turns)
+        region_walk(l->function->body, note_turn, &takes_turns);
+    if (takes_turns)
         ptx_do(l->e, "%pbar.arrive %d, %d;", in_second_group(l), FIRST_BARRIER, THREADS);
 }
 
@@ -42,15 +53,10 @@ static void meet(Lowering *l, const char *verb, bool other)
 
 void lower_take_turn(Lowering *l, const Op *mma)
 {
-    if (!mma->attr.plan->takes_turn || l->turn_end)
+    const Op *loop = mma->parent->owner;
+    if (!l->spec->schedule.turns || l->turn_end || !loop || loop->code != OP_FOR)
         return;
-    bool passed = false;
-    EACH_OP(op, mma->parent) {
-        if (passed && (op->code == OP_MMA_WAIT || op_kind(op->code) == KIND_CONTROL))
-            break;
-        l->turn_end = passed && op_is_wgmma(op) ? op : l->turn_end;
-        passed |= op == mma;
-    }
+    l->turn_end = end_of_turn(mma->parent);
     if (l->turn_end)
         meet(l, "sync", false);
 }

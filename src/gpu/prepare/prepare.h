@@ -6,6 +6,8 @@
 
 /* Pads every length to a power of two. */
 Function *gpu_pad(Context *context, const Function *function);
+/* Drops the bounds that always hold. */
+Function *gpu_decide_masks(Context *context, const Function *function);
 /* Makes one load of two that a branch chooses between, if they differ only in their masks. */
 Function *gpu_merge_branched_loads(Context *context, const Function *function);
 /* Joins accesses to `p`, `p + 1` and so on, where `p` steps over them all. */

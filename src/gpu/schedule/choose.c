@@ -131,8 +131,8 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                        needs->outer_bytes + 2 * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 3);
     schedule->ctas =
         fitting_ctas(s, all_warps, requested(request->ctas, 1 + shares + takes_three), schedule->warps);
-    schedule->turns =
-        s->dots > 1 && s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS && request->turns != 0;
+    schedule->turns = s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS &&
+                      requested(request->turns, s->dots > 1 || 4 * s->inner.alu_cycles > s->inner.mma_cycles);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
     schedule->multicast =

@@ -22,7 +22,7 @@ typedef struct Schedule {
     int persistent;  /* whether each CTA runs many programs */
     int band;        /* the order of those: so many rows of the grid are walked together */
     int multicast;   /* a Multicast */
-    int turns;       /* whether two warpgroups take turns to start their overlapped dots */
+    int turns;       /* whether two warpgroups take turns to start a loop's dots */
 
     /* What follows from these. */
     int outer_stages;     /* of the channels outside the dots' loops */

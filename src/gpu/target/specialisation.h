@@ -59,8 +59,8 @@ typedef struct Specialisation {
     int buffer_bytes; /* of shared memory that pipelines took */
     int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
     bool has_dots, uses_counter, has_peeled_rows;
-    bool needs_unmerged; /* usual arguments may fail the conditions under which its iterations are merged */
-    bool needs_thin;     /* it leaves thin grids to another entry */
+    bool needs_literal; /* usual arguments may fail the conditions under which its tiling is changed */
+    bool needs_thin;    /* it leaves thin grids to another entry */
 } Specialisation;
 
 static inline int spec_thread_bits(const Specialisation *spec)

@@ -14,6 +14,7 @@ typedef struct LoopShape {
 } LoopShape;
 
 Function *gpu_compact_loads(Context *context, const Function *function);
+Function *gpu_share_loads(Specialisation *spec, const Function *function);
 LoopShape gpu_measure_products(Specialisation *spec, const Function *function);
 Function *gpu_merge_iterations(Specialisation *spec, const Function *function);
 Function *gpu_split_iterations(Specialisation *spec, const Function *function);
