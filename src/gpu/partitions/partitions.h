@@ -17,7 +17,7 @@ typedef struct PartitionNeeds {
 } PartitionNeeds;
 
 /* Finds the accesses that other warps can make. NULL, with a remark, if there are none worth it. */
-PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, bool may_use_tma,
+PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma,
                                    PartitionNeeds *needs);
 /* Makes the partitions and their channels. False, with a remark, if one would have to compute a block. */
 bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan);

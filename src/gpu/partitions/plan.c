@@ -17,7 +17,7 @@ typedef struct Planner {
     PartitionPlan *plan;
     Context *context;
     const Op **dots;
-    bool may_use_tma;
+    TmaUse tma;
 } Planner;
 
 /* ---- Loads ---- */
@@ -96,7 +96,8 @@ static void consider_load(Planner *p, const Op *load, Batch **open)
                    "not given to the loading warps, since %s", why);
         return;
     }
-    TmaPlan *tma = p->may_use_tma && (dot || p->plan->spec->variant) ? tma_plan(&p->plan->tma, load) : NULL;
+    TmaPlan *tma =
+        p->tma != TMA_NONE && (dot || p->plan->spec->variant) ? tma_plan(&p->plan->tma, load) : NULL;
     if (!tma && !dot && !is_cheap_to_copy(load))
         return;
     const Buffer *buffer =
@@ -109,7 +110,7 @@ static void consider_load(Planner *p, const Op *load, Batch **open)
 static void consider_store(Planner *p, const Op *store)
 {
     const Type *type = store->operands[ACCESS_VALUE]->type;
-    if (!p->may_use_tma || !p->plan->spec->variant ||
+    if (p->tma != TMA_LOADS_AND_STORES || !p->plan->spec->variant ||
         shape_count(&type->shape) * scalar_bytes(type->scalar) < LEAST_STORE_BYTES)
         return;
     TmaPlan *tma = tma_plan(&p->plan->tma, store);
@@ -212,7 +213,7 @@ static PartitionPlan *refuse(Context *context, const Location *location, const c
     return NULL;
 }
 
-PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, bool may_use_tma,
+PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma,
                                    PartitionNeeds *needs)
 {
     Context *context = spec->context;
@@ -227,7 +228,7 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
                             .runs = NEW_ARRAY(&context->arena, uint8_t, function->op_count)};
     plan->tma =
         (TmaAnalysis){spec, function, plan->dependences.affine, contiguity_analyse(context, function), 0};
-    Planner p = {plan, context, gpu_first_dots(context, function), may_use_tma};
+    Planner p = {plan, context, gpu_first_dots(context, function), tma};
     choose_accesses(&p, function->body);
     const Op *narrow = spec->shares_entry ? NULL : find_too_narrow(&p);
     if (narrow)

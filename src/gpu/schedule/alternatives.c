@@ -28,7 +28,9 @@ Strings list_alternatives(const Survey *s, const Schedule *chosen, bool could_sp
           chosen->stages == 2 ? 3 : 2);
     offer(&l, s->dots && warps <= GROUP_WARPS, "ctas", chosen->specialised ? chosen->ctas + 1 : 12 / warps);
     offer(&l, chosen->tma == TMA_LOADS, "tma", TMA_LOADS_AND_STORES);
-    offer(&l, chosen->persistent && chosen->ctas == 1 && s->dots > 1 && !chosen->turns, "persistent", 0);
-    offer(&l, chosen->turns, "turns", 0);
+    offer(&l, chosen->persistent && chosen->ctas == 1 && s->dots > 1 && warps <= GROUP_WARPS, "persistent",
+          0);
+    offer(&l, chosen->specialised && s->wgmma_rows && warps > GROUP_WARPS && s->inner.alu_cycles, "turns",
+          !chosen->turns);
     return l.requests;
 }

@@ -14,6 +14,7 @@ enum {
     MOST_COMPUTE_REGISTERS = 240,
     ENOUGH_WARPS = 16, /* on an SM, to hide the latency of copies that run one iteration ahead */
     LONG_CYCLES = 256,
+    MANY_ELEMENTS = 4096,
     BAND = 8,
 };
 
@@ -126,13 +127,14 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                   pressure_of(s->accumulator, schedule->warps) < MOST_ACCUMULATOR &&
                   needs->outer_bytes + least * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 2);
     int all_warps = schedule->warps + (needs->has_copies ? GROUP_WARPS : 2);
-    bool takes_three = shares && is_mostly_arithmetic(&s->inner) &&
+    bool takes_three = shares && s->wgmma_rows && s->advice->grid != GRID_THIN &&
+                       is_mostly_arithmetic(&s->inner) &&
                        survey_registers(s, schedule->warps) <= target_registers(3 * all_warps) &&
                        needs->outer_bytes + 2 * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 3);
     schedule->ctas =
         fitting_ctas(s, all_warps, requested(request->ctas, 1 + shares + takes_three), schedule->warps);
-    schedule->turns = s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS &&
-                      requested(request->turns, s->dots > 1 || 4 * s->inner.alu_cycles > s->inner.mma_cycles);
+    schedule->turns =
+        s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS && requested(request->turns, s->dots > 1);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
     schedule->multicast =
@@ -184,6 +186,8 @@ static const char *why_not_specialised(const Survey *s, const Schedule *speciali
         (plain_ctas(s, specialised->warps) > 1 || specialised->warps > GROUP_WARPS ||
          !target_has(s->spec->target, HAS_WGMMA)))
         return "without wgmma it pays only if TMA makes every load";
+    if (!s->wgmma_rows && !needs->has_copies && needs->is_uneven && target_has(s->spec->target, HAS_WGMMA))
+        return "its tiles are small, and one warp would copy each that a loaded length cuts short";
     if (!target_has(s->spec->target, HAS_WGMMA) && s->dots > 1 &&
         specialised->warps * specialised->ctas <= GROUP_WARPS)
         return "an SM would have too few warps to multiply while others compute";
@@ -202,7 +206,8 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
     if (!s->dots || !target_has(s->spec->target, HAS_TMA) || request->specialised == 0)
         return NULL;
     PartitionNeeds needs;
-    PartitionPlan *plan = gpu_plan_partitions(s->spec, s->function, request->tma != TMA_NONE, &needs);
+    PartitionPlan *plan =
+        gpu_plan_partitions(s->spec, s->function, (TmaUse)requested(request->tma, TMA_LOADS), &needs);
     if (!plan)
         return NULL;
     Schedule specialised = *schedule;
@@ -227,6 +232,8 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
 static void choose_for_products(const Survey *s, Schedule *schedule)
 {
     int ctas = plain_ctas(s, schedule->warps), stages = max_int(stages_that_fit(s, schedule->warps, ctas), 2);
+    if (s->inner.scattered >= MANY_ELEMENTS) /* which no copy hides, and which need L1 more than a stage */
+        schedule->stages = min_int(schedule->stages, 2);
     bool only_multiplies = !s->inner.alu_cycles && s->inner.mma_cycles >= LONG_CYCLES;
     if (!s->has_loop || ctas == 1 || s->has_staged_loop || only_multiplies ||
         !target_has(s->spec->target, HAS_WGMMA))
