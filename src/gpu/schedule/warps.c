@@ -41,9 +41,9 @@ static int fewest_for_streams(const Survey *s, int warps)
         return warps;
     if (s->inner.combines && s->inner.scattered <= WARP && survey_registers(s, 1) <= FEW_REGISTERS)
         return 1;
-    while (warps > (hot->combines ? 1 : 2) &&
-           hot->largest < (s->has_loop ? ELEMENTS_IN_A_LOOP : ELEMENTS) * WARP * warps &&
-           hot->scattered <= WARP * warps / 2 && survey_registers(s, warps / 2) <= MOST_REGISTERS)
+    while (warps > (hot->combines ? 1 : 2) && s->outer.largest < ELEMENTS * WARP * warps &&
+           s->inner.largest < ELEMENTS_IN_A_LOOP * WARP * warps && hot->scattered <= WARP * warps / 2 &&
+           survey_registers(s, warps / 2) <= MOST_REGISTERS)
         warps /= 2;
     return warps;
 }
