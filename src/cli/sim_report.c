@@ -62,7 +62,8 @@ void sim_report_fault(TritoncJob *job, const SimFault *fault)
 /* clang-format off */
 #define COUNTS(X) \
     X(instructions) X(bytes_loaded) X(bytes_stored) X(bytes_by_cp_async) X(bytes_by_tma) X(sectors) \
-    X(sector_bytes_used) X(shared_bytes) X(bank_conflicts) X(barriers) X(shuffles) X(mma) X(wgmma)
+    X(sector_bytes_used) X(shared_bytes) X(bank_conflicts) X(barriers) X(shuffles) X(mma) X(wgmma) \
+    X(tcgen05) X(waits)
 /* clang-format on */
 
 static void put_row(Text *text, const char *place, const SimLineStats *row)

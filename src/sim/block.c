@@ -1,7 +1,7 @@
 /* The life of blocks. A cluster's storage is made once, and serves one cluster of the grid after another. */
 #include <string.h>
 
-#include "sim/order.h"
+#include "sim/tensor_memory.h"
 
 static void create_warp(Launch *launch, Block *block, int index)
 {
@@ -12,6 +12,7 @@ static void create_warp(Launch *launch, Block *block, int index)
     warp->index = index;
     warp->actor = (block->rank * launch->warp_count + index) * ACTORS_PER_WARP;
     warp->clock = clock_create(launch);
+    warp->tensor_clock = kernel->uses_tensor_memory ? clock_create(launch) : NULL;
     warp->local = sim_pool_take(launch->pool, kernel->local_bytes, WARP_LANES);
     warp->uses = kernel->uses_wgmma ? POOL_NEW(launch->pool, RegisterUse, kernel->register_count) : NULL;
     /* A register that nothing wrote holds a NaN of every format, so that its use shows. */
@@ -29,6 +30,7 @@ static void create_block(Launch *launch, Cluster *cluster, int rank)
     block->rank = rank;
     block->shared = POOL_NEW(launch->pool, uint8_t, launch->shared_end);
     block->shadow = shadow_create(launch);
+    block->tensor_memory = launch->kernel->uses_tensor_memory ? tensor_memory_create(launch) : NULL;
     block->last_uses = POOL_NEW(launch->pool, Access, launch->actor_capacity);
     block->exit_clock = clock_create(launch);
     block->mbarriers = POOL_NEW(launch->pool, Mbarrier, launch->kernel->uses_mbarriers ? MAX_MBARRIERS : 0);
@@ -140,6 +142,9 @@ static void start_warp(Warp *warp)
     warp->now = 1;
     warp->has_fenced = false;
     clock_clear(warp->block->cluster, warp->clock);
+    warp->tensor = (TensorStream){0};
+    if (warp->tensor_clock)
+        clock_clear(warp->block->cluster, warp->tensor_clock);
     Stream *streams[] = {&warp->copies, &warp->bulk, &warp->wgmma};
     for (size_t i = 0; i < sizeof streams / sizeof *streams; i++)
         memset(streams[i], 0, offsetof(Stream, group_ends));
@@ -204,6 +209,8 @@ void block_retire_warp(Warp *warp)
     launch_note_change(warp->launch);
     if (block->live_warps == 0) {
         order_check_exit(warp);
+        if (block->tensor_memory)
+            tensor_memory_check_exit(warp);
         block->cluster->live_blocks--;
     }
 }

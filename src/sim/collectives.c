@@ -1,6 +1,8 @@
 /* Instructions by which the lanes of a warp exchange values. Their members have gathered already. */
 #include "sim/memory.h"
 
+#include <math.h>
+
 #include "sim/formats.h"
 
 /* Whether the source is within the lane's segment, as the lane-select word bounds it. */
@@ -59,8 +61,24 @@ static uint64_t vote(const Warp *warp, uint32_t members)
     }
 }
 
+static uint64_t reduce_floats(const Warp *warp, uint32_t members)
+{
+    const PtxInstruction *instruction = warp->instruction;
+    float best = NAN;
+    EACH_LANE_OF(lane, members) {
+        float x = single_from_bits(operand_lanes(warp, 1)[lane]);
+        if (isnan(x) && instruction->modifiers & WITH_NAN)
+            return single_to_bits(x);
+        bool is_less = x < best || (x == best && signbit(x));
+        best = isnan(best) || (!isnan(x) && is_less == (instruction->mode == MODE_MIN)) ? x : best;
+    }
+    return single_to_bits(best);
+}
+
 static uint64_t reduce(const Warp *warp, uint32_t members)
 {
+    if (warp->instruction->types[0] == PTX_F32)
+        return reduce_floats(warp, members);
     const uint64_t *values = operand_lanes(warp, 1);
     uint64_t total = values[__builtin_ctz(members)];
     EACH_LANE_OF(lane, members & (members - 1))

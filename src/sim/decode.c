@@ -89,6 +89,26 @@ static const Modifier modifiers[] = {
     {"ecl", WITH_MODE, MODE_ECL},
     {"ecr", WITH_MODE, MODE_ECR},
     {"rc16", WITH_MODE, MODE_RC16},
+    {"32x32b", WITH_MODE, MODE_32X32B},
+    {"16x32bx2", WITH_MODE, MODE_16X32BX2},
+    {"16x64b", WITH_MODE, MODE_16X64B},
+    {"16x128b", WITH_MODE, MODE_16X128B},
+    {"16x256b", WITH_MODE, MODE_16X256B},
+    {"kind::f16", WITH_MODE, MODE_F16},
+    {"kind::tf32", WITH_MODE, MODE_TF32},
+    {"kind::i8", WITH_MODE, MODE_I8},
+    {"kind::f8f6f4", WITH_MODE, MODE_F8F6F4},
+    {"kind::mxf8f6f4", WITH_MODE, MODE_MXF8F6F4},
+    {"kind::mxf4", WITH_MODE, MODE_MXF4},
+    {"kind::mxf4nvf4", WITH_MODE, MODE_MXF4NVF4},
+    {"x1 scale_vec::1X", WITH_REPEAT, 1},
+    {"x2 scale_vec::2X", WITH_REPEAT, 2},
+    {"x4 scale_vec::4X", WITH_REPEAT, 4},
+    {"x8", WITH_REPEAT, 8},
+    {"x16", WITH_REPEAT, 16},
+    {"x32", WITH_REPEAT, 32},
+    {"x64", WITH_REPEAT, 64},
+    {"x128", WITH_REPEAT, 128},
     {"global const", WITH_SPACE, SPACE_GLOBAL},
     {"shared shared::cta", WITH_SPACE, SPACE_SHARED},
     {"shared::cluster", WITH_SPACE, SPACE_CLUSTER},
@@ -101,7 +121,7 @@ static const Modifier modifiers[] = {
     {"5d", WITH_VECTOR, 5},
     {"v8", WITH_VECTOR, 8},
     {"sync aligned row col weak noftz cta cluster gpu gl sys tile tensormap bulk_group "
-     "mbarrier::complete_tx::bytes",
+     "mbarrier::complete_tx::bytes mbarrier::arrive::one cta_group::1 block_scale",
      WITH_HINT, 0},
     {"ca cg cs lu cv wb wt L1 L2 L2::64B L2::128B L2::256B L1::no_allocate", WITH_HINT, 0},
     {"L1::evict_normal L1::evict_unchanged L1::evict_first L1::evict_last", WITH_HINT, 0},
@@ -176,7 +196,7 @@ static void apply_modifier(PtxInstruction *instruction, const Modifier *modifier
         instruction->mode = modifier->value;
     else if (modifier->kind == WITH_SPACE)
         instruction->spaces[instruction->spaces[0] != SPACE_GENERIC] = modifier->value;
-    else if (modifier->kind == WITH_VECTOR)
+    else if (modifier->kind & (WITH_VECTOR | WITH_REPEAT))
         instruction->vector = modifier->value;
     else if (modifier->kind == WITH_HIGH && !modifier->value)
         return;
@@ -205,6 +225,9 @@ static bool decode_mnemonic(PtxInstruction *instruction, PtxToken token)
     }
     if (at == 0)
         return false;
+    if (instruction->opcode == DO_MMA &&
+        memmem(token.text, (size_t)token.length, "block_scale", strlen("block_scale")))
+        instruction->opcode = DO_SCALED_MMA;
     while (at < token.length) {
         const char *word = token.text + at + 1, *dot = memchr(word, '.', token.length - at - 1);
         int length = dot ? (int)(dot - word) : token.length - at - 1;
@@ -223,6 +246,12 @@ static bool decode_mnemonic(PtxInstruction *instruction, PtxToken token)
 
 static int first_target(const PtxInstruction *instruction)
 {
+    if (instruction->opcode == DO_SCALED_MMA)
+        return 120;
+    if (instruction->traits & TRAIT_TENSOR || instruction->types[0] == PTX_F32X2 ||
+        instruction->types[0] == PTX_E2M1X2 || instruction->types[1] == PTX_E2M1X2 ||
+        (instruction->opcode == DO_REDUX && instruction->types[0] == PTX_F32))
+        return 100;
     if (instruction->traits & TRAIT_HOPPER)
         return 90;
     bool is_new = (instruction->traits & TRAIT_AMPERE) || (instruction->modifiers & WITH_NAN);
@@ -249,6 +278,8 @@ PtxInstruction ptx_decode(PtxParser *parser, PtxToken mnemonic)
     if (parser->module->target < first_target(decoded))
         ptx_error(parser, mnemonic.line, "`%.*s` needs sm_%d, but the target is sm_%d", mnemonic.length,
                   mnemonic.text, first_target(decoded), parser->module->target);
+    if (decoded->traits & TRAIT_TENSOR && parser->module->target >= 120)
+        ptx_error(parser, mnemonic.line, "sm_%d has no tensor memory", parser->module->target);
     ptx_define(parser, MNEMONIC_SCOPE, mnemonic, NAME_MNEMONIC, 0)->decoded = decoded;
     return *decoded;
 }

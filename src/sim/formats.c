@@ -9,8 +9,8 @@ typedef struct Format {
 } Format;
 
 static const Format formats[PTX_TYPE_COUNT] = {
-    [PTX_E4M3] = {4, 3, 0},   [PTX_E5M2] = {5, 2, 0}, [PTX_F16] = {5, 10, 0},  [PTX_BF16] = {8, 7, 0},
-    [PTX_TF32] = {8, 10, 13}, [PTX_F32] = {8, 23, 0}, [PTX_F64] = {11, 52, 0},
+    [PTX_E2M1] = {2, 1, 0}, [PTX_E4M3] = {4, 3, 0},   [PTX_E5M2] = {5, 2, 0}, [PTX_F16] = {5, 10, 0},
+    [PTX_BF16] = {8, 7, 0}, [PTX_TF32] = {8, 10, 13}, [PTX_F32] = {8, 23, 0}, [PTX_F64] = {11, 52, 0},
 };
 
 /* e4m3 has no infinity: its last exponent holds numbers, and one NaN. */
@@ -25,6 +25,12 @@ double format_decode(PtxType type, uint64_t bits)
 {
     double value;
     switch (type) {
+    case PTX_E2M1:
+        return (double[]){0, 0.5, 1, 1.5, 2, 3, 4, 6}[bits & 7] * (bits & 8 ? -1 : 1);
+    case PTX_UE8M0:
+        return (uint8_t)bits == UINT8_MAX ? NAN : ldexp(1, (uint8_t)bits - 127);
+    case PTX_UE4M3:
+        return e4m3_decode(bits & 0x7F);
     case PTX_E4M3:
         return e4m3_decode(bits);
     case PTX_E5M2:
@@ -46,7 +52,9 @@ double format_decode(PtxType type, uint64_t bits)
 /* The first magnitude that is no number: an infinity, or e4m3's NaN. */
 static uint64_t beyond_finite(PtxType type)
 {
-    return type == PTX_E4M3 ? 0x7F : low_bits(formats[type].exponent_bits) << formats[type].mantissa_bits;
+    return type == PTX_E2M1   ? 8
+           : type == PTX_E4M3 ? 0x7F
+                              : low_bits(formats[type].exponent_bits) << formats[type].mantissa_bits;
 }
 
 static uint64_t with_sign(PtxType type, bool negative, uint64_t magnitude)

@@ -23,6 +23,11 @@ typedef enum TypeClass { CLASS_BITS, CLASS_UNSIGNED, CLASS_SIGNED, CLASS_FLOAT }
     X(S64, "s64", 64, CLASS_SIGNED, S64)       \
     X(U16X2, "u16x2", 32, CLASS_UNSIGNED, U16) \
     X(S16X2, "s16x2", 32, CLASS_SIGNED, S16)   \
+    X(E2M1, "e2m1", 4, CLASS_FLOAT, E2M1)      \
+    X(E2M1X2, "e2m1x2", 8, CLASS_FLOAT, E2M1)  \
+    X(UE8M0, "ue8m0", 8, CLASS_BITS, UE8M0)    \
+    X(UE4M3, "ue4m3", 8, CLASS_BITS, UE4M3)    \
+    X(F32X2, "f32x2", 64, CLASS_FLOAT, F32)    \
     X(E4M3, "e4m3", 8, CLASS_FLOAT, E4M3)      \
     X(E5M2, "e5m2", 8, CLASS_FLOAT, E5M2)      \
     X(F16, "f16", 16, CLASS_FLOAT, F16)        \
@@ -96,6 +101,19 @@ typedef enum Mode {
     MODE_ECL,
     MODE_ECR,
     MODE_RC16,
+    /* The shapes of tcgen05.ld and .st, and the kinds of product; tables follow these orders. */
+    MODE_32X32B,
+    MODE_16X32BX2,
+    MODE_16X64B,
+    MODE_16X128B,
+    MODE_16X256B,
+    MODE_F16,
+    MODE_TF32,
+    MODE_I8,
+    MODE_F8F6F4,
+    MODE_MXF8F6F4,
+    MODE_MXF4,
+    MODE_MXF4NVF4,
 } Mode;
 
 /* Kinds of modifier. A row below lists those that its instruction takes, and a decoded instruction those that
@@ -131,6 +149,7 @@ enum {
     WITH_POLICY = 1 << 27, /* .L2::cache_hint, which adds a last operand */
     WITH_READ = 1 << 28,
     WITH_MAGNITUDE = 1 << 29, /* .xorsign.abs */
+    WITH_REPEAT = 1 << 30,    /* .x64, and .scale_vec::2X, which go into `vector` */
 
     WITH_FLOAT = WITH_ROUNDING | WITH_FTZ | WITH_SAT,
     WITH_FUNCTION = WITH_ROUNDING | WITH_FTZ | WITH_APPROX,
@@ -138,6 +157,7 @@ enum {
     WITH_SYNC = WITH_SPACE | WITH_HINT | WITH_ORDER | WITH_RELAXED,
     WITH_ACCESS = WITH_SYNC | WITH_VECTOR | WITH_POLICY,
     WITH_COPY = WITH_SPACE | WITH_HINT | WITH_POLICY,
+    WITH_TENSOR = WITH_HINT | WITH_MODE | WITH_REPEAT,
     WITH_MATRIX = WITH_SPACE | WITH_HINT | WITH_SHAPE | WITH_VECTOR | WITH_TRANSPOSE,
 };
 
@@ -145,6 +165,7 @@ enum {
     TRAIT_ALIGNED = 1, /* every live lane of the warp must execute it together */
     TRAIT_HOPPER = 2,  /* needs sm_90 */
     TRAIT_AMPERE = 8,  /* needs sm_80 */
+    TRAIT_TENSOR = 16, /* needs a target with tensor memory */
     TRAIT_MIXED = 4,   /* as .f32.f16 or .f32.bf16, all its sources but the last have the second type */
 };
 
@@ -221,7 +242,7 @@ enum {
     X(SHFL, "shfl.sync", shuffle, "Dsssm", 1, WITH_MODE, 0)                                                  \
     X(VOTE, "vote.sync", vote, "dsm", 1, WITH_MODE, 0)                                                       \
     X(MATCH, "match.any.sync", vote, "dsm", 1, 0, 0)                                                         \
-    X(REDUX, "redux.sync", vote, "dsm", 1, WITH_LOGIC | WITH_MODE, TRAIT_AMPERE)                             \
+    X(REDUX, "redux.sync", vote, "dsm", 1, WITH_LOGIC | WITH_MODE | WITH_NAN, TRAIT_AMPERE)                  \
     X(ELECT, "elect.sync", elect, "Dm", 0, 0, TRAIT_HOPPER)                                                  \
     X(ACTIVEMASK, "activemask", query, "d", 1, 0, 0)                                                         \
     X(CLOCK, "", query, "d", 1, 0, 0)                                                                        \
@@ -273,6 +294,20 @@ enum {
     X(STMATRIX, "stmatrix", move_matrix, "aS", 1, WITH_MATRIX, TRAIT_ALIGNED | TRAIT_HOPPER)                 \
     X(MOVMATRIX, "movmatrix", transpose_matrix, "ds", 1, WITH_MATRIX, TRAIT_ALIGNED)                         \
     X(MMA, "mma", mma, "DSSS", 4, WITH_HINT | WITH_SHAPE | WITH_SATFINITE, TRAIT_ALIGNED)                    \
+    X(SCALED_MMA, "", mma, "DSSSsSsS", 5, WITH_SHAPE | WITH_TENSOR, TRAIT_ALIGNED)                           \
+    X(TENSOR_ALLOCATE, "tcgen05.alloc", tensor_allocation, "as", 1, WITH_HINT | WITH_SPACE,                  \
+      TRAIT_ALIGNED | TRAIT_TENSOR)                                                                          \
+    X(TENSOR_FREE, "tcgen05.dealloc", tensor_allocation, "ss", 1, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)   \
+    X(TENSOR_RELINQUISH, "tcgen05.relinquish_alloc_permit", tensor_allocation, "", 0, WITH_HINT,             \
+      TRAIT_ALIGNED | TRAIT_TENSOR)                                                                          \
+    X(TENSOR_LOAD, "tcgen05.ld", tensor_move, "Da?i", 1, WITH_TENSOR, TRAIT_ALIGNED | TRAIT_TENSOR)          \
+    X(TENSOR_STORE, "tcgen05.st", tensor_move, "aS?S", 1, WITH_TENSOR, TRAIT_ALIGNED | TRAIT_TENSOR)         \
+    X(TENSOR_WAIT_LOADS, "tcgen05.wait::ld", tensor_order, "", 0, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)   \
+    X(TENSOR_WAIT_STORES, "tcgen05.wait::st", tensor_order, "", 0, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)  \
+    X(TENSOR_FENCE_BEFORE, "tcgen05.fence::before_thread_sync", tensor_order, "", 0, 0, TRAIT_TENSOR)        \
+    X(TENSOR_FENCE_AFTER, "tcgen05.fence::after_thread_sync", tensor_order, "", 0, 0, TRAIT_TENSOR)          \
+    X(TENSOR_MMA, "tcgen05.mma", tensor_mma, "assss/aasss/asssaas/aassaas", 0, WITH_TENSOR, TRAIT_TENSOR)    \
+    X(TENSOR_COMMIT, "tcgen05.commit", tensor_commit, "a", 1, WITH_HINT | WITH_SPACE, TRAIT_TENSOR)          \
     X(WGMMA, "wgmma.mma_async", wgmma, "DSss?iiii", 3, WITH_HINT | WITH_SHAPE | WITH_SATFINITE,              \
       TRAIT_ALIGNED | TRAIT_HOPPER)                                                                          \
     X(WGMMA_FENCE, "wgmma.fence", fence, "", 0, WITH_HINT, TRAIT_ALIGNED | TRAIT_HOPPER)                     \

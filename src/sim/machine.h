@@ -49,6 +49,9 @@ typedef enum AccessKind {
     ACCESS_BULK_LOAD,
     ACCESS_BULK_STORE,
     ACCESS_WGMMA,
+    ACCESS_TENSOR_MMA,
+    ACCESS_TENSOR_LOAD,
+    ACCESS_TENSOR_STORE,
 } AccessKind;
 
 /* Who touched some shared memory, and when. */
@@ -58,8 +61,9 @@ typedef struct Access {
     uint8_t lane, kind;
 } Access;
 
-/* The actors that a warp has in a vector clock. Lane 0 has its own, since it often signals alone. */
-enum { ACTOR_LEADER, ACTOR_OTHERS, ACTOR_COPIES, ACTOR_BULK, ACTOR_WGMMA, ACTORS_PER_WARP };
+/* The actors that a warp has in a vector clock. Lane 0 has its own, since it often signals alone. No GPU has
+ * both wgmma and tcgen05.mma, so they share one. */
+enum { ACTOR_LEADER, ACTOR_OTHERS, ACTOR_COPIES, ACTOR_BULK, ACTOR_WGMMA, ACTOR_TENSOR, ACTORS_PER_WARP };
 
 enum { GROUP_HISTORY = 32 };
 
@@ -71,6 +75,12 @@ typedef struct Stream {
     uint32_t closed[WARP_LANES], last_issued[WARP_LANES], last_done[WARP_LANES], commits[WARP_LANES];
     uint32_t group_ends[WARP_LANES][GROUP_HISTORY];
 } Stream;
+
+/* A warp's tcgen05 instructions: how many loads and stores, the first load and the first store that it has
+ * not waited for or else 0, and how many commits. */
+typedef struct TensorStream {
+    uint32_t moves, first_open[2], commits;
+} TensorStream;
 
 /* What wgmma needs to know of a register. */
 typedef struct RegisterUse {
@@ -114,6 +124,8 @@ typedef struct Warp {
     Moment *clock; /* what all its lanes know */
     bool has_fenced;
     Stream copies, bulk, wgmma;
+    TensorStream tensor;
+    Moment *tensor_clock;                  /* its clock at its last tcgen05.fence::after_thread_sync */
     RegisterUse *uses;                     /* NULL in a kernel without wgmma */
     uint32_t wgmma_fences, fences_at_wait; /* so far, and at its last wgmma.wait_group */
 } Warp;
@@ -152,6 +164,7 @@ typedef struct Block {
     int live_warps;
     uint8_t *shared; /* indexed by address */
     struct Shadow *shadow;
+    struct TensorMemory *tensor_memory; /* NULL in a kernel without tcgen05 */
     Barrier barriers[BARRIER_COUNT];
     Mbarrier *mbarriers;
     int mbarrier_count;
@@ -223,8 +236,10 @@ Executor execute_address, execute_arithmetic, execute_assertfail, execute_atomic
     execute_convert, execute_copy, execute_elect, execute_exit, execute_fence, execute_floating,
     execute_group, execute_integer, execute_load, execute_mbarrier_init, execute_mbarrier_update,
     execute_mbarrier_wait, execute_mma, execute_move, execute_move_matrix, execute_nothing, execute_program,
-    execute_query, execute_select, execute_setmaxnreg, execute_shuffle, execute_store, execute_tensor_copy,
-    execute_transpose_matrix, execute_trap, execute_vote, execute_vprintf, execute_warp_sync, execute_wgmma;
+    execute_query, execute_select, execute_setmaxnreg, execute_shuffle, execute_store,
+    execute_tensor_allocation, execute_tensor_commit, execute_tensor_copy, execute_tensor_mma,
+    execute_tensor_move, execute_tensor_order, execute_transpose_matrix, execute_trap, execute_vote,
+    execute_vprintf, execute_warp_sync, execute_wgmma;
 
 /* The lanes of operand `index` of the instruction being executed. */
 static inline uint64_t *operand_lanes(const Warp *warp, int index)

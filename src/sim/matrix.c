@@ -10,7 +10,7 @@ enum { QUAD = 4, SIDE = 8, ROW_BYTES = 16 };
 int matrix_element_bits(const Warp *warp, PtxType type)
 {
     if (type != PTX_F16 && type != PTX_BF16 && type != PTX_TF32 && type != PTX_E4M3 && type != PTX_E5M2 &&
-        type != PTX_S8 && type != PTX_U8)
+        type != PTX_S8 && type != PTX_U8 && (type != PTX_E2M1 || warp->instruction->opcode != DO_SCALED_MMA))
         warp_refuse(warp);
     return ptx_types[type].bits;
 }
@@ -26,6 +26,15 @@ void matrix_decode_word(PtxType type, uint32_t word, float *to, size_t stride)
     for (int shift = 0; shift < 32; shift += info->bits, to += stride)
         *to = info->kind == CLASS_FLOAT ? (float)format_decode(type, word >> shift)
                                         : (float)(int64_t)integer_extend(type, word >> shift);
+}
+
+void matrix_scale(PtxType type, uint32_t word, int count, int depth, float *to, size_t stride)
+{
+    for (int run = 0; run < count; run++, word >>= 8) {
+        float scale = (float)format_decode(type, word);
+        for (int k = 0; k < depth / count; k++, to += stride)
+            *to *= scale;
+    }
 }
 
 static void require_whole_warp(const Warp *warp)
@@ -54,10 +63,10 @@ void matrix_gather_a(const Warp *warp, PtxType type, TileA *a)
 
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
 
-/* Eight columns of the product. This is most of a matmul's time, and its indices are all bounded by the
+/* This is most of a matmul's time, and its indices are all bounded by the
  * tiles' sizes, so the sanitizers are kept out. */
-__attribute__((no_sanitize("address", "undefined"))) static void
-multiply(const TileA *a, const TileB *b, int depth, int column, float product[TILE_ROWS][SIDE])
+__attribute__((no_sanitize("address", "undefined"))) void
+matrix_multiply(const TileA *a, const TileB *b, int depth, int column, float product[TILE_ROWS][SIDE])
 {
     for (int row = 0; row < TILE_ROWS; row += 4) {
         Four sums[4][2] = {0};
@@ -102,7 +111,7 @@ void matrix_multiply_add(Warp *warp, const TileA *a, const TileB *b, int addend,
     const int *targets = warp_list(warp, 0, count), *sources = warp_list(warp, addend, count);
     for (int column = 0; column < instruction->n; column += SIDE) {
         float product[TILE_ROWS][SIDE];
-        multiply(a, b, instruction->k, column, product);
+        matrix_multiply(a, b, instruction->k, column, product);
         Lanes addends[4]; /* a result may take the register of another's addend */
         for (int i = 0; i < held; i += packed)
             memcpy(addends[i], warp->registers[*sources++], sizeof(Lanes));
@@ -122,6 +131,31 @@ void matrix_multiply_add(Warp *warp, const TileA *a, const TileB *b, int addend,
                 EACH_LANE(lane)
                     to[lane] = accumulate(instruction, added >> lane & 1 ? from[lane] : 0, &terms[2 * lane]);
             }
+        }
+    }
+}
+
+/* Each operand's scales come with the first byte to use, and the place in each quad that supplies them: of a
+ * pair of lanes for A, which have its rows `quad` and `quad + 8`, and of one lane for B. */
+static void apply_scales(const Warp *warp, TileA *a, TileB *b)
+{
+    const PtxInstruction *instruction = warp->instruction;
+    PtxType type = instruction->types[4];
+    int count = instruction->vector, depth = instruction->k;
+    bool is_fp4 = instruction->mode == MODE_MXF4 || instruction->mode == MODE_MXF4NVF4;
+    if ((!is_fp4 && instruction->mode != MODE_MXF8F6F4) || depth != 32 << is_fp4 ||
+        (type != PTX_UE8M0 && type != PTX_UE4M3) || depth / count != (type == PTX_UE8M0 ? 32 : 16))
+        warp_refuse(warp);
+    for (int side = 0; side < 2; side++) {
+        const int *selectors = warp_list(warp, 5 + 2 * side, 2);
+        uint32_t byte = (uint16_t)warp->registers[selectors[0]][0],
+                 place = (uint16_t)warp->registers[selectors[1]][0];
+        if (byte >= 4 || byte % count || place >= 2u << side)
+            warp_refuse(warp);
+        for (int i = 0; i < (side ? SIDE : TILE_ROWS); i++) {
+            uint32_t lane = i % SIDE * QUAD + (side ? place : 2 * place + i / SIDE);
+            matrix_scale(type, (uint32_t)operand_lanes(warp, 4 + 2 * side)[lane] >> 8 * byte, count, depth,
+                         side ? &b->at[0][i] : a->at[i], side ? TILE_MAX_COLUMNS : 1);
         }
     }
 }
@@ -146,6 +180,8 @@ Outcome execute_mma(Warp *warp, const PtxInstruction *instruction)
         EACH_LANE(lane)
             matrix_decode_word(b_type, (uint32_t)warp->registers[registers[r]][lane],
                                &b->at[(QUAD * r + lane % QUAD) * packed][lane / QUAD], TILE_MAX_COLUMNS);
+    if (instruction->opcode == DO_SCALED_MMA)
+        apply_scales(warp, &a, b);
     matrix_multiply_add(warp, &a, b, 3, ALL_LANES);
     if (warp->stats)
         warp->stats->mma++;

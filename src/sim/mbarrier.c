@@ -216,6 +216,25 @@ Outcome execute_mbarrier_update(Warp *warp, const PtxInstruction *instruction)
     return OUTCOME_DONE;
 }
 
+/* The arrival follows the thread's products so far. Hardware reads only the low half of a generic address. */
+Outcome execute_tensor_commit(Warp *warp, const PtxInstruction *instruction)
+{
+    EACH_LANE_OF(lane, warp->active) {
+        uint64_t address = operand_address(warp, 0, lane);
+        Request request = {"mbarrier uses", address >> 32 ? instruction->spaces[0] : SPACE_CLUSTER, lane,
+                           MBARRIER_BYTES, MBARRIER_BYTES};
+        Place place = memory_locate_in(warp, &request, address, SPACE_SHARED);
+        Mbarrier *mbarrier = valid_mbarrier(warp, lane, place.block, place.offset);
+        Access access = {++warp->tensor.commits, warp->pc, warp->actor + ACTOR_WGMMA, lane,
+                         ACCESS_TENSOR_MMA};
+        order_must_outlive(warp, place.block, access);
+        order_release(warp, 1u << lane, mbarrier->arrived);
+        mbarrier->arrived[access.actor].known = access.time;
+        arrive(warp, mbarrier, 1);
+    }
+    return OUTCOME_DONE;
+}
+
 /* try_wait may suspend the thread, so here it does until some lane's phase completes: lanes that have drifted
  * apart may meet here on different slots. test_wait only polls. */
 Outcome execute_mbarrier_wait(Warp *warp, const PtxInstruction *instruction)
@@ -236,6 +255,8 @@ Outcome execute_mbarrier_wait(Warp *warp, const PtxInstruction *instruction)
     }
     if (instruction->opcode == DO_MBARRIER_TRY && !passed)
         return OUTCOME_BLOCKED;
+    if (warp->stats)
+        warp->stats->waits += passed != 0;
     EACH_LANE_OF(lane, warp->active)
         operand_lanes(warp, 0)[lane] = passed >> lane & 1;
     return passed == warp->active ? OUTCOME_DONE : OUTCOME_POLLED;

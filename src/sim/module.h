@@ -22,7 +22,7 @@ typedef struct PtxOperand {
     int64_t value; /* a number, an address's offset, or the index of a label's instruction */
 } PtxOperand;
 
-enum { MAX_OPERANDS = 8, MAX_TYPES = 4, NO_REGISTER = -1 };
+enum { MAX_OPERANDS = 8, MAX_TYPES = 5, NO_REGISTER = -1 };
 
 typedef struct PtxInstruction {
     PtxOpcode opcode;
@@ -96,7 +96,7 @@ typedef struct PtxKernel {
     uint32_t dynamic_limit; /* set by cuFuncSetAttribute */
     /* From directives; 0 where there is none. */
     unsigned required_threads[3], most_threads[3], required_cluster[3], most_registers, fewest_blocks;
-    bool uses_wgmma, uses_mbarriers;
+    bool uses_wgmma, uses_mbarriers, uses_tensor_memory;
 } PtxKernel;
 
 typedef struct PtxFile {

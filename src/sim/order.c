@@ -116,6 +116,9 @@ const char *access_name(AccessKind kind)
         [ACCESS_BULK_LOAD] = "TMA load",
         [ACCESS_BULK_STORE] = "TMA store",
         [ACCESS_WGMMA] = "wgmma",
+        [ACCESS_TENSOR_MMA] = "tcgen05.mma",
+        [ACCESS_TENSOR_LOAD] = "tcgen05.ld",
+        [ACCESS_TENSOR_STORE] = "tcgen05.st",
     };
     return names[kind];
 }

@@ -200,6 +200,7 @@ static PtxInstruction *append(PtxParser *parser, PtxInstruction decoded, int ptx
     decoded.file = parser->file, decoded.line = parser->line, decoded.column = parser->column;
     decoded.ptx_line = ptx_line;
     kernel->uses_wgmma |= decoded.opcode == DO_WGMMA;
+    kernel->uses_tensor_memory |= decoded.traits & TRAIT_TENSOR;
     kernel->uses_mbarriers |= decoded.opcode == DO_MBARRIER_INIT;
     PtxInstruction *instruction = POOL_APPEND(parser->pool, kernel->code, kernel->code_count);
     *instruction = decoded;

@@ -28,7 +28,7 @@ typedef struct SimOptions {
     uint64_t seed;
     bool collect_stats;
     /* Lets wgmma and TMA read what cp.async wrote, and TMA overwrite what a load read, with no proxy fence
-     * between, as Triton's code does. */
+     * between, and tcgen05 do without its own fences, as Triton's code does. */
     bool allow_unfenced_copies;
     /* Lets programs write different values to one address, and the warps of one program use global memory
      * with no barrier between them. */
@@ -91,7 +91,8 @@ typedef struct SimLineStats {
     uint64_t shared_bytes;   /* moved by loads, stores, ldmatrix and stmatrix */
     uint64_t bank_conflicts; /* the passes over shared memory that those took beyond the fewest possible */
     uint64_t barriers;       /* bar.sync */
-    uint64_t shuffles, mma, wgmma;
+    uint64_t waits;          /* on mbarriers */
+    uint64_t shuffles, mma, wgmma, tcgen05;
 } SimLineStats;
 
 /* Makes a simulator and makes it current on this thread. NULL when there is no memory. */

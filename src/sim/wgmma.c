@@ -9,16 +9,20 @@
 
 enum { GROUP_ROWS = GROUP_WARPS * TILE_ROWS, CORE_ROWS = 8, DEPTH_BYTES = 32 };
 
-/* An operand in shared memory. Its lines run along k if it is K-major, and else along m or n. */
-typedef struct SharedOperand {
-    uint32_t start, leading, stride, swizzle_bytes;
-    bool is_transposed;
-    PtxType type;
-} SharedOperand;
+SharedOperand matrix_shared_operand(uint64_t descriptor, PtxType type, int depth, bool is_transposed)
+{
+    static const uint32_t swizzles[] = {0, 128, 64, 32};
+    return (SharedOperand){(descriptor & 0x3FFF) << 4,
+                           (descriptor >> 16 & 0x3FFF) << 4,
+                           (descriptor >> 32 & 0x3FFF) << 4,
+                           swizzles[descriptor >> 62],
+                           is_transposed,
+                           type,
+                           depth};
+}
 
 static SharedOperand read_descriptor(const Warp *first, int index, PtxType type, bool is_transposed)
 {
-    static const uint32_t swizzles[] = {0, 128, 64, 32};
     uint64_t bits = warp_uniform(first, index, PTX_B64);
     for (const Warp *warp = first + 1; warp < first + GROUP_WARPS; warp++)
         if (warp_uniform(warp, index, PTX_B64) != bits)
@@ -28,12 +32,7 @@ static SharedOperand read_descriptor(const Warp *first, int index, PtxType type,
         warp_fault(first, SIM_FAULT_PTX, "the simulator does not model a wgmma descriptor's base offset");
     if (is_transposed && ptx_types[type].bits != 16)
         warp_fault(first, SIM_FAULT_ILLEGAL, "wgmma transposes only 16-bit operands");
-    return (SharedOperand){(bits & 0x3FFF) << 4,
-                           (bits >> 16 & 0x3FFF) << 4,
-                           (bits >> 32 & 0x3FFF) << 4,
-                           swizzles[bits >> 62],
-                           is_transposed,
-                           type};
+    return matrix_shared_operand(bits, type, first->instruction->k, is_transposed);
 }
 
 /* The address of 16-byte chunk `chunk` of line `line`. Eight lines are a swizzle's width apart, or 16 bytes
@@ -50,15 +49,14 @@ static uint32_t chunk_address(const SharedOperand *operand, uint32_t line, uint3
     return swizzled(address, operand->swizzle_bytes);
 }
 
-/* Reads rows or columns `first` to `first + count`. Element (i, k) goes to `to[i * i_stride + k * k_stride]`.
- */
-static void read_operand(const Accessor *accessor, const SharedOperand *operand, int first, int count,
-                         float *to, size_t i_stride, size_t k_stride)
+/* Where 32 bytes hold only 32 elements of four bits, those lie in the first half of each chunk. */
+void matrix_read_shared(const Accessor *accessor, const SharedOperand *operand, int first, int count,
+                        float *to, size_t i_stride, size_t k_stride)
 {
     Warp *warp = accessor->warp;
-    int packed = 32 / ptx_types[operand->type].bits, per_chunk = 4 * packed;
+    int packed = 32 / ptx_types[operand->type].bits, per_chunk = operand->depth / 2;
     bool transposed = operand->is_transposed;
-    int lines = transposed ? warp->instruction->k : count,
+    int lines = transposed ? operand->depth : count,
         chunks = transposed ? count / per_chunk : DEPTH_BYTES / TENSOR_CHUNK;
     size_t line_stride = transposed ? k_stride : i_stride, element_stride = transposed ? i_stride : k_stride;
     uint32_t rank = (uint32_t)warp->block->rank << SHARED_RANK_SHIFT;
@@ -67,9 +65,12 @@ static void read_operand(const Accessor *accessor, const SharedOperand *operand,
             uint32_t words[4], address = transposed ? chunk_address(operand, line, first / per_chunk + chunk)
                                                     : chunk_address(operand, first + line, chunk);
             Place place = memory_locate(
-                warp, &(Request){"wgmma reads", SPACE_SHARED, 0, TENSOR_CHUNK, TENSOR_CHUNK}, rank | address);
-            shared_read(accessor, place.block, place.offset, TENSOR_CHUNK, words);
-            for (int i = 0; i < 4; i++)
+                warp,
+                &(Request){warp->instruction->opcode == DO_WGMMA ? "wgmma reads" : "tcgen05.mma reads",
+                           SPACE_SHARED, 0, TENSOR_CHUNK, TENSOR_CHUNK},
+                rank | address);
+            shared_read(accessor, place.block, place.offset, 4 * per_chunk / packed, words);
+            for (int i = 0; i < per_chunk / packed; i++)
                 matrix_decode_word(operand->type, words[i],
                                    to + line * line_stride +
                                        (chunk * per_chunk + i * packed) * element_stride,
@@ -210,15 +211,15 @@ static void run_group(Warp *first)
                   shared_b = read_descriptor(first, 2, instruction->types[2], options.b_is_transposed);
     if (options.a_is_shared)
         shared_a = read_descriptor(first, 1, instruction->types[1], options.a_is_transposed);
-    read_operand(&accessor, &shared_b, 0, instruction->n, (float *)b->at, 1, TILE_MAX_COLUMNS);
+    matrix_read_shared(&accessor, &shared_b, 0, instruction->n, (float *)b->at, 1, TILE_MAX_COLUMNS);
 
     for (Warp *warp = first; warp < first + GROUP_WARPS; warp++) {
         check_started(warp);
         uint32_t time = stream_issue(&warp->wgmma, ALL_LANES);
         TileA a;
         if (options.a_is_shared) {
-            read_operand(&accessor, &shared_a, (int)(warp - first) * TILE_ROWS, TILE_ROWS, (float *)a.at,
-                         TILE_MAX_DEPTH, 1);
+            matrix_read_shared(&accessor, &shared_a, (int)(warp - first) * TILE_ROWS, TILE_ROWS,
+                               (float *)a.at, TILE_MAX_DEPTH, 1);
         } else {
             hold_registers(warp, 1, time);
             matrix_gather_a(warp, instruction->types[1], &a);

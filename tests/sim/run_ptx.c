@@ -189,10 +189,11 @@ static void print_stats(const Simulator *sim)
     for (size_t i = 0; i < count; i++) {
         const SimLineStats *row = &rows[i];
         printf("stats %d loaded %" PRIu64 " stored %" PRIu64 " sectors %" PRIu64 " used %" PRIu64
-               " wide %" PRIu64 " conflicts %" PRIu64 " barriers %" PRIu64 " tma %" PRIu64 "\n",
+               " wide %" PRIu64 " conflicts %" PRIu64 " barriers %" PRIu64 " tma %" PRIu64 " waits %" PRIu64
+               " shared %" PRIu64 "\n",
                row->line, row->bytes_loaded, row->bytes_stored, row->sectors, row->sector_bytes_used,
                row->accesses_by_width[SIM_WIDTH_COUNT - 1], row->bank_conflicts, row->barriers,
-               row->bytes_by_tma);
+               row->bytes_by_tma, row->waits, row->shared_bytes);
     }
 }
 
