@@ -135,7 +135,11 @@ static void add_gpu(TritoncJob *job, const char *name)
     for (int i = 0; i < job->targets.count; i++)
         if (strcmp(job->targets.items[i].gpu->name, gpu->name) == 0)
             return;
-    VEC_PUSH(&job->context.arena, &job->targets, (JobTarget){.gpu = gpu});
+    GpuTarget *chosen = arena_copy(&job->context.arena, gpu, sizeof *gpu);
+    chosen->capabilities |=
+        gpu->optional & ((job->options.block_scaled ? HAS_SCALED_MMA : 0) |
+                         (job->options.tensor_memory ? HAS_TENSOR_MEMORY | HAS_TENSOR_BYTES : 0));
+    VEC_PUSH(&job->context.arena, &job->targets, (JobTarget){.gpu = chosen});
 }
 
 static int newest_first(const void *a, const void *b)
@@ -190,6 +194,8 @@ void job_open(TritoncJob *job)
                                 .definitions = options->definitions,
                                 .environment = options->environment,
                                 .sm = target->gpu ? target->gpu->sm : 0,
+                                .scaled_dots = target->gpu &&
+                                               target_has(target->gpu, HAS_SCALED_MMA | HAS_TENSOR_MEMORY),
                                 .ascend = job->cpu.freestanding,
                                 .debug = options->debug};
         int first = job->context.diagnostics.count;

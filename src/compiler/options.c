@@ -44,6 +44,8 @@ const Option compile_options[] = {
      "overrule parts of a GPU kernel's schedule, as --explain prints it: warps=4,specialised=0"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),
      "let a kernel start while the one before it in the stream finishes"},
+    {"block-scaled", NULL, NULL, FIELD(SWITCH, block_scaled),
+     "tl.dot_scaled uses the block-scaled mma.sync of sm_120a and sm_121a; simulated only"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},
     {"werror", NULL, NULL, FIELD(SWITCH, werror), "make warnings errors"},
     {"explain", NULL, NULL, FIELD(SWITCH, explain),

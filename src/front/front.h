@@ -21,6 +21,7 @@ typedef struct FrontOptions {
     Settings definitions;
     Settings environment; /* what os.environ holds */
     int sm;               /* 80, 90...; 0 for a target that is no GPU */
+    bool scaled_dots;     /* the GPU may have instructions for OP_DOT_SCALED */
     bool ascend;          /* Triton-Ascend's meanings hold where they differ */
     bool debug;           /* emit device_print, device_assert and assert */
 } FrontOptions;

@@ -31,6 +31,21 @@ static Object *primitive_operation(Front *f, const Call *call)
     return object_tensor(f, build_elementwise(&f->builder, code, flags, count, operands));
 }
 
+/* From the plain dot that it stands for. */
+static Object *primitive_dot_scaled(Front *f, const Call *call)
+{
+    const Op *dot = defined_by(argument_tensor(f, call->at[0]), OP_DOT);
+    if (!dot)
+        return call->at[0].object;
+    Value *x[4];
+    for (int i = 0; i < 4; i++)
+        x[i] = argument_tensor(f, call->at[1 + i]);
+    Value *operands[] = {
+        x[0], x[1], dot->operands[DOT_ACCUMULATOR], x[2], x[3], dot->operands[DOT_A], dot->operands[DOT_B]};
+    return object_tensor(f, build_value(&f->builder, OP_DOT_SCALED, (Attributes){0}, dot->results[0]->type,
+                                        COUNT_OF(operands), operands));
+}
+
 static Object *primitive_tensor(Front *f, const Call *call)
 {
     return object_tensor(f, argument_tensor(f, call->at[0]));
@@ -66,6 +81,7 @@ const Builtin primitive_builtins[] = {
     {"fast_sin", "x", primitive_operation, OP_FAST_SIN, 0},
     {"fast_cos", "x", primitive_operation, OP_FAST_COS, 0},
     {"fast_tanh", "x", primitive_operation, OP_FAST_TANH, 0},
+    {"dot_scaled", "product a b a_scales b_scales", primitive_dot_scaled, 0, 0},
     {"tensor", "x", primitive_tensor, 0, 0},
     {"on_single_elements", "", on_single_elements, 0, 0},
     {0},

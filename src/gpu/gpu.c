@@ -47,7 +47,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
         f = gpu_decide_masks(context, f);
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
-    if (region_find(f->body, OP_DOT))
+    if (region_find(f->body, OP_DOT) || region_find(f->body, OP_DOT_SCALED))
         f = gpu_narrow_products(context, gpu_legalise_dots(context, target, f));
     unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8 | SOFT_FP8_BY_FP16);
     region_walk(f->body, find_truncating_fp8, &soft);

@@ -15,7 +15,8 @@ static const Op *product_under(const int *uses, const Value *value)
         value = rounding->operands[0];
     else if (widening)
         return NULL;
-    return uses[value->id] == 1 ? defined_by(value, OP_DOT) : NULL;
+    return uses[value->id] == 1 && (defined_by(value, OP_DOT) || defined_by(value, OP_DOT_SCALED)) ? value->op
+                                                                                                   : NULL;
 }
 
 /* Tensor cores add fp8 products at less than full precision, so there the source's own addition stays. */
@@ -23,7 +24,7 @@ static const Op *added_product(const int *uses, const Op *add, int side)
 {
     const Op *dot = add && add->code == OP_ADD ? product_under(uses, add->operands[side]) : NULL;
     return dot && dot->parent == add->parent && value_is_zero(dot->operands[2]) &&
-                   !scalar_is_fp8(dot->operands[0]->type->scalar)
+                   (dot->operand_count > DOT_A_SCALES || !scalar_is_fp8(dot->operands[0]->type->scalar))
                ? dot
                : NULL;
 }
@@ -31,8 +32,9 @@ static const Op *added_product(const int *uses, const Op *add, int side)
 static Value *build_onto(Rewriter *r, const Op *dot, Value *sum)
 {
     r->builder.location = dot->location;
-    return build_value(&r->builder, OP_DOT, dot->attr, sum->type, 3,
-                       (Value *[]){rewritten(r, dot->operands[0]), rewritten(r, dot->operands[1]), sum});
+    Value **operands = rewritten_operands(r, dot);
+    operands[DOT_ACCUMULATOR] = sum;
+    return build_value(&r->builder, dot->code, dot->attr, sum->type, dot->operand_count, operands);
 }
 
 static bool fold_addition(Rewriter *r, const Op *add)

@@ -68,7 +68,7 @@ struct Channel {
 
 typedef enum DotKind { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
 
-enum { DOT_A, DOT_B, DOT_ACCUMULATOR };
+enum { DOT_A, DOT_B, DOT_ACCUMULATOR, DOT_A_SCALES, DOT_B_SCALES, DOT_OPERANDS };
 
 /* The axes of a dot. Its plan speaks of the bits of a position along each. */
 enum { AXIS_BATCH, AXIS_M, AXIS_N, AXIS_K, DOT_AXES };
@@ -84,9 +84,9 @@ typedef struct DotOperand {
 
 typedef struct DotPlan {
     DotKind kind;
-    DotOperand operands[3];
-    int bits[DOT_AXES];         /* log2 of each length */
-    uint32_t repeats[DOT_AXES]; /* the bits that neither threads nor one instruction cover */
-    uint32_t fetched_together;  /* those of k that lie in one vector of an operand */
-    bool holds_a;               /* in registers, through a whole loop */
+    DotOperand operands[DOT_OPERANDS]; /* scales have no type unless there are any */
+    int bits[DOT_AXES];                /* log2 of each length */
+    uint32_t repeats[DOT_AXES];        /* the bits that neither threads nor one instruction cover */
+    uint32_t fetched_together;         /* those of k that lie in one vector of an operand */
+    bool holds_a;                      /* in registers, through a whole loop */
 } DotPlan;

@@ -81,7 +81,12 @@ typedef enum OpKind {
     X(DOT, "dot", KIND_BLOCK)         /* (a[M, K], b[K, N], sum[M, N]), or with one leading batch axis. a and \
                                          b share a type, or are both fp8; the sum is i32 for i8, fp64 for \
                                          fp64, else fp32. attr.precision applies to fp32 operands. Unless it is \
-                                         0, at most attr.integer fp8 products are added at less than fp32 */ \
+                                         0, at most attr.integer fp8 products are added at less than fp32. On a \
+                                         GPU it may have the scales of a DOT_SCALED too */ \
+    X(DOT_SCALED, "dot_scaled", KIND_BLOCK) /* (a, b, sum, a's scales[M, G], b's [N, G], a and b decoded and \
+                                         scaled): the DOT of the last two, which a GPU may make from the first five. \
+                                         a and b are fp8, or u8 that holds two e2m1 along K; scales are u8 that \
+                                         holds e8m0, or e4m3 */ \
     X(HISTOGRAM, "histogram", KIND_BLOCK) /* (i32[n]) to i32[bins]; values outside the bins are dropped */ \
     X(LOAD, "load", KIND_READ)        /* (pointer, mask, other), all of one shape. Memory holds no bool: it \
                                          is accessed as i8 */ \

@@ -51,7 +51,9 @@ static void verify_elementwise(const Verifier *v, const Op *op)
         require(v, op, first == last && result->scalar == SCALAR_BOOL && first->scalar != SCALAR_PTR,
                 "two numbers of one type");
     else
-        require(v, op, first == result && last == result && (op->code == OP_HINT || !scalar_is_fp8(result->scalar)), "one type");
+        require(v, op,
+                first == result && last == result && (op->code == OP_HINT || !scalar_is_fp8(result->scalar)),
+                "one type");
 }
 
 static void verify_view(const Verifier *v, const Op *op)
@@ -75,6 +77,9 @@ static void verify_dot(const Verifier *v, const Op *op)
             a->dims[rank - 1] == b->dims[rank - 2] && a->dims[rank - 2] == sum->dims[rank - 2] &&
                 b->dims[rank - 1] == sum->dims[rank - 1],
             "[M, K] by [K, N]");
+    for (int i = DOT_A_SCALES; i < op->operand_count && i < DOT_OPERANDS; i++)
+        require(v, op, rank == 2 && op->operands[i]->type->shape.dims[0] == sum->dims[i - DOT_A_SCALES],
+                "scales for each row and each column");
     require(v, op, scalar_bits(op->results[0]->type->scalar) >= 32, "an accumulator of 32 or 64 bits");
 }
 
@@ -123,7 +128,7 @@ static void verify_types(const Verifier *v, const Op *op)
         verify_view(v, op);
     else if (op_kind(op->code) == KIND_CONTROL)
         verify_control(v, op);
-    else if (op->code == OP_DOT)
+    else if (op->code == OP_DOT || op->code == OP_DOT_SCALED)
         verify_dot(v, op);
     else if (op->code == OP_LOAD || op->code == OP_STORE || op->code == OP_ATOMIC)
         verify_access(v, op);

@@ -17,6 +17,12 @@ DotPlan *dot_plan(Context *context, const Op *dot, DotKind kind, const DotConstr
 /* An operand's element index, from a position along each axis. */
 uint32_t dot_index(const DotPlan *plan, int operand, const uint32_t *position);
 
+/* The axis along which k runs in any operand but the accumulator. */
+static inline int dot_k_axis(const Op *dot, int operand)
+{
+    return dot->operands[operand]->type->shape.rank - 1 - (operand == DOT_B);
+}
+
 /* The instruction for an OP_DOT that `gpu_legalise_dots` has passed. */
 DotKind dot_kind(const GpuTarget *target, const Op *dot);
 bool op_is_wgmma(const Op *op);

@@ -2,7 +2,7 @@
 #include "gpu/dots/dot.h"
 #include "ir/rewrite.h"
 
-enum { INSTRUCTION_K_BYTES = 32, WGMMA_ROWS = 64, WGMMA_COLUMNS = 8 };
+enum { INSTRUCTION_K_BYTES = 32, MMA_ROWS = 16, WGMMA_ROWS = 64, WGMMA_COLUMNS = 8 };
 
 static int k_of(const Op *dot)
 {
@@ -57,8 +57,32 @@ static Value *three_products(Builder *b, Value *x, Value *y, Value *accumulator)
     return build_binary(b, OP_ADD, build_dot(b, big[0], big[1], small, PRECISION_TF32), accumulator);
 }
 
+/* e4m3 scales are for pairs of e2m1 alone. */
+static bool takes_scales(const GpuTarget *target, const Op *op)
+{
+    Scalar scales = op->operands[DOT_A_SCALES]->type->scalar;
+    const Shape *shape = &op->results[0]->type->shape;
+    return scales == op->operands[DOT_B_SCALES]->type->scalar &&
+           (scales == SCALAR_U8 || op->operands[DOT_A]->type->scalar == SCALAR_U8) &&
+           k_of(op) >= INSTRUCTION_K_BYTES && target_has(target, HAS_SCALED_MMA) &&
+           shape->dims[0] >= MMA_ROWS && shape->dims[1] >= WGMMA_COLUMNS;
+}
+
+static Value *legalise_scaled(Rewriter *r, const Op *op)
+{
+    Value **x = rewritten_operands(r, op);
+    if (takes_scales(r->state, op))
+        return build_value(&r->builder, OP_DOT, op->attr, op->results[0]->type, DOT_OPERANDS, x);
+    return build_dot(&r->builder, x[DOT_OPERANDS + DOT_A], x[DOT_OPERANDS + DOT_B], x[DOT_ACCUMULATOR],
+                     PRECISION_IEEE);
+}
+
 static bool legalise(Rewriter *r, const Op *op)
 {
+    if (op->code == OP_DOT_SCALED) {
+        rewrite_as(r, op->results[0], legalise_scaled(r, op));
+        return true;
+    }
     if (op->code != OP_DOT)
         return false;
     const GpuTarget *target = r->state;

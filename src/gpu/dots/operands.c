@@ -40,6 +40,8 @@ static Value *under_views(Value *value, BitMap *map)
 static int shared_bits(const OperandPlacer *t, const Op *dot, int axis)
 {
     const Value *b = dot->operands[DOT_B];
+    if (dot->operand_count > DOT_A_SCALES) /* those count on the order of k */
+        return 0;
     uint32_t along = axis_mask(&b->type->shape, b->type->shape.rank - 1 - (axis == AXIS_K));
     int count = trailing_zeros(~(int64_t)bits_extract(origin_of(t->facts, b).repeated, along));
     return count < count_ones(along) ? count : 0;
@@ -209,6 +211,8 @@ static void explain_dot(Context *context, const GpuTarget *target, const Op *dot
     if (plan->kind == DOT_WGMMA)
         explain_at(context, dot->location, "wgmma", "dot on wgmma, with A from %s",
                    plan->operands[DOT_A].buffer ? "shared memory" : "registers");
+    else if (dot->operand_count > DOT_A_SCALES)
+        explain_at(context, dot->location, "block-scaled", "dot on the block-scaled mma.sync");
     else if (plan->kind == DOT_MMA)
         explain_at(context, dot->location, "mma-sync", "dot on mma.sync%s",
                    target_has(target, HAS_WGMMA) ? ", since wgmma needs one matrix of 64 rows and 8 columns"
@@ -231,12 +235,13 @@ static bool place_dot(Rewriter *r, const Op *op)
         return false;
     write_ready_buffers(r, op);
     DotPlan *plan = plan_of(r, op);
-    Value *operands[3] = {[DOT_ACCUMULATOR] = rewritten(r, op->operands[DOT_ACCUMULATOR])};
+    Value **operands = rewritten_operands(r, op);
     for (int side = DOT_A; side <= DOT_B; side++)
         operands[side] = place_operand(r, op, plan, side);
     explain_dot(b->context, t->spec->target, op, plan);
     rewrite_as(r, op->results[0],
-               build_value(b, OP_MMA, (Attributes){.plan = plan}, op->results[0]->type, 3, operands));
+               build_value(b, OP_MMA, (Attributes){.plan = plan}, op->results[0]->type, op->operand_count,
+                           operands));
     return true;
 }
 

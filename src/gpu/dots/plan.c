@@ -146,6 +146,22 @@ static void plan_wgmma(DotPlan *plan, const DotConstraints *constraints)
         add_to_fragment(plan, DOT_ACCUMULATOR, lowest_free(plan, AXIS_N));
 }
 
+/* A thread has the scales of its own row of A, or column of B. The second lane of each quad has the second
+ * row's.
+ */
+static void plan_scales(DotPlan *plan, int side, const Type *type)
+{
+    const DotOperand *values = &plan->operands[side];
+    DotOperand *scales = &plan->operands[DOT_A_SCALES + side];
+    *scales = (DotOperand){.type = type, .layout = layout_replicated()};
+    int shift = log2_ceil(type->shape.dims[1]) - (side == DOT_A ? plan->bits[AXIS_K] : 0);
+    for (int t = 2; t < MAX_THREAD_BITS; t++)
+        if (values->layout.bit[t] != NO_BIT)
+            scales->layout.bit[t] = (int8_t)(values->layout.bit[t] + shift);
+    if (side == DOT_A)
+        scales->layout.bit[0] = (int8_t)(values->fragment.bit[2] + shift);
+}
+
 DotPlan *dot_plan(Context *context, const Op *dot, DotKind kind, const DotConstraints *constraints)
 {
     DotPlan *plan = NEW(&context->arena, DotPlan);
@@ -165,5 +181,7 @@ DotPlan *dot_plan(Context *context, const Op *dot, DotKind kind, const DotConstr
         plan_fma(plan, constraints->thread_bits);
     else
         (kind == DOT_MMA ? plan_mma : plan_wgmma)(plan, constraints);
+    for (int i = DOT_A_SCALES; i < dot->operand_count; i++)
+        plan_scales(plan, i - DOT_A_SCALES, dot->operands[i]->type);
     return plan;
 }

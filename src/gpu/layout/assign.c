@@ -113,8 +113,8 @@ static void add_mma_nodes(Assigner *c, const Op *op)
     const DotPlan *plan = op->attr.plan;
     c->owners[op->results[0]->id] =
         add_fixed_node(c, op, op->operands[DOT_ACCUMULATOR], plan->operands[DOT_ACCUMULATOR].layout);
-    for (int side = DOT_A; side <= DOT_B; side++)
-        if (!plan->operands[side].buffer)
+    for (int side = DOT_A; side < op->operand_count; side++)
+        if (side != DOT_ACCUMULATOR && !plan->operands[side].buffer)
             add_fixed_node(c, op, op->operands[side], plan->operands[side].layout);
 }
 

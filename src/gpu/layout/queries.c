@@ -16,8 +16,9 @@ static void mark_feeding(const Op **dots, const Op *dot, const Value *value)
 
 static void mark_operands(Op *op, void *state)
 {
-    for (int i = 0; i < 2 && op->code == OP_DOT; i++)
-        mark_feeding(state, op, op->operands[i]);
+    for (int i = 0; i < op->operand_count && op->code == OP_DOT; i++)
+        if (i != DOT_ACCUMULATOR)
+            mark_feeding(state, op, op->operands[i]);
 }
 
 const Op **gpu_first_dots(Context *context, const Function *function)

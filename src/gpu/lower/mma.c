@@ -16,7 +16,7 @@ typedef struct Operand {
 
 typedef struct Dot {
     const DotPlan *plan;
-    Operand operands[3];
+    Operand operands[DOT_OPERANDS];
     Ref zero; /* that ptxas does not know, once one is needed */
     uint32_t position[DOT_AXES];
 } Dot;
@@ -24,7 +24,7 @@ typedef struct Dot {
 static Dot start_dot(Lowering *l, const Op *op)
 {
     Dot dot = {.plan = op->attr.plan};
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < op->operand_count; i++) {
         const DotOperand *plan = &dot.plan->operands[i];
         uint32_t registers =
             ((uint32_t)shape_count(&plan->type->shape) - 1) & ~layout_mask(&plan->layout, 0, LAYOUT_BITS);
@@ -145,8 +145,43 @@ static Words mma_operand(Lowering *l, Dot *dot, int side)
     return words;
 }
 
+/* The scales of one instruction, from the lowest byte on. */
+static Ref scale_word(Lowering *l, const Dot *dot, int side, int count)
+{
+    const Operand *scales = &dot->operands[DOT_A_SCALES + side];
+    uint32_t first = dot->position[AXIS_M + side] * (uint32_t)scales->plan->type->shape.dims[1] +
+                     dot->position[AXIS_K] / 32 * (uint32_t)count;
+    Ref word =
+        words_pack(l->e, SCALAR_U8, &scales->elements[bits_extract(first, scales->registers)], count).word[0];
+    return emit_cast(l->e, LLVMZExt, word, l->e->i32);
+}
+
+static void multiply_scaled(Lowering *l, Dot *dot)
+{
+    const Type *scales = dot->plan->operands[DOT_A_SCALES].type;
+    int count = 32 * scales->shape.dims[1] >> dot->plan->bits[AXIS_K];
+    Ref accumulators[4], words[] = {scale_word(l, dot, DOT_A, count), scale_word(l, dot, DOT_B, count)};
+    for (uint32_t i = 0; i < 4; i++)
+        accumulators[i] = *element_at(dot, DOT_ACCUMULATOR, i);
+    Words a = mma_operand(l, dot, DOT_A), b = mma_operand(l, dot, DOT_B);
+    Ptx ptx = ptx_begin(l->e, l->e->f32, 4);
+    ptx_append(&ptx, "mma.sync.aligned.m16n8k%s.block_scale.scale_vec::%dX.f32.%s.%s.f32.%s ",
+               count > 1 ? "64.row.col.kind::mxf4nvf4" : "32.row.col.kind::mxf8f6f4", count,
+               count > 1 ? "e2m1" : operand_name(dot, DOT_A), count > 1 ? "e2m1" : operand_name(dot, DOT_B),
+               scales->scalar == SCALAR_U8 ? "ue8m0" : "ue4m3");
+    ptx_append(&ptx, "%o, %l, %l, %l, %l, {0, 0}, %l, {0, 0};", 0, 4, a.word, a.count, b.word, b.count,
+               accumulators, 4, &words[0], 1, &words[1], 1);
+    ptx_end(&ptx, accumulators);
+    for (uint32_t i = 0; i < 4; i++)
+        *element_at(dot, DOT_ACCUMULATOR, i) = accumulators[i];
+}
+
 static void multiply_fragments(Lowering *l, Dot *dot)
 {
+    if (dot->plan->operands[DOT_A_SCALES].type) {
+        multiply_scaled(l, dot);
+        return;
+    }
     Ref accumulators[4];
     for (uint32_t i = 0; i < 4; i++)
         accumulators[i] = *element_at(dot, DOT_ACCUMULATOR, i);

@@ -78,7 +78,9 @@ static void follow_operand(Trace *t, const Op *op, int operand, int axis)
     else if (op_kind(op->code) == KIND_VIEW)
         to = through_view(op, axis);
     else if (op->code == OP_DOT)
-        to = operand == 2 || axis != rank - 1 - operand ? axis : -1;
+        to = operand > DOT_ACCUMULATOR                    ? (axis ? -1 : operand - DOT_A_SCALES)
+             : operand == 2 || axis != rank - 1 - operand ? axis
+                                                          : -1;
     else if ((op->code == OP_REDUCE || op->code == OP_SCAN) && axis != op->attr.axis)
         to = axis - (op->code == OP_REDUCE && axis > op->attr.axis);
     else

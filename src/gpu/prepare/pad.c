@@ -216,6 +216,15 @@ static bool pad(Rewriter *r, const Op *op)
         operands[0] = zero_padding(r, op->operands[0], shape->rank - 1);
         operands[1] = zero_padding(r, op->operands[1], shape->rank - 2);
         break;
+    case OP_DOT_SCALED: /* a scale in the padding could be a NaN */
+        if (padded_type(b, op->operands[DOT_A]->type) == op->operands[DOT_A]->type &&
+            padded_type(b, op->operands[DOT_B]->type) == op->operands[DOT_B]->type)
+            break;
+        rewrite_as(r, op->results[0],
+                   build_dot(b, zero_padding(r, op->operands[DOT_OPERANDS + DOT_A], 1),
+                             zero_padding(r, op->operands[DOT_OPERANDS + DOT_B], 0),
+                             operands[DOT_ACCUMULATOR], PRECISION_IEEE));
+        return true;
     case OP_HISTOGRAM:
         operands[0] = build_select(b, real_elements(b, shape, ~0u), operands[0], build_i32(b, -1));
         break;

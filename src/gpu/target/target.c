@@ -15,18 +15,18 @@ enum {
 
 /* Of two that a device runs, the better comes later. */
 static const GpuTarget targets[] = {
-    {"sm_75", 75, false, 80, 64 * KB, 32, 0},
-    {"sm_80", 80, false, 80, 163 * KB, 64, AMPERE},
-    {"sm_86", 86, false, 80, 99 * KB, 48, AMPERE},
-    {"sm_87", 87, true, 80, 163 * KB, 48, AMPERE},
-    {"sm_89", 89, false, 84, 99 * KB, 48, AMPERE | HAS_FP8},
-    {"sm_90a", 90, true, 84, 227 * KB, 64, HOPPER | HAS_SETMAXNREG | HAS_MULTICAST | HAS_WGMMA},
-    {"sm_100a", 100, true, 86, 227 * KB, 64, LARGE_BLACKWELL},
-    {"sm_103a", 103, true, 88, 227 * KB, 64, LARGE_BLACKWELL},
-    {"sm_110a", 110, true, 90, 227 * KB, 48, LARGE_BLACKWELL},
-    {"sm_120", 120, false, 87, 99 * KB, 48, HOPPER},
-    {"sm_120a", 120, true, 87, 99 * KB, 48, SMALL_BLACKWELL},
-    {"sm_121a", 121, true, 88, 99 * KB, 48, SMALL_BLACKWELL},
+    {"sm_75", 75, false, 80, 64 * KB, 32, 0, 0},
+    {"sm_80", 80, false, 80, 163 * KB, 64, AMPERE, 0},
+    {"sm_86", 86, false, 80, 99 * KB, 48, AMPERE, 0},
+    {"sm_87", 87, true, 80, 163 * KB, 48, AMPERE, 0},
+    {"sm_89", 89, false, 84, 99 * KB, 48, AMPERE | HAS_FP8, 0},
+    {"sm_90a", 90, true, 84, 227 * KB, 64, HOPPER | HAS_SETMAXNREG | HAS_MULTICAST | HAS_WGMMA, 0},
+    {"sm_100a", 100, true, 86, 227 * KB, 64, LARGE_BLACKWELL, HAS_TENSOR_MEMORY | HAS_TENSOR_BYTES},
+    {"sm_103a", 103, true, 88, 227 * KB, 64, LARGE_BLACKWELL, HAS_TENSOR_MEMORY},
+    {"sm_110a", 110, true, 90, 227 * KB, 48, LARGE_BLACKWELL, HAS_TENSOR_MEMORY | HAS_TENSOR_BYTES},
+    {"sm_120", 120, false, 87, 99 * KB, 48, HOPPER, 0},
+    {"sm_120a", 120, true, 87, 99 * KB, 48, SMALL_BLACKWELL, HAS_SCALED_MMA},
+    {"sm_121a", 121, true, 88, 99 * KB, 48, SMALL_BLACKWELL, HAS_SCALED_MMA},
 };
 
 const GpuTarget *gpu_target(const char *name)
@@ -60,5 +60,6 @@ GpuTarget gpu_target_on(const GpuTarget *target, const GpuTarget *host)
     both.shared_bytes = min_int(target->shared_bytes, host->shared_bytes);
     both.sm_warps = min_int(target->sm_warps, host->sm_warps);
     both.capabilities &= target->capabilities;
+    both.optional &= target->optional;
     return both;
 }

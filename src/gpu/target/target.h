@@ -19,6 +19,10 @@ typedef enum Capability {
     HAS_FULL_MMA = 1 << 10,  /* mma.sync of bf16 and tf32 too, with 16 rows and 32 bytes of k at a time */
     HAS_MULTICAST = 1 << 11, /* at full speed */
     HAS_PAIR_CONVERSIONS = 1 << 12,
+    /* These have run on no hardware, so each needs an option. */
+    HAS_SCALED_MMA = 1 << 13,
+    HAS_TENSOR_MEMORY = 1 << 14,
+    HAS_TENSOR_BYTES = 1 << 15, /* tcgen05.mma of integers */
 } Capability;
 
 typedef struct GpuTarget {
@@ -29,6 +33,7 @@ typedef struct GpuTarget {
     int shared_bytes; /* the most that a CTA may opt in to */
     int sm_warps;     /* the most that an SM holds */
     unsigned capabilities;
+    unsigned optional; /* those that it has only if they are asked for */
 } GpuTarget;
 
 enum {

@@ -134,6 +134,7 @@ static void require_whole(const Widener *w, const Op *loop)
     int loads = 0;
     bool pads = true;
     EACH_OP(op, loop->regions[0]) {
+        pads &= op->operand_count != DOT_OPERANDS;
         loads += op->code == OP_LOAD ? 1 : op->code == OP_DOT ? -2 : 0;
         for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
             pads &= ends_in_zeros(w, op, side, &holds);
@@ -152,8 +153,9 @@ static void build_products(Widener *w, const Region *old)
     EACH_OP(op, old) {
         r->builder.location = op->location;
         Value **operands = rewritten_operands(r, op);
-        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
-            operands[side] = widened(w, op->operands[side], op->operands[side]->type->shape.rank - 1 - side);
+        for (int side = DOT_A; side < op->operand_count && op->code == OP_DOT; side++)
+            if (side != DOT_ACCUMULATOR)
+                operands[side] = widened(w, op->operands[side], dot_k_axis(op, side));
         r->builder.location = op->location;
         rewrite_copy(r, op, operands);
     }
@@ -216,13 +218,12 @@ static bool can_split(const Merger *m, const Op *loop)
     if (!can_merge(m, loop) || m->facts[loop->operands[0]->id].high > INT32_MAX / 2)
         return false;
     EACH_OP(op, loop->regions[0]) {
-        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++) {
-            const Type *type = op->operands[side]->type;
-            int axis = type->shape.rank - 1 - side;
-            int bytes = scalar_bytes(type->scalar) * type->shape.dims[axis];
-            if (bytes < 2 * LEAST_K_BYTES || !can_halve(loop->regions[0], op->operands[side], axis))
+        const Type *a = op->code == OP_DOT ? op->operands[DOT_A]->type : NULL;
+        if (a && scalar_bytes(a->scalar) * a->shape.dims[dot_k_axis(op, DOT_A)] < 2 * LEAST_K_BYTES)
+            return false;
+        for (int i = DOT_A; a && i < op->operand_count; i++)
+            if (i != DOT_ACCUMULATOR && !can_halve(loop->regions[0], op->operands[i], dot_k_axis(op, i)))
                 return false;
-        }
     }
     return true;
 }
@@ -241,9 +242,9 @@ static bool split(Rewriter *r, const Op *loop)
     rewrite_as(r, old->arguments.items[0], build_with_constant(b, OP_SHR, counter, 1));
     EACH_OP(op, old) {
         Value **operands = rewritten_operands(r, op);
-        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
-            operands[side] =
-                build_half(r, op->operands[side], op->operands[side]->type->shape.rank - 1 - side, which);
+        for (int side = DOT_A; side < op->operand_count && op->code == OP_DOT; side++)
+            if (side != DOT_ACCUMULATOR)
+                operands[side] = build_half(r, op->operands[side], dot_k_axis(op, side), which);
         b->location = op->location;
         rewrite_copy(r, op, operands);
     }
