@@ -46,6 +46,8 @@ const Option compile_options[] = {
      "let a kernel start while the one before it in the stream finishes"},
     {"block-scaled", NULL, NULL, FIELD(SWITCH, block_scaled),
      "tl.dot_scaled uses the block-scaled mma.sync of sm_120a and sm_121a; simulated only"},
+    {"tensor-memory", NULL, NULL, FIELD(SWITCH, tensor_memory),
+     "dots use tcgen05 on sm_100a, sm_103a and sm_110a; simulated only"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},
     {"werror", NULL, NULL, FIELD(SWITCH, werror), "make warnings errors"},
     {"explain", NULL, NULL, FIELD(SWITCH, explain),

@@ -79,11 +79,24 @@ static void pack_programs(Specialisation *spec, const Location *location)
                spec->schedule.packed);
 }
 
+static bool needs_tensor_memory(const GpuTarget *target, const Region *region)
+{
+    EACH_OP(op, region)
+        if ((op->code == OP_DOT && dot_kind(target, op) == DOT_TENSOR) ||
+            (op->regions[0] && needs_tensor_memory(target, op->regions[0])) ||
+            (op->regions[1] && needs_tensor_memory(target, op->regions[1])))
+            return true;
+    return false;
+}
+
 /* False if the warps turn out not to be specialisable. */
 static bool run_passes(const Job *job, Specialisation *spec, const Advice *advice)
 {
     Context *context = job->context;
-    Function *f = gpu_assume(context, job->prepared, &spec->assumptions);
+    bool is_own = spec->target == job->options->target;
+    Function *f =
+        gpu_assume(context, is_own ? job->prepared : prepare(context, spec->target, job->kernel->function),
+                   &spec->assumptions);
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     f = has_dots ? gpu_compact_loads(context, f) : f;
     f = has_dots && spec->variant && advice->request.iterations != 1 ? gpu_share_loads(spec, f) : f;
@@ -94,7 +107,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
     VEC_PUSH(&context->arena, &spec->partitions,
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
-    if (plan && !gpu_specialise_warps(spec, plan))
+    if (plan ? !gpu_specialise_warps(spec, plan) : needs_tensor_memory(spec->target, f->body))
         return false;
     explain_at(context, f->location, "schedule", "schedule: %s", schedule_print(context, &spec->schedule));
     if (spec->schedule.packed > 1)
@@ -103,8 +116,11 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     Partition *partitions = spec->partitions.items, *compute = &partitions[0];
     compute->function = gpu_test_independence(spec, compute->function);
     for (int i = 0; i < spec->partitions.count && !spec->schedule.chunk; i++)
-        if (partitions[i].role != ROLE_STORE)
+        if (partitions[i].role < ROLE_STORE)
             partitions[i].function = gpu_pipeline_loads(spec, partitions[i].role, partitions[i].function);
+    Partition *last = &partitions[spec->partitions.count - 1];
+    if (spec->schedule.multiplies)
+        last->function = gpu_overlap_products(spec, gpu_place_waits(spec, last->function));
     if (spec->schedule.persistent || spec->schedule.band > 1)
         gpu_map_programs(spec, plan);
     compute->function = has_dots ? finish_dots(spec, compute->function)
@@ -158,12 +174,12 @@ static const char *describe_assumptions(const Job *job, const Assumptions *assum
 
 /* With a `variant`, it may depend on the launcher. */
 static Specialisation *build_spec(const Job *job, const Assumptions *assumptions, GpuVariant *variant,
-                                  Advice advice, bool shares_entry)
+                                  const GpuTarget *target, Advice advice, bool shares_entry)
 {
     Context *context = job->context;
     const GpuOptions *options = job->options;
     Specialisation *spec = NEW(&context->arena, Specialisation);
-    *spec = (Specialisation){context, options->target, *assumptions,
+    *spec = (Specialisation){context, target, *assumptions,
                              .dependent_launch = options->dependent_launch &&
                                                  target_has(options->target, HAS_DEPENDENT_LAUNCH),
                              .shares_entry = shares_entry};
@@ -178,8 +194,14 @@ static Specialisation *build_spec(const Job *job, const Assumptions *assumptions
     if (context->explain)
         context->diagnostics.items[remarks++] = context->diagnostics.items[context->diagnostics.count - 1];
     context->diagnostics.count = remarks;
-    advice.request.specialised = 0;
-    return build_spec(job, assumptions, variant, advice, shares_entry);
+    if (target_has(target, HAS_TENSOR_MEMORY)) {
+        GpuTarget *plain = arena_copy(&context->arena, target, sizeof *target);
+        plain->capabilities &= ~plain->optional;
+        target = plain;
+    } else {
+        advice.request.specialised = 0;
+    }
+    return build_spec(job, assumptions, variant, target, advice, shares_entry);
 }
 
 static bool same_cta(const Schedule *a, const Schedule *b)
@@ -199,7 +221,7 @@ static int build_specs(const Job *job, const Assumptions *versions, int count, G
             explain_at(job->context, job->prepared->location, "specialisation",
                        "the specialisation for %s%s:", describe_assumptions(job, &versions[i]),
                        variant || !job->options->has_launcher ? "" : ", without the launcher's help");
-        specs[i] = build_spec(job, &versions[i], variant, *advice, count > 1);
+        specs[i] = build_spec(job, &versions[i], variant, job->options->target, *advice, count > 1);
     }
     int kept = 0;
     for (int i = 0; i < count; i++)

@@ -131,7 +131,8 @@ Expander *expand_plan(Rewriter *r, const Pipeline *pipeline)
         x->depth = max_int(x->depth, tasks[t].lead);
         x->delays |= tasks[t].lead < 0;
         for (int i = 0; i < tasks[t].ops.count && tasks[t].lead < 0; i++)
-            x->is_late[tasks[t].ops.items[i]->results[0]->id] = true;
+            if (tasks[t].ops.items[i]->result_count)
+                x->is_late[tasks[t].ops.items[i]->results[0]->id] = true;
     }
     for (int i = 0; i < loop->result_count; i++)
         x->is_late[loop_carried(loop)[i]->id] = x->is_late[loop->regions[0]->yields.items[i]->id];

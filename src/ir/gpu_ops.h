@@ -9,6 +9,8 @@
     X(STATIC_SHUFFLE, "static_shuffle", KIND_BLOCK) /* (block): the gather that attr.shuffle describes */ \
     X(BUFFER_READ, "buffer_read", KIND_READ)     /* (stage) of attr.buffer */ \
     X(BUFFER_WRITE, "buffer_write", KIND_EFFECT) /* (stage, block) */ \
+    X(TENSOR_READ, "tensor_read", KIND_READ)     /* the same two for tensor memory. A write is complete */ \
+    X(TENSOR_WRITE, "tensor_write", KIND_EFFECT) /* after one that has attr.integer */ \
     X(BUFFER_STORE, "buffer_store", KIND_EFFECT) /* (pointer, mask, stage): a store of its block, in a rare path */ \
     X(ASYNC_COPY, "async_copy", KIND_EFFECT)     /* (pointer, mask, other, stage): a load into attr.buffer, which \
                                                     has landed after a COPY_WAIT or a CHANNEL_WAIT */ \
@@ -26,6 +28,8 @@
     X(MMA, "mma", KIND_READ)             /* (a or its stage, b or its stage, accumulator), as attr.plan says. The \
                                             result of a wgmma must pass through an MMA_WAIT */ \
     X(MMA_WAIT, "mma_wait", KIND_EFFECT) /* (accumulators...) to the same, once all but attr.integer wgmmas are done */ \
+    X(TENSOR_MMA, "tensor_mma", KIND_EFFECT) /* (a stage for each operand of attr.plan, bool: whether to add to the \
+                                            accumulator). It is complete before the next commit or release */ \
     X(INDEPENDENT, "independent", KIND_EFFECT) /* (bool): where it holds, the accesses up to the next of these that \
                                                   go through different parameters do not overlap */ \
     X(PREFETCH, "prefetch", KIND_EFFECT) /* (pointer, mask): asks the cache for the lines of these elements */ \

@@ -52,10 +52,11 @@ typedef struct Buffer {
     uint32_t constant;      /* index bits that the block does not depend on, and that take no room */
     const Channel *channel; /* that guards its stages, if they pass between partitions */
     bool is_local;          /* it lies in each thread's own memory, and not in shared memory */
+    bool is_tensor;         /* it lies in tensor memory: see gpu/layout/tensor.h */
 } Buffer;
 
 /* The jobs that warp specialisation gives to different warps. */
-typedef enum Role { ROLE_COMPUTE, ROLE_LOAD, ROLE_STORE, ROLE_COUNT } Role;
+typedef enum Role { ROLE_COMPUTE, ROLE_LOAD, ROLE_STORE, ROLE_MULTIPLY, ROLE_COUNT } Role;
 
 /* Stages that pass from one partition to another, and back, through a pair of mbarriers each. With no
  * buffers, a stage is only a signal. */
@@ -64,9 +65,12 @@ struct Channel {
     int stages;
     Role writer, reader;
     bool by_tma, by_copies; /* how loads fill it, perhaps both ways; otherwise the writer's threads do */
+    /* Products in tensor memory use its stages. Their warp is one of its ends, or else a second reader. */
+    bool is_multiplied;
+    bool is_lent; /* its one stage is the writer's until a commit, and an acquire only waits for its return */
 };
 
-typedef enum DotKind { DOT_FMA, DOT_MMA, DOT_WGMMA } DotKind;
+typedef enum DotKind { DOT_FMA, DOT_MMA, DOT_WGMMA, DOT_TENSOR } DotKind;
 
 enum { DOT_A, DOT_B, DOT_ACCUMULATOR, DOT_A_SCALES, DOT_B_SCALES, DOT_OPERANDS };
 

@@ -34,12 +34,12 @@ static int number_of(const Printer *p, Named *named, const void *thing)
 
 static void print_gpu_attributes(Printer *p, const Op *op)
 {
-    static const char *const kinds[] = {"fma", "mma.sync", "wgmma"};
+    static const char *const kinds[] = {"fma", "mma.sync", "wgmma", "tcgen05"};
     if (op_names_buffer(op))
         text_printf(p->text, " buffer%d", number_of(p, &p->buffers, op->attr.buffer));
     if (op_names_channel(op))
         text_printf(p->text, " channel%d", number_of(p, &p->channels, op->attr.channel));
-    if (op->code != OP_MMA)
+    if (op->code != OP_MMA && op->code != OP_TENSOR_MMA)
         return;
     text_printf(p->text, " %s", kinds[op->attr.plan->kind]);
     for (int side = DOT_A; side <= DOT_B; side++)
@@ -50,12 +50,14 @@ static void print_gpu_attributes(Printer *p, const Op *op)
 
 static void print_declarations(Printer *p)
 {
-    static const char *const roles[] = {"compute", "load", "store"};
+    static const char *const roles[] = {"compute", "load", "store", "multiply"};
     for (int i = 0; i < p->buffers.count; i++) {
         const Buffer *buffer = p->buffers.items[i];
         text_printf(p->text, "buffer%d: %d x %s in %s memory, rows of %d bytes along axis %d", i,
                     buffer->stages, type_name(p->context, buffer->type),
                     buffer->is_local ? "local" : "shared", buffer->row_bytes, buffer->inner_axis);
+        if (buffer->is_tensor)
+            text_printf(p->text, ", in tensor memory");
         if (buffer->channel)
             text_printf(p->text, ", behind channel%d", number_of(p, &p->channels, buffer->channel));
         text_printf(p->text, "\n");

@@ -43,7 +43,7 @@ static const char *buffer_rule(const Op *op)
         return "a stage of its buffer";
     if (is_access)
         return moves_block_of(op, buffer) ? NULL : "a pointer and a mask for the buffer's block";
-    if (op->code == OP_BUFFER_READ || op->code == OP_BUFFER_WRITE)
+    if (op->code <= OP_TENSOR_WRITE)
         return (op->result_count ? op->results[0] : op->operands[1])->type == buffer->type
                    ? NULL
                    : "the buffer's type";
@@ -84,6 +84,15 @@ static const char *mma_rule(const Op *op)
     return op->results[0]->type == op->operands[DOT_ACCUMULATOR]->type ? NULL : "the accumulator's type";
 }
 
+static const char *tensor_mma_rule(const Op *op)
+{
+    for (int i = 0; i < op->operand_count - 1; i++)
+        if (!op->attr.plan->operands[i].buffer ||
+            !is_stage_of(op->operands[i], op->attr.plan->operands[i].buffer))
+            return "a stage of each of its plan's buffers";
+    return are_scalars(op, op->operand_count - 1, op->operand_count, SCALAR_BOOL) ? NULL : "a bool scalar";
+}
+
 static bool passes_operands_on(const Op *op)
 {
     for (int i = 0; i < op->result_count && op->result_count == op->operand_count; i++)
@@ -101,6 +110,8 @@ const char *verify_gpu_op(const Op *op)
     switch (op->code) {
     case OP_MMA:
         return mma_rule(op);
+    case OP_TENSOR_MMA:
+        return tensor_mma_rule(op);
     case OP_MMA_WAIT:
         return passes_operands_on(op) ? NULL : "a result for each accumulator";
     case OP_REALIGNED:

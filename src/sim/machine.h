@@ -80,6 +80,7 @@ typedef struct Stream {
  * not waited for or else 0, and how many commits. */
 typedef struct TensorStream {
     uint32_t moves, first_open[2], commits;
+    uint32_t fenced; /* the loads and stores that its next barrier releases */
 } TensorStream;
 
 /* What wgmma needs to know of a register. */

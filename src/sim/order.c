@@ -70,6 +70,8 @@ static void publish_own(Warp *warp, uint32_t lanes, Moment *into)
 {
     for (int actor = 0; actor < ACTOR_WGMMA; actor++)
         raise_to(&into[warp->actor + actor].known, own_time(warp, lanes, actor));
+    if (lanes == ALL_LANES)
+        raise_to(&into[warp->actor + ACTOR_TENSOR].known, warp->tensor.fenced);
     raise_to(&warp->copies.published, own_time(warp, lanes, ACTOR_COPIES));
     raise_to(&warp->bulk.published, own_time(warp, lanes, ACTOR_BULK));
     warp->now++;

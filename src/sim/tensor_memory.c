@@ -121,7 +121,7 @@ Outcome execute_tensor_order(Warp *warp, const PtxInstruction *instruction)
     if (opcode == DO_TENSOR_WAIT_LOADS || opcode == DO_TENSOR_WAIT_STORES)
         warp->tensor.first_open[opcode == DO_TENSOR_WAIT_STORES] = 0;
     if (opcode == DO_TENSOR_FENCE_BEFORE || omits_fences(warp))
-        warp->clock[warp->actor + ACTOR_TENSOR].known = waited_for(&warp->tensor);
+        warp->tensor.fenced = waited_for(&warp->tensor);
     if (opcode == DO_TENSOR_FENCE_AFTER)
         clock_join(warp->block->cluster, warp->tensor_clock, warp->clock);
     return OUTCOME_DONE;

@@ -11,6 +11,8 @@ add_test(NAME conformance/aarch64 COMMAND ${run} --device cpu --target aarch64 $
 foreach(target sm_75 sm_80 sm_90a sm_120a)
   add_test(NAME conformance/sim-${target} COMMAND ${run} --device sim --target ${target} ${valid})
 endforeach()
+add_test(NAME conformance/sim-tensor-memory
+         COMMAND ${run} --device sim --target sm_100a --option tensor-memory ${valid})
 
 # On a GPU: code for its own architecture, and the sm_80 code that every later one can run.
 add_test(NAME conformance/cuda COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/with_gpu.sh ${run} --device cuda ${valid})

@@ -67,6 +67,25 @@ def test_on_mma_sync(tritonc, shape):
 
 
 @pytest.mark.parametrize(
+    "shape",
+    [
+        ("e4m3", "e5m2", 32, 128, 256, 256),
+        ("e2m1", "e2m1", 32, 256, 128, 256),
+        ("e2m1", "e2m1", 16, 128, 128, 128),
+        ("e4m3", "e2m1", 32, 128, 128, 128, False),
+    ],
+    ids=str,
+)
+def test_in_tensor_memory(tritonc, shape):
+    assert "block-scaled tcgen05" in multiply(tritonc, "sim-sm_100a", ["--tensor-memory"], *shape)
+
+
+def test_it_is_expanded_where_it_cannot_have_tensor_memory(tritonc):
+    options = ["--tensor-memory", "--schedule", "specialised=0"]
+    assert "[mma-sync]" in multiply(tritonc, "sim-sm_100a", options, "e2m1", "e2m1", 32, 128, 128, 128)
+
+
+@pytest.mark.parametrize(
     ("options", "shape"),
     [
         ([], ("e4m3", "e4m3", 32, 32, 32, 64)),
@@ -80,7 +99,7 @@ def test_it_is_expanded_where_no_instruction_is_asked_for_or_fits(tritonc, optio
     assert "[block-scaled]" not in multiply(tritonc, "sim-sm_120a", options, *shape)
 
 
-@pytest.mark.parametrize(("target", "option"), [("sm_120a", "--block-scaled"), ("sm_121a", "--block-scaled")])
+@pytest.mark.parametrize(("target", "option"), [("sm_120a", "--block-scaled"), ("sm_103a", "--tensor-memory")])
 @pytest.mark.parametrize(("format", "scales"), [("e4m3", "u8"), ("e2m1", "u8"), ("e2m1", "fp8e4nv")])
 def test_ptxas_takes_it(tritonc, ptxas, target, option, format, scales):
     words = [

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 SYNCHRONISATION = re.compile(
-    r"\b(?P<name>(bar|barrier|fence|mbarrier\.(arrive|try_wait)|cp\.async\.mbarrier"
+    r"\b(?P<name>(bar|barrier|fence|mbarrier\.(arrive|try_wait)|cp\.async\.mbarrier|tcgen05\.(fence|wait|commit)"
     r"|(wgmma|cp\.async|cp\.async\.bulk)\.(fence|commit_group|wait_group|wait_all))\b[\w.:]*)\s*(?P<first>[%\w]*)[^;]*;"
 )
 

@@ -8,7 +8,8 @@ import pytest
 
 pytest.importorskip("triton")
 from blackwell_kernels import product, product_case, scaled_case, scaled_product
-from test_triton import compile_case, launch
+from ptx_runner import ROOT
+from test_triton import compile_case, harness, launch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell
@@ -121,3 +122,39 @@ def test_shapes_of_loads_and_stores(rows, store, load):
     arguments = dict(c=np.zeros(rows * 32, np.int32), ROWS=rows, STORE=store, LOAD=load)
     got = through_triton(pass_through, arguments, 100, store if store != "32x32b" else load)
     np.testing.assert_array_equal(got, np.arange(rows * 32))
+
+
+def counts_of_triton(kernel, arguments, grid):
+    case = {"args": arguments, "grid": grid, "num_warps": 8, "num_stages": 3}
+    compiled, values = compile_case(kernel, case, 100)
+    result = launch(compiled, values, case)
+    rows = [result.stats(row.split()[0]) for row in result.facts["stats"]]
+    return np.array([sum(row[name] for row in rows) for name in ("barriers", "waits", "shared")])
+
+
+def counts_of_tritonc(tritonc, source, name, arguments):
+    options = ["-n", name, "-w", 8, "--tensor-memory"]
+    rows = tritonc.run(source, arguments, 1, "sim-sm_100a", options, stats=True).stats
+    return np.array([sum(row[name] for row in rows) for name in ("barriers", "waits", "shared_bytes")])
+
+
+def matmul_arguments(steps):
+    a, b, c = (np.ones(shape, np.float16) for shape in ((128, 64 * steps), (64 * steps, 128), (128, 128)))
+    sizes = dict(M=128, N=128, K=64 * steps, a_m=64 * steps, a_k=1, b_k=128, b_n=1, c_m=128, c_n=1)
+    return dict(a=a, b=b, c=c, bias=None, **sizes, BM=128, BN=128, BK=64)
+
+
+def attention_arguments(steps):
+    x = np.ones((64 * steps, 64), np.float16)
+    return dict(q=x, k=x, v=x, out=x, S=64 * steps, scale=0.125, D=64, CAUSAL=False, BM=128, BN=64)
+
+
+@pytest.mark.parametrize(("name", "arguments_for"), [("matmul", matmul_arguments), ("attention", attention_arguments)])
+def test_an_iteration_synchronises_no_more_than_tritons(tritonc, name, arguments_for):
+    """It has no barrier, and its threads move nothing through shared memory. Its waits on mbarriers stand for both."""
+    source = ROOT / "bench" / "kernels" / f"{name}.py"
+    kernel = getattr(harness["load"](source), name)
+    short, long = arguments_for(4), arguments_for(8)
+    ours = counts_of_tritonc(tritonc, source, name, long) - counts_of_tritonc(tritonc, source, name, short)
+    theirs = counts_of_triton(kernel, long, 1) - counts_of_triton(kernel, short, 1)
+    assert ours[0] == ours[2] == 0 and 0 < ours[1] <= theirs[0] + theirs[1], (ours, theirs)

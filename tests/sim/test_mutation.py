@@ -31,16 +31,40 @@ CALLS = {
 }
 
 
+# A third program reuses the first one's accumulator. Attention is not here, since the weights that it sends vouch for
+# the scores that it has read, so that their own release is not missed.
+TENSOR_CALLS = {
+    "matmul": [
+        "matmul.py --grid 3 a=ones:fp16:384,192 b=ones:fp16:192,64 c=zeros:fp32:384,64 bias=None"
+        f" M=384 N=64 K=192 a_m=192 a_k=1 b_k=64 b_n=1 c_m=64 c_n=1 BM=128 BN=64 BK=64 --seed {seed}"
+        for seed in (0, 1)
+    ],
+    "fading_sum": [
+        f"{ROOT}/tests/sim/fading_sum.tri --grid 1 b=ones:fp16:512,64 c=zeros:fp32:64,64 n=8 --seed {seed}"
+        for seed in (0, 1)
+    ],
+}
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("name", CALLS)
 def test_every_mutant_is_caught(tritonc, name, target):
+    check_mutants(tritonc, name, CALLS[name], target)
+
+
+@pytest.mark.parametrize("name", TENSOR_CALLS)
+def test_every_mutant_of_tensor_memory_is_caught(tritonc, name):
+    check_mutants(tritonc, name, TENSOR_CALLS[name], "sm_100a --tensor-memory")
+
+
+def check_mutants(tritonc, name, calls, target):
     def run(call, *options):
         source, *arguments = call.split()
         device = [
             "--device",
             "sim",
             "--target",
-            target,
+            *target.split(),
             "--quiet",
             *([] if "--sm-count" in call else ["--sm-count", 1]),
         ]
@@ -48,16 +72,18 @@ def test_every_mutant_is_caught(tritonc, name, target):
 
     def fault_of(ptx):
         (tritonc.folder / "mutant.ptx").write_text(ptx)
-        return next(filter(None, (run(call, "--ptx", "mutant.ptx").stderr for call in CALLS[name])), "")
+        return next(filter(None, (run(call, "--ptx", "mutant.ptx").stderr for call in calls)), "")
 
-    original = run(CALLS[name][0], "--dump=ptx", "--explain")
+    original = run(calls[0], "--dump=ptx", "--explain")
     ptx, entry = original.stdout, re.search(r"launched (\w+)", original.stderr)[1]
     assert not fault_of(ptx)
     caught, survivors = 0, []
     for site in sites(ptx, entry):
         fault = fault_of(site.deleted())
         if fault:
-            assert re.search("error: .*(race on|deadlock|nothing has written|wait|fence|arrival)", fault), fault
+            assert re.search(
+                "error: .*(race on|deadlock|nothing has written|wait|fence|arrival|tensor memory)", fault
+            ), fault
             caught += 1
         elif fault_of(site.replaced("trap;")):  # otherwise it is on a path that these inputs do not take
             survivors.append(str(site))

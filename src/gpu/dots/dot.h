@@ -33,5 +33,10 @@ Function *gpu_legalise_dots(Context *context, const GpuTarget *target, const Fun
 /* Transposes the products whose B needs work that their A does not. */
 Function *gpu_swap_operands(const Specialisation *spec, const Function *function);
 
+/* Whether the instruction can read A or B from this buffer of it; and a buffer for which it can. */
+bool dot_can_read(const DotPlan *plan, const Buffer *buffer, Value *operand, int side);
+Buffer *dot_buffer_for(Context *context, const Contiguity *facts, const DotPlan *plan, Value *operand,
+                       int side);
+
 /* Replaces each OP_DOT by an OP_MMA. */
 Function *gpu_place_operands(const Specialisation *spec, const Function *function);

@@ -2,7 +2,14 @@
 #include "gpu/dots/dot.h"
 #include "ir/rewrite.h"
 
-enum { INSTRUCTION_K_BYTES = 32, MMA_ROWS = 16, WGMMA_ROWS = 64, WGMMA_COLUMNS = 8 };
+enum {
+    INSTRUCTION_K_BYTES = 32,
+    MMA_ROWS = 16,
+    WGMMA_ROWS = 64,
+    WGMMA_COLUMNS = 8,
+    TENSOR_COLUMNS = 16,
+    TENSOR_SCALED_SIDE = 128
+};
 
 static int k_of(const Op *dot)
 {
@@ -21,6 +28,9 @@ static DotKind kind_for(const GpuTarget *target, Scalar scalar, Precision precis
     /* Of the widths that are powers of two, the integer instruction has all from 8 too. */
     bool fits =
         accumulator->rank == 2 && accumulator->dims[0] >= WGMMA_ROWS && accumulator->dims[1] >= WGMMA_COLUMNS;
+    if (fits && accumulator->dims[1] >= TENSOR_COLUMNS &&
+        target_has(target, scalar == SCALAR_I8 ? HAS_TENSOR_BYTES : HAS_TENSOR_MEMORY))
+        return DOT_TENSOR;
     return target_has(target, HAS_WGMMA) && fits ? DOT_WGMMA : DOT_MMA;
 }
 
@@ -62,10 +72,13 @@ static bool takes_scales(const GpuTarget *target, const Op *op)
 {
     Scalar scales = op->operands[DOT_A_SCALES]->type->scalar;
     const Shape *shape = &op->results[0]->type->shape;
-    return scales == op->operands[DOT_B_SCALES]->type->scalar &&
-           (scales == SCALAR_U8 || op->operands[DOT_A]->type->scalar == SCALAR_U8) &&
-           k_of(op) >= INSTRUCTION_K_BYTES && target_has(target, HAS_SCALED_MMA) &&
-           shape->dims[0] >= MMA_ROWS && shape->dims[1] >= WGMMA_COLUMNS;
+    bool fits = target_has(target, HAS_TENSOR_MEMORY)
+                    ? min_int(shape->dims[0], shape->dims[1]) >= TENSOR_SCALED_SIDE &&
+                          op->operands[DOT_A_SCALES]->type->shape.dims[1] >= 4
+                    : target_has(target, HAS_SCALED_MMA) && shape->dims[0] >= MMA_ROWS &&
+                          shape->dims[1] >= WGMMA_COLUMNS;
+    return fits && k_of(op) >= INSTRUCTION_K_BYTES && scales == op->operands[DOT_B_SCALES]->type->scalar &&
+           (scales == SCALAR_U8 || op->operands[DOT_A]->type->scalar == SCALAR_U8);
 }
 
 static Value *legalise_scaled(Rewriter *r, const Op *op)

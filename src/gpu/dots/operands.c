@@ -56,14 +56,28 @@ static int k_axis_of(Value *operand, int side)
     return axis;
 }
 
-/* wgmma reads swizzled rows, and only 16-bit operands can have k run across them. */
-static bool suits(const DotPlan *plan, const Buffer *buffer, Value *operand, int side)
+/* wgmma reads swizzled rows, and only 16-bit operands can have k run across them. tcgen05.mma takes fp8
+ * that way too. */
+bool dot_can_read(const DotPlan *plan, const Buffer *buffer, Value *operand, int side)
 {
-    if (plan->kind != DOT_WGMMA)
+    if (plan->kind < DOT_WGMMA)
         return true;
     return gpu_before_permutes(operand)->type == buffer->type && !buffer->constant &&
            buffer->row_bytes >= LEAST_ROW_BYTES &&
-           (buffer->inner_axis == k_axis_of(operand, side) || scalar_bytes(buffer->type->scalar) == 2);
+           (buffer->inner_axis == k_axis_of(operand, side) || scalar_bytes(buffer->type->scalar) == 2 ||
+            (plan->kind == DOT_TENSOR && scalar_is_fp8(buffer->type->scalar)));
+}
+
+Buffer *dot_buffer_for(Context *context, const Contiguity *facts, const DotPlan *plan, Value *operand,
+                       int side)
+{
+    const Value *source = gpu_before_permutes(operand);
+    Origin origin = origin_of(facts, source);
+    Buffer *buffer = buffer_new(context, source->type,
+                                origin.only_reads ? origin.inner_axis : source->type->shape.rank - 1, 0, 1);
+    return dot_can_read(plan, buffer, operand, side)
+               ? buffer
+               : buffer_new(context, source->type, k_axis_of(operand, side), 0, 1);
 }
 
 static bool is_invariant(const Op *dot, const Value *value)
@@ -129,13 +143,9 @@ static Buffer *write_buffer(Rewriter *r, const Op *dot, int side)
     Held *held = &t->held[source->id];
     const DotPlan *plan = plan_of(r, dot);
     if (held->buffer && region_contains(held->region, b->region) &&
-        suits(plan, held->buffer, dot->operands[side], side))
+        dot_can_read(plan, held->buffer, dot->operands[side], side))
         return held->buffer;
-    Origin origin = origin_of(t->facts, source);
-    int inner = origin.only_reads ? origin.inner_axis : source->type->shape.rank - 1;
-    Buffer *buffer = buffer_new(b->context, source->type, inner, 0, 1);
-    if (!suits(plan, buffer, dot->operands[side], side))
-        buffer = buffer_new(b->context, source->type, k_axis_of(dot->operands[side], side), 0, 1);
+    Buffer *buffer = dot_buffer_for(b->context, t->facts, plan, dot->operands[side], side);
     build_op(b, OP_BUFFER_WRITE, (Attributes){.buffer = buffer}, 2,
              (Value *[]){build_i32(b, 0), rewritten(r, source)}, 0, NULL);
     *held = (Held){buffer, b->region};
@@ -146,7 +156,7 @@ static Buffer *write_buffer(Rewriter *r, const Op *dot, int side)
 static const Op *staged_read(const DotPlan *plan, const Op *dot, int side, BitMap *map)
 {
     const Op *read = defined_by(under_views(dot->operands[side], map), OP_BUFFER_READ);
-    return read && suits(plan, read->attr.buffer, dot->operands[side], side) ? read : NULL;
+    return read && dot_can_read(plan, read->attr.buffer, dot->operands[side], side) ? read : NULL;
 }
 
 /* Writes the invariant operands of a loop's dots ahead of it. */

@@ -149,12 +149,11 @@ static void plan_wgmma(DotPlan *plan, const DotConstraints *constraints)
 /* A thread has the scales of its own row of A, or column of B. The second lane of each quad has the second
  * row's.
  */
-static void plan_scales(DotPlan *plan, int side, const Type *type)
+static void plan_scales(DotPlan *plan, int side)
 {
     const DotOperand *values = &plan->operands[side];
     DotOperand *scales = &plan->operands[DOT_A_SCALES + side];
-    *scales = (DotOperand){.type = type, .layout = layout_replicated()};
-    int shift = log2_ceil(type->shape.dims[1]) - (side == DOT_A ? plan->bits[AXIS_K] : 0);
+    int shift = log2_ceil(scales->type->shape.dims[1]) - (side == DOT_A ? plan->bits[AXIS_K] : 0);
     for (int t = 2; t < MAX_THREAD_BITS; t++)
         if (values->layout.bit[t] != NO_BIT)
             scales->layout.bit[t] = (int8_t)(values->layout.bit[t] + shift);
@@ -177,11 +176,15 @@ DotPlan *dot_plan(Context *context, const Op *dot, DotKind kind, const DotConstr
         plan->bits[axis] = log2_ceil(lengths[axis]);
         plan->repeats[axis] = (uint32_t)lengths[axis] - 1;
     }
+    for (int i = DOT_A_SCALES; i < dot->operand_count; i++)
+        plan->operands[i] = (DotOperand){.type = dot->operands[i]->type, .layout = layout_replicated()};
+    if (kind == DOT_TENSOR) /* no thread has a part in it */
+        return plan;
     if (kind == DOT_FMA)
         plan_fma(plan, constraints->thread_bits);
     else
         (kind == DOT_MMA ? plan_mma : plan_wgmma)(plan, constraints);
     for (int i = DOT_A_SCALES; i < dot->operand_count; i++)
-        plan_scales(plan, i - DOT_A_SCALES, dot->operands[i]->type);
+        plan_scales(plan, i - DOT_A_SCALES);
     return plan;
 }

@@ -1,6 +1,7 @@
 #include "gpu/layout/assign.h"
 
 #include "gpu/layout/origin.h"
+#include "gpu/layout/tensor.h"
 #include "ir/dependence.h"
 
 #include <stdlib.h>
@@ -127,6 +128,12 @@ static void add_nodes(Op *op, void *state)
         add_control_nodes(c, op);
     } else if (op->code == OP_MMA) {
         add_mma_nodes(c, op);
+    } else if (op->code == OP_TENSOR_WRITE) {
+        add_fixed_node(c, op, op->operands[1], tensor_move(op->attr.buffer, c->thread_bits).layout);
+    } else if (op->code == OP_TENSOR_READ) {
+        Node *node = c->owners[op->results[0]->id] = add_node(c, op, op->results[0]);
+        node->placed = true;
+        node->layout = tensor_move(op->attr.buffer, c->thread_bits).layout;
     } else if (op->code == OP_MMA_WAIT) {
         for (int i = 0; i < op->result_count; i++) {
             c->owners[op->results[i]->id] = add_node(c, op, op->results[i]);

@@ -23,6 +23,20 @@ static int warps_of(const Specialisation *spec, Role role)
     return partition->warps;
 }
 
+static bool has_second_reader(const Channel *channel)
+{
+    return channel->is_multiplied && channel->writer == ROLE_LOAD && channel->reader == ROLE_COMPUTE;
+}
+
+static void fence_tensor_memory(Lowering *l, const Channel *channel, const char *when)
+{
+    bool has_any = false;
+    for (int i = 0; i < channel->buffers.count; i++)
+        has_any |= channel->buffers.items[i]->is_tensor;
+    if (has_any)
+        ptx_do(l->e, "tcgen05.fence::%s_thread_sync;", when);
+}
+
 static Ref barrier_of(Lowering *l, const Channel *channel, Ref stage, bool empty)
 {
     Ref first = lower_shared_address(l, shared_residence(l->shared, channel)->address +
@@ -31,7 +45,7 @@ static Ref barrier_of(Lowering *l, const Channel *channel, Ref stage, bool empty
 }
 
 /* ptxas wraps a TMA instruction in a loop unless `elect` shows that one lane runs it. */
-static Branch if_elected(Emitter *e)
+Branch lower_if_elected(Emitter *e)
 {
     return emit_if(e, ptx_value(e, e->i1, "elect.sync _|$0, -1;"), IN_BRANCH);
 }
@@ -64,10 +78,12 @@ void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *sha
         for (int r = 0; r < spec->channels.count; r++)
             for (int i = 0; i < spec->channels.items[r]->buffers.count; i++) {
                 const Buffer *buffer = spec->channels.items[r]->buffers.items[i];
-                if (min_int(BUFFER_ALIGN, buffer->stage_bytes) == align)
+                if (min_int(BUFFER_ALIGN, buffer->stage_bytes) == align && !buffer->is_tensor)
                     shared_residence(shared, buffer)->address =
                         space_take(space, buffer->stages * buffer->stage_bytes, align);
             }
+    if (spec->schedule.multiplies)
+        lower_set_up_tensor_memory(entry, spec, shared);
     Branch first = emit_if(e, emit_compare(e, LLVMIntEQ, entry->thread, emit_i32(e, 0)), IN_BRANCH);
     for (int map = 0; spec->variant && map < spec->variant->plan.map_count; map++)
         ptx_do(e, "prefetch.tensormap [%v];", map_address(entry, map));
@@ -78,7 +94,7 @@ void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *sha
         int writers = warps_of(spec, channel->writer),
             fillers = channel->by_copies ? channel->by_tma + WARP * writers : writers;
         Ref readers = emit_with(e, LLVMMul, residence->clustered ? cluster_size(e) : emit_i32(e, 1),
-                                warps_of(spec, channel->reader));
+                                warps_of(spec, channel->reader) + has_second_reader(channel));
         for (int i = 0; i < 2 * channel->stages; i++)
             ptx_do(e, "mbarrier.init.shared::cta.b64 %a, %v;",
                    emit_with(e, LLVMAdd, entry->shared_base, residence->address + i * BARRIER_BYTES),
@@ -119,6 +135,14 @@ void lower_start_channels(Lowering *l)
 
 /* ---- Channels ---- */
 
+void lower_wait_for_phase(Emitter *e, Ref barrier, Ref parity)
+{
+    ptx_do(e,
+           "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, %a, %v;\n@!done bra "
+           "again;\n}",
+           barrier, parity);
+}
+
 static Ref wait_for_next(Lowering *l, const Channel *channel, bool empty)
 {
     Emitter *e = l->e;
@@ -126,10 +150,9 @@ static Ref wait_for_next(Lowering *l, const Channel *channel, bool empty)
     const ChannelPosition *position = &l->positions[channel_number(l, channel)];
     Ref stage = channel->stages > 1 ? LLVMBuildLoad2(builder, e->i32, position->stage, "") : emit_i32(e, 0);
     Ref phase = LLVMBuildLoad2(builder, e->i32, position->phase, "");
-    ptx_do(e,
-           "{\n.reg .pred done;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 done, %a, %v;\n@!done bra "
-           "again;\n}",
-           barrier_of(l, channel, stage, empty), phase);
+    lower_wait_for_phase(e, barrier_of(l, channel, stage, empty), phase);
+    if (channel->is_lent && empty)
+        return stage;
     Ref wraps = emit_compare(e, LLVMIntEQ, stage, emit_i32(e, channel->stages - 1));
     LLVMBuildStore(builder, emit_select(e, wraps, emit_i32(e, 0), emit_with(e, LLVMAdd, stage, 1)),
                    position->stage);
@@ -162,12 +185,13 @@ static void wait_for_stage(Lowering *l, const Op *op)
     Emitter *e = l->e;
     const Channel *channel = op->attr.channel;
     Ref stage = wait_for_next(l, channel, op->code == OP_CHANNEL_ACQUIRE);
+    fence_tensor_memory(l, channel, "after");
     /* A writer cannot fence copies that it does not wait for. */
     if (op->code == OP_CHANNEL_WAIT && channel->by_copies && shared_residence(l->shared, channel)->async_read)
         ptx_do(e, "fence.proxy.async.shared::cta;");
     /* The engine's accesses follow those of the threads that this partition has waited for. */
     if (op->code == OP_CHANNEL_WAIT && l->partition->role != ROLE_COMPUTE && channel->writer != ROLE_LOAD &&
-        l->spec->schedule.tma != TMA_NONE)
+        l->partition->role != ROLE_MULTIPLY && l->spec->schedule.tma != TMA_NONE)
         ptx_do(e, "fence.proxy.async;");
     l->stored_in_stage = emit_bool(e, false);
     lower_define(l, op->results[0], arena_copy(&l->context->arena, &stage, sizeof stage));
@@ -177,6 +201,7 @@ static void release(Lowering *l, const Op *op)
 {
     Emitter *e = l->e;
     const Channel *channel = op->attr.channel;
+    fence_tensor_memory(l, channel, "before");
     /* Without this, the copy engine can overwrite the stage while a read of it is still queued. */
     const Residence *residence = shared_residence(l->shared, channel);
     if (residence->read_by_lanes && channel->by_tma)
@@ -280,10 +305,23 @@ static void announce_bytes(Lowering *l, const Op *op)
            lower_scalar(l, op->operands[1]));
 }
 
-static bool is_for_one_thread(const Op *op)
+static void arrive_after_products(Lowering *l, const Op *op)
 {
-    return op->code == OP_TMA_LOAD || op->code == OP_TMA_STORE ||
-           (op->code == OP_CHANNEL_COMMIT && op->attr.channel->by_tma);
+    lower_tensor_commit(l->e, barrier_of(l, op->attr.channel, lower_scalar(l, op->operands[0]),
+                                         op->code == OP_CHANNEL_RELEASE));
+}
+
+static bool follows_products(const Lowering *l, const Op *op)
+{
+    return l->partition->role == ROLE_MULTIPLY &&
+           (op->code == OP_CHANNEL_COMMIT || op->code == OP_CHANNEL_RELEASE) &&
+           op->attr.channel->is_multiplied;
+}
+
+static bool is_for_one_thread(const Lowering *l, const Op *op)
+{
+    return op->code == OP_TENSOR_MMA || follows_products(l, op) || op->code == OP_TMA_LOAD ||
+           op->code == OP_TMA_STORE || (op->code == OP_CHANNEL_COMMIT && op->attr.channel->by_tma);
 }
 
 /* One thread is elected for a whole run of such operations, when the first is reached. */
@@ -294,20 +332,22 @@ static void by_one_thread(Lowering *l, const Op *first)
     int start = 0, end;
     while (ops[start] != first)
         start++;
-    if (start && is_for_one_thread(ops[start - 1]))
+    if (start && is_for_one_thread(l, ops[start - 1]))
         return;
-    for (end = start; end < first->parent->ops.count && is_for_one_thread(ops[end]); end++)
+    for (end = start; end < first->parent->ops.count && is_for_one_thread(l, ops[end]); end++)
         for (int i = 0; i < ops[end]->operand_count;
              i++) /* ahead of the branch, where the values stay uniform */
             lower_scalar(l, ops[end]->operands[i]);
     Ref first_warp = l->thread_bits == LANE_BITS ? emit_bool(e, true)
                                                  : emit_compare(e, LLVMIntEQ, l->warp, emit_i32(e, 0));
-    Branch outer = emit_if(e, first_warp, IN_BRANCH), inner = if_elected(e);
+    Branch outer = emit_if(e, first_warp, IN_BRANCH), inner = lower_if_elected(e);
     for (int i = start; i < end; i++) {
         lines_set(l->entry->lines, ops[i]->location);
-        (ops[i]->code == OP_TMA_LOAD    ? load_boxes
-         : ops[i]->code == OP_TMA_STORE ? store_boxes
-                                        : announce_bytes)(l, ops[i]);
+        (ops[i]->code == OP_TMA_LOAD     ? load_boxes
+         : ops[i]->code == OP_TMA_STORE  ? store_boxes
+         : ops[i]->code == OP_TENSOR_MMA ? lower_tensor_mma
+         : follows_products(l, ops[i])   ? arrive_after_products
+                                         : announce_bytes)(l, ops[i]);
     }
     emit_end_if(e, &inner, NULL, 0);
     emit_end_if(e, &outer, NULL, 0);
@@ -331,6 +371,13 @@ static void arrive_by_warps(Lowering *l, const Op *op)
 static void publish(Lowering *l, const Op *op)
 {
     const Channel *channel = op->attr.channel;
+    fence_tensor_memory(l, channel, "before");
+    if (channel->is_lent) {
+        LLVMBuilderRef builder = l->e->unit->builder;
+        Ref phase = l->positions[channel_number(l, channel)].phase;
+        LLVMBuildStore(builder, emit_with(l->e, LLVMXor, LLVMBuildLoad2(builder, l->e->i32, phase, ""), 1),
+                       phase);
+    }
     if (channel->by_tma)
         by_one_thread(l, op);
     if (!channel->by_copies && (!channel->by_tma || l->partition->warps > 1))
@@ -365,7 +412,7 @@ static void wait_for_copies(Lowering *l, const Op *op)
 
 void lower_pipeline_op(Lowering *l, const Op *op)
 {
-    switch (op->code) {
+    switch (follows_products(l, op) ? OP_TENSOR_MMA : op->code) {
     case OP_COPY_COMMIT:
         if (target_has(l->spec->target, HAS_ASYNC_COPY))
             ptx_do(l->e, "cp.async.commit_group;");
@@ -373,6 +420,7 @@ void lower_pipeline_op(Lowering *l, const Op *op)
     case OP_COPY_WAIT:
         wait_for_copies(l, op);
         break;
+    case OP_TENSOR_MMA:
     case OP_TMA_LOAD:
     case OP_TMA_STORE:
         by_one_thread(l, op);

@@ -430,6 +430,8 @@ static void lower_op(Lowering *l, const Op *op)
         [OP_GATHER] = lower_gather,
         [OP_HISTOGRAM] = lower_histogram,
         [OP_MMA] = lower_mma,
+        [OP_TENSOR_READ] = lower_tensor_move,
+        [OP_TENSOR_WRITE] = lower_tensor_move,
         [OP_MMA_WAIT] = lower_mma_wait,
         [OP_ASM] = lower_asm,
         [OP_PRINT] = lower_print,
@@ -518,7 +520,9 @@ void lower_partition(Entry *entry, const Specialisation *spec, const Partition *
     lower_find_buffer_lives(&l);
     lower_start_channels(&l);
     lower_start_turns(&l);
+    lower_start_tensor_memory(&l);
     lower_ops(&l, function->body);
+    lower_finish_tensor_memory(&l);
     lower_finish_turns(&l);
     if (partition->role == ROLE_LOAD)
         lower_finish_channels(&l);

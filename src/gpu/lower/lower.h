@@ -44,6 +44,7 @@ typedef struct Residence {
 typedef struct Shared {
     Space space;
     Map residences;
+    int tensor_columns, tensor_state; /* of tensor memory, or 0; and where tensor.c keeps its own data */
 } Shared;
 
 /* A thread's part of a local buffer, for one layout in which it is read. */
@@ -81,6 +82,7 @@ typedef struct Lowering {
 
     int thread_bits;
     Ref thread, warp;     /* within the partition; the warp's number is known to ptxas to be uniform */
+    Ref tensor_base;      /* the address of the CTA's tensor memory */
     Ref counter;          /* supplies a layout's bits beyond the thread's */
     Ref ***stored;        /* by value id, then layout, then register */
     Map computed;         /* elements of rematerialised values */
@@ -197,6 +199,18 @@ void lower_asm(Lowering *l, const Op *op);
 void lower_print(Lowering *l, const Op *op);
 void lower_assert(Lowering *l, const Op *op);
 
+/* How tensor cores find A or B in shared memory. */
+typedef struct Descriptor {
+    Offsets offsets; /* of the operand's index, before the swizzle */
+    Ref low;
+    int high;
+    bool transposed;
+} Descriptor;
+
+Descriptor lower_describe(Lowering *l, const DotPlan *plan, int side, Value *stage);
+Branch lower_if_elected(Emitter *e);
+void lower_wait_for_phase(Emitter *e, Ref barrier, Ref parity);
+
 /* Allocates a specialisation's channels, and has one thread initialise their barriers. */
 void lower_set_up_channels(Entry *entry, const Specialisation *spec, Shared *shared);
 /* Lets every thread that may use those barriers see them. */
@@ -209,6 +223,15 @@ void lower_finish_turns(Lowering *l);
 void lower_start_channels(Lowering *l);
 /* Keeps the loading warps alive until nothing more can reach their CTA. */
 void lower_finish_channels(Lowering *l);
+
+/* ---- tensor.c ---- */
+void lower_set_up_tensor_memory(Entry *entry, const Specialisation *spec, Shared *shared);
+void lower_start_tensor_memory(Lowering *l);
+void lower_finish_tensor_memory(Lowering *l);
+void lower_tensor_move(Lowering *l, const Op *op);
+/* These two are for one thread. The second arrives once that thread's products so far are complete. */
+void lower_tensor_mma(Lowering *l, const Op *op);
+void lower_tensor_commit(Emitter *e, Ref barrier);
 
 /* ---- lines.c ---- */
 Lines *lines_create(Unit *unit);

@@ -244,24 +244,18 @@ static void multiply_in_loop(Lowering *l, Dot *dot)
 
 /* ---- wgmma ---- */
 
-typedef struct Descriptor {
-    Offsets offsets; /* of the operand's index, before the swizzle */
-    Ref low;
-    int high;
-    bool transposed;
-} Descriptor;
-
 /* A descriptor counts units of 16 bytes: the start in bits 0-13, the step from one panel to the next in bits
  * 16-29 (used only when k runs across the rows), the step over eight rows in bits 32-45, and the swizzle. */
-static Descriptor describe(Lowering *l, const Dot *dot, int side)
+Descriptor lower_describe(Lowering *l, const DotPlan *plan, int side, Value *stage)
 {
     Emitter *e = l->e;
-    const Operand *operand = &dot->operands[side];
-    const Buffer *buffer = operand->plan->buffer;
-    Descriptor d = {.offsets = offsets_through(&buffer->offsets, &operand->plan->to_buffer)};
+    const DotOperand *operand = &plan->operands[side];
+    const Buffer *buffer = operand->buffer;
+    Descriptor d = {.offsets = offsets_through(&buffer->offsets, &operand->to_buffer)};
     for (int bit = 0; bit < MAX_INDEX_BITS; bit++)
         d.offsets.of[bit] = d.offsets.of[bit] ? 1u << (31 - __builtin_clz(d.offsets.of[bit])) : 0;
-    d.transposed = offsets_apply(&d.offsets, k_bits_of(dot, side, 1)) != (uint32_t)d.offsets.element_bytes;
+    d.transposed = offsets_apply(&d.offsets, dot_index(plan, side, (uint32_t[DOT_AXES]){[AXIS_K] = 1})) !=
+                   (uint32_t)d.offsets.element_bytes;
     int rows = (int)(shape_count(&buffer->type->shape) / buffer->type->shape.dims[buffer->inner_axis]);
     int leading = d.transposed ? rows * buffer->row_bytes / 16 : 1;
     d.high = (int)((uint32_t)(8 * buffer->row_bytes / 16) | (buffer->row_bytes == 128  ? 1u
@@ -269,7 +263,7 @@ static Descriptor describe(Lowering *l, const Dot *dot, int side)
                                                                                        : 3u)
                                                                 << 30);
 
-    Ref address = lower_view_of(l, buffer, operand->value).base;
+    Ref address = lower_view_of(l, buffer, stage).base;
     for (int t = LANE_BITS + 2; t < l->thread_bits; t++)
         if (operand->layout.bit[t] != NO_BIT) {
             Ref set = emit_with(e, LLVMAnd, emit_with(e, LLVMLShr, l->warp, t - LANE_BITS), 1);
@@ -315,7 +309,8 @@ static void multiply_async(Lowering *l, const Op *op, Dot *dot)
     Operand *accumulator = &dot->operands[DOT_ACCUMULATOR];
     bool a_in_buffer = dot->operands[DOT_A].plan->buffer,
          from_zero = value_is_zero(op->operands[DOT_ACCUMULATOR]);
-    Descriptor a = a_in_buffer ? describe(l, dot, DOT_A) : (Descriptor){0}, b = describe(l, dot, DOT_B);
+    Descriptor a = a_in_buffer ? lower_describe(l, dot->plan, DOT_A, op->operands[DOT_A]) : (Descriptor){0},
+               b = lower_describe(l, dot->plan, DOT_B, op->operands[DOT_B]);
     int count = 1 << count_ones(accumulator->registers), each = 1 << accumulator->plan->fragment.count,
         size = b.offsets.element_bytes;
     Ref **places = NEW_ARRAY(&l->context->arena, Ref *, count),

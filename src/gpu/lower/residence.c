@@ -26,8 +26,8 @@ static void note_readers(Op *op, void *shared)
 {
     if (op->code == OP_BUFFER_READ || op->code == OP_BUFFER_STORE || op->code == OP_TMA_STORE)
         note_reader(shared, op->attr.buffer, op->code == OP_TMA_STORE);
-    for (int side = DOT_A; side <= DOT_B && op->code == OP_MMA; side++)
-        note_reader(shared, op->attr.plan->operands[side].buffer, op_is_wgmma(op));
+    for (int side = DOT_A; side <= DOT_B && (op->code == OP_MMA || op->code == OP_TENSOR_MMA); side++)
+        note_reader(shared, op->attr.plan->operands[side].buffer, op->attr.plan->kind >= DOT_WGMMA);
     if (op->attr.flags & FLAG_MULTICAST)
         shared_residence(shared, op->attr.buffer->channel)->clustered = true;
 }

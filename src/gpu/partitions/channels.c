@@ -37,14 +37,19 @@ Value *channel_take(Builder *b, Opcode code, const Channel *channel)
                        NULL);
 }
 
+void channel_commit(Builder *b, const Channel *channel, Value *stage)
+{
+    build_op(b, OP_CHANNEL_COMMIT, (Attributes){.channel = channel}, 2, (Value *[]){stage, build_i32(b, 0)},
+             0, NULL);
+}
+
 void channel_send(Builder *b, const Channel *channel, Value *value)
 {
     Value *stage = channel_take(b, OP_CHANNEL_ACQUIRE, channel);
     if (value)
         build_op(b, OP_BUFFER_WRITE, (Attributes){.buffer = channel->buffers.items[0]}, 2,
                  (Value *[]){stage, value}, 0, NULL);
-    build_op(b, OP_CHANNEL_COMMIT, (Attributes){.channel = channel}, 2, (Value *[]){stage, build_i32(b, 0)},
-             0, NULL);
+    channel_commit(b, channel, stage);
 }
 
 void channel_release(Builder *b, const Channel *channel, Value *stage)

@@ -42,7 +42,8 @@ static bool is_a_signal(const Placer *p, const Op *op)
     if (!batch)
         return false;
     if (op->code == OP_LOAD)
-        return p->from == ROLE_LOAD && op == batch->accesses.items[batch->accesses.count - 1].access;
+        return p->from == ROLE_LOAD && p->to != ROLE_MULTIPLY && !batch->is_only_multiplied &&
+               op == batch->accesses.items[batch->accesses.count - 1].access;
     return p->from == ROLE_COMPUTE && p->to == ROLE_STORE;
 }
 

@@ -10,7 +10,8 @@ typedef struct PartitionNeeds {
     int inner_bytes,
         outer_bytes; /* of one stage of each load channel: in the dots' loops, and outside them */
     int store_bytes; /* of the stores that TMA can make */
-    bool has_tma, has_copies;
+    int sent_bytes;  /* of the operands that the computing warps send to products in tensor memory */
+    bool has_tma, has_copies, has_products;
     bool may_persist;
     bool is_uneven; /* programs differ in length */
     bool grows;     /* and are longer, the higher one of their ids is */
@@ -23,5 +24,7 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
 bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan);
 /* Deals the programs out to CTAs, as the schedule's persistence and band say. `plan` may be NULL. */
 void gpu_map_programs(Specialisation *spec, const PartitionPlan *plan);
+/* For the multiplying partition. */
+Function *gpu_overlap_products(const Specialisation *spec, const Function *function);
 /* Keeps a tile's results in registers, and stores them while the next tile's wgmmas run. */
 Function *gpu_overlap_epilogues(Specialisation *spec, const Function *function);

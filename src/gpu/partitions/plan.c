@@ -1,5 +1,5 @@
 /* Chooses the loads and stores that other warps make, and groups them into the stages of channels. */
-#include "gpu/partitions/plan.h"
+#include "gpu/partitions/products.h"
 
 #include "gpu/dots/dot.h"
 #include "gpu/layout/queries.h"
@@ -146,7 +146,9 @@ static const Op *first_of(const Batch *batch)
 static bool may_share(const PartitionPlan *plan, const Batch *batch, const Batch *earlier)
 {
     if (batch->accesses.count != earlier->accesses.count || batch->is_inner != earlier->is_inner ||
-        first_of(batch)->code != first_of(earlier)->code || earlier->owner != earlier)
+        first_of(batch)->code != first_of(earlier)->code || earlier->owner != earlier ||
+        batch->is_multiplied != earlier->is_multiplied ||
+        batch->is_only_multiplied != earlier->is_only_multiplied)
         return false;
     for (int i = 0; i < batch->accesses.count; i++) {
         const Transferred *a = &batch->accesses.items[i], *b = &earlier->accesses.items[i];
@@ -234,6 +236,10 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
     if (narrow)
         return refuse(context, narrow->location, "this load is under 4 bytes wide");
     *needs = (PartitionNeeds){.may_persist = spec->variant && !spec->grid.may_wait};
+    plan->product_of = NEW_ARRAY(&context->arena, Product *, function->op_count);
+    const char *why = products_plan(plan, needs);
+    if (why)
+        return refuse(context, function->location, why);
     count_needs(plan, needs);
     /* With no loop, programs overlap by sharing an SM. Where their buffers are too large for that, the
      * persistent grid is the loop. */
@@ -244,6 +250,7 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
         needs->inner_bytes = needs->outer_bytes;
         needs->outer_bytes = 0;
     }
+    needs->inner_bytes = max_int(needs->inner_bytes, needs->has_products);
     if (!needs->inner_bytes)
         return refuse(context, function->location, "no loop has a dot whose loads can run ahead");
     persist_weigh(plan);

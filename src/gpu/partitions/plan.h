@@ -13,13 +13,16 @@ typedef struct Transferred {
 } Transferred;
 
 typedef struct Batch Batch;
+typedef struct Product Product;
 
 /* What shares one stage of a channel: the loads of one region that one dot waits for, or a store. */
 struct Batch {
     VEC(Transferred) accesses;
     const Op *dot;
-    bool is_inner;      /* in a loop with a dot, so that it needs several stages */
-    const Batch *owner; /* of its channel: itself, or one of an earlier loop */
+    bool is_inner; /* in a loop with a dot, so that it needs several stages */
+    bool is_multiplied,
+        is_only_multiplied; /* by products in tensor memory; with no wait by the computing warps */
+    const Batch *owner;     /* of its channel: itself, or one of an earlier loop */
     const Channel *channel;
     Value *stage; /* in the function being built */
 };
@@ -48,6 +51,9 @@ struct PartitionPlan {
     VEC(Batch *) batches;
     Batch **batch_of; /* by op id */
     uint8_t *runs;    /* by op id: a bit for each role other than the first that makes this load itself */
+    VEC(Product *) products;
+    Product **product_of;   /* by op id */
+    VEC(Channel *) passing; /* between those and the computing warps */
     bool is_uneven;
     int growing_axis; /* of the grid; or -1 */
 };
@@ -66,6 +72,7 @@ Value *channel_take(Builder *b, Opcode code, const Channel *channel);
 /* Passes one stage, with the value of its one buffer or with NULL. */
 void channel_send(Builder *b, const Channel *channel, Value *value);
 Value *channel_receive(Builder *b, const Channel *channel);
+void channel_commit(Builder *b, const Channel *channel, Value *stage);
 void channel_release(Builder *b, const Channel *channel, Value *stage);
 
 /* ---- persist.c, multicast.c ---- */

@@ -5,7 +5,7 @@
  * A helper partition repeats the loads that its addresses and bounds depend on. What it cannot repeat, such
  * as an atomic, it is sent. Which those are shows only once its dead code is gone, and they may call for more
  * handoffs, so it is built until nothing more turns up. */
-#include "gpu/partitions/plan.h"
+#include "gpu/partitions/products.h"
 #include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
@@ -32,6 +32,10 @@ static void make_channel(Specialisation *spec, Batch *batch)
                        : stores              ? channel_new(spec, ROLE_COMPUTE, ROLE_STORE, 1)
                                              : channel_new(spec, ROLE_LOAD, ROLE_COMPUTE,
                                               batch->is_inner ? schedule->stages : schedule->outer_stages);
+    if (channel) {
+        channel->is_multiplied = batch->is_multiplied;
+        channel->reader = batch->is_only_multiplied ? ROLE_MULTIPLY : channel->reader;
+    }
     batch->channel = channel ? channel : batch->owner->channel;
     for (int i = 0; i < batch->accesses.count; i++) {
         Transferred *access = &batch->accesses.items[i];
@@ -145,7 +149,9 @@ static void compute(Rewriter *r, const Op *op)
 {
     const Splitter *s = r->state;
     Batch *batch = s->plan->batch_of[op->id];
-    if (!batch)
+    if (s->plan->product_of[op->id] || (batch && batch->is_only_multiplied)) /* nothing here will use it */
+        rewrite_as(r, op->results[0], build_zero(&r->builder, op->results[0]->type));
+    else if (!batch)
         rewrite_copy(r, op, rewritten_operands(r, op));
     else if (op->code == OP_LOAD)
         read_stage(r, batch, op);
@@ -167,7 +173,7 @@ static void help(Rewriter *r, const Op *op)
 {
     const Splitter *s = r->state;
     Builder *b = &r->builder;
-    const Batch *batch = s->plan->batch_of[op->id];
+    Batch *batch = s->plan->batch_of[op->id];
     Op marked = *op;
     marked.attr.whole = op->code == OP_LOAD ? op : op->attr.whole;
     if (can_be_repeated(op))
@@ -183,6 +189,8 @@ static void help(Rewriter *r, const Op *op)
     if (batch && op->code == OP_LOAD && s->role == ROLE_LOAD &&
         op == batch->accesses.items[batch->accesses.count - 1].access)
         fill_stage(r, batch);
+    if (batch && batch->is_multiplied && s->role == ROLE_MULTIPLY && op == batch->accesses.items[0].access)
+        batch->stage = channel_take(b, OP_CHANNEL_WAIT, batch->channel);
 }
 
 static void build_handoffs(Rewriter *r, const Op *op, bool after)
@@ -216,7 +224,10 @@ static bool split(Rewriter *r, const Op *op)
 {
     const Splitter *s = r->state;
     build_handoffs(r, op, false);
+    products_build_before(s->plan, r, s->role, op);
     (s->role == ROLE_COMPUTE ? compute : help)(r, op);
+    r->builder.location = op->location;
+    products_build_after(s->plan, r, s->role, op);
     if (op == op->parent->ops.items[op->parent->ops.count - 1])
         build_handoffs(r, op, true);
     return true;
@@ -272,6 +283,9 @@ static void make_channels(Specialisation *spec, PartitionPlan *plan)
     VEC_PUSH(arena, &spec->partitions, ((Partition){ROLE_LOAD, has_copies ? GROUP_WARPS : 1, NULL}));
     if (has_stores)
         VEC_PUSH(arena, &spec->partitions, ((Partition){ROLE_STORE, 1, NULL}));
+    if (plan->products.count)
+        VEC_PUSH(arena, &spec->partitions, ((Partition){ROLE_MULTIPLY, 1, NULL}));
+    products_make_channels(plan);
 }
 
 static void explain_handoffs(const Splitter *s)
@@ -288,7 +302,8 @@ static void explain_handoffs(const Splitter *s)
 
 bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan)
 {
-    static const char *const names[] = {"compute-partition", "load-partition", "store-partition"};
+    static const char *const names[] = {"compute-partition", "load-partition", "store-partition",
+                                        "multiply-partition"};
     Context *context = spec->context;
     make_channels(spec, plan);
     Partition *partitions = spec->partitions.items;

@@ -102,17 +102,21 @@ static int helper_registers(const Survey *s, const Schedule *schedule, const Par
  * with. */
 static void share_registers(const Survey *s, Schedule *schedule, const PartitionNeeds *needs)
 {
-    int busy = (needs->has_copies ? GROUP_WARPS : 1) + (schedule->tma == TMA_LOADS_AND_STORES);
+    int busy =
+        (needs->has_copies ? GROUP_WARPS : 1) + (schedule->tma == TMA_LOADS_AND_STORES) + needs->has_products;
+    int helping = (busy + GROUP_WARPS - 1) / GROUP_WARPS;
     int even = target_registers(schedule->ctas * (schedule->warps + busy));
     int groups = schedule->warps / GROUP_WARPS, kept = helper_registers(s, schedule, needs);
-    int at_entry = target_registers(schedule->ctas * (schedule->warps + GROUP_WARPS));
-    int raised = groups ? (at_entry * (groups + 1) - kept) / groups / REGISTER_UNIT * REGISTER_UNIT : 0;
+    int at_entry = target_registers(schedule->ctas * (schedule->warps + helping * GROUP_WARPS));
+    int raised =
+        groups ? (at_entry * (groups + helping) - kept * helping) / groups / REGISTER_UNIT * REGISTER_UNIT
+               : 0;
     raised = min_int(raised, MOST_COMPUTE_REGISTERS);
-    bool gives_up = target_has(s->spec->target, HAS_SETMAXNREG) && busy <= GROUP_WARPS && raised > even &&
-                    kept < at_entry &&
-                    pressure_of(s->accumulator, schedule->warps) + RESERVED_REGISTERS <= at_entry;
+    bool gives_up = target_has(s->spec->target, HAS_SETMAXNREG) && raised > even && kept < at_entry &&
+                    (needs->has_products ||
+                     pressure_of(s->accumulator, schedule->warps) + RESERVED_REGISTERS <= at_entry);
     schedule->registers = gives_up ? raised : even;
-    schedule->helper_warps = gives_up ? GROUP_WARPS : busy;
+    schedule->helper_warps = gives_up ? helping * GROUP_WARPS : busy;
     schedule->helper_registers = gives_up ? kept : 0;
 }
 
@@ -131,17 +135,20 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                        is_mostly_arithmetic(&s->inner) &&
                        survey_registers(s, schedule->warps) <= target_registers(3 * all_warps) &&
                        needs->outer_bytes + 2 * needs->inner_bytes <= buffer_bytes_for(s, schedule->warps, 3);
-    schedule->ctas =
-        fitting_ctas(s, all_warps, requested(request->ctas, 1 + shares + takes_three), schedule->warps);
-    schedule->turns =
-        s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS && requested(request->turns, s->dots > 1);
+    schedule->ctas = fitting_ctas(
+        s, all_warps, needs->has_products ? 1 : requested(request->ctas, 1 + shares + takes_three),
+        schedule->warps);
+    schedule->multiplies = needs->has_products;
+    schedule->turns = !needs->has_products && s->wgmma_rows && schedule->warps == 2 * GROUP_WARPS &&
+                      requested(request->turns, s->dots > 1);
     schedule->persistent = needs->may_persist && request->persistent != 0;
     schedule->band = schedule->persistent && needs->grows ? requested(request->band, BAND) : schedule->band;
     schedule->multicast =
-        schedule->persistent && target_has(s->spec->target, HAS_MULTICAST)
+        schedule->persistent && target_has(s->spec->target, HAS_MULTICAST) && !needs->has_products
             ? requested(request->multicast, s->dots == 1 ? MULTICAST_IF_STRADDLING : MULTICAST_NEVER)
             : MULTICAST_NEVER;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
+    budget -= needs->sent_bytes;
     bool may_store = needs->store_bytes && !needs->has_copies &&
                      budget - needs->store_bytes >= needs->outer_bytes + 2 * needs->inner_bytes;
     schedule->tma = may_store && request->tma == TMA_LOADS_AND_STORES ? TMA_LOADS_AND_STORES
@@ -216,7 +223,7 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
     if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
         why = "the CTA has no room for it";
     *is_possible = !why;
-    if (!why && request->specialised == UNSET)
+    if (!why && request->specialised == UNSET && !needs.has_products)
         why = why_not_specialised(s, &specialised, &needs);
     if (why)
         explain_at(context, s->function->location, "no-warp-specialisation",

@@ -47,7 +47,7 @@ static void measure_dot(Survey *s, const Op *op, Work *work)
     s->dots += !defined_by(op->operands[DOT_ACCUMULATOR], OP_DOT);
     if (!s->accumulator || pressure_of(type, 1) > pressure_of(s->accumulator, 1))
         s->accumulator = type;
-    if (dot_kind(s->spec->target, op) != DOT_WGMMA)
+    if (dot_kind(s->spec->target, op) < DOT_WGMMA)
         return;
     s->wgmma_rows = max_int(s->wgmma_rows, type->shape.dims[0]);
     s->wgmma_columns = max_int(s->wgmma_columns, type->shape.dims[1]);

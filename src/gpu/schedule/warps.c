@@ -64,6 +64,8 @@ static int count_warps(const Survey *s)
 {
     int advice = s->advice->num_warps, request = s->advice->request.warps;
     int warps = requested(request, advice > 0 ? min_int(1 << log2_ceil(advice), MOST_WARPS) : DEFAULT_WARPS);
+    if (s->wgmma_rows && target_has(s->spec->target, HAS_TENSOR_MEMORY))
+        warps = min_int(warps, MOST_MMA_WARPS);
     if (request != UNSET || s->is_placed)
         return s->wgmma_rows ? max_int(warps, GROUP_WARPS) : warps;
     if (s->wgmma_rows)

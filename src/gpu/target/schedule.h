@@ -30,6 +30,7 @@ typedef struct Schedule {
     int helper_registers; /* that those keep when they give up the rest; 0 if they do not */
     int buffer_bytes;     /* of shared memory that pipelines may take */
     int chunk;            /* the elements of a long row that are in registers at a time; or 0 */
+    bool multiplies;      /* a warp of its own issues products in tensor memory */
     bool splits;          /* each iteration of a loop of products in two */
     bool spills_heavily;  /* so that it must avoid what ptxas miscompiles then: see docs/ptxas.md */
 } Schedule;
