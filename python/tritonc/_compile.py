@@ -56,6 +56,9 @@ def _launch_options(options: dict[str, Any]) -> Options:
     fuses = options.get("enable_fp_fusion", os.environ.get("TRITON_DEFAULT_FP_FUSION", "1").lower() in _TRUE)
     if not fuses or re.search(r"fmad[= ]+false", options.get("ptx_options") or os.environ.get("PTXAS_OPTIONS", "")):
         chosen.append(("fp-fusion", "off"))
+    for name in ("block-scaled", "tensor-memory"):
+        if os.environ.get(f"TRITONC_{name.upper().replace('-', '_')}", "").lower() in _TRUE:
+            chosen.append((name, None))
     for name, value in options.items():
         if name in ("num_warps", "num_stages"):
             chosen += [(name.replace("_", "-"), str(value))] if value else []

@@ -136,7 +136,7 @@ static const Modifier modifiers[] = {
     {"approx", WITH_APPROX, 0},
     {"lo", WITH_HIGH, 0},
     {"hi", WITH_HIGH, 1},
-    {"wide", WITH_WIDE, 0},
+    {"wide pack::16b unpack::16b", WITH_WIDE, 0},
     {"cc", WITH_CARRY, 0},
     {"clamp", WITH_CLAMP, 0},
     {"shiftamt", WITH_SHIFT_AMOUNT, 0},

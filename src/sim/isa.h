@@ -300,8 +300,10 @@ enum {
     X(TENSOR_FREE, "tcgen05.dealloc", tensor_allocation, "ss", 1, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)   \
     X(TENSOR_RELINQUISH, "tcgen05.relinquish_alloc_permit", tensor_allocation, "", 0, WITH_HINT,             \
       TRAIT_ALIGNED | TRAIT_TENSOR)                                                                          \
-    X(TENSOR_LOAD, "tcgen05.ld", tensor_move, "Da?i", 1, WITH_TENSOR, TRAIT_ALIGNED | TRAIT_TENSOR)          \
-    X(TENSOR_STORE, "tcgen05.st", tensor_move, "aS?S", 1, WITH_TENSOR, TRAIT_ALIGNED | TRAIT_TENSOR)         \
+    X(TENSOR_LOAD, "tcgen05.ld", tensor_move, "Da?i", 1, WITH_TENSOR | WITH_WIDE,                            \
+      TRAIT_ALIGNED | TRAIT_TENSOR)                                                                          \
+    X(TENSOR_STORE, "tcgen05.st", tensor_move, "aS?S", 1, WITH_TENSOR | WITH_WIDE,                           \
+      TRAIT_ALIGNED | TRAIT_TENSOR)                                                                          \
     X(TENSOR_WAIT_LOADS, "tcgen05.wait::ld", tensor_order, "", 0, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)   \
     X(TENSOR_WAIT_STORES, "tcgen05.wait::st", tensor_order, "", 0, WITH_HINT, TRAIT_ALIGNED | TRAIT_TENSOR)  \
     X(TENSOR_FENCE_BEFORE, "tcgen05.fence::before_thread_sync", tensor_order, "", 0, 0, TRAIT_TENSOR)        \

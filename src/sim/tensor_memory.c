@@ -180,15 +180,14 @@ typedef struct MoveShape {
     int lanes, columns, registers; /* the last two for each repetition */
 } MoveShape;
 
-/* Where register `r` of thread `t` lies, in words. With 16x32bx2, the second half of the warp is `split`
- * columns further on. */
-static uint32_t place_of(Mode mode, uint32_t t, uint32_t r, uint32_t split)
+/* Where register `r` of thread `t` lies, in words. The second half of a warp under 16x32bx2 is further on. */
+static uint32_t place_of(Mode mode, uint32_t t, uint32_t r)
 {
     switch (mode) {
     case MODE_32X32B:
         return t * TENSOR_COLUMNS + r;
     case MODE_16X32BX2:
-        return t % 16 * TENSOR_COLUMNS + t / 16 * split + r;
+        return t % 16 * TENSOR_COLUMNS + r;
     case MODE_16X64B:
         return (t / 4 + t % 2 * 8) * TENSOR_COLUMNS + t / 2 % 2 + 2 * r;
     case MODE_16X128B:
@@ -198,6 +197,7 @@ static uint32_t place_of(Mode mode, uint32_t t, uint32_t r, uint32_t split)
     }
 }
 
+/* With .pack::16b or .unpack::16b, a register's halves are the low halves of two columns. */
 Outcome execute_tensor_move(Warp *warp, const PtxInstruction *instruction)
 {
     static const MoveShape shapes[] = {{32, 1, 1}, {16, 1, 1}, {16, 2, 1}, {16, 4, 2}, {16, 8, 4}};
@@ -218,18 +218,21 @@ Outcome execute_tensor_move(Warp *warp, const PtxInstruction *instruction)
                    "warp %d reaches lanes %u to %u of tensor memory, and not %d from %u on", warp->index, own,
                    own + WARP_LANES - 1, shape->lanes, lane);
     Accessor accessor = tensor_accessor(warp, stores ? ACCESS_TENSOR_STORE : ACCESS_TENSOR_LOAD);
-    int columns = shape->columns * instruction->vector;
+    int spread = instruction->modifiers & WITH_WIDE ? 2 : 1,
+        columns = shape->columns * instruction->vector * spread;
     TensorUse use = stores ? TENSOR_WRITE : TENSOR_READ;
     uint32_t *words = tensor_touch(&accessor, address, columns, use);
     if (split || shape->lanes > TENSOR_STRIP)
         tensor_touch(&accessor, address + (split ? split : TENSOR_STRIP << TENSOR_LANE_SHIFT), columns, use);
     for (int r = 0; r < count; r++)
         EACH_LANE(t) {
-            uint32_t *word = &words[place_of(instruction->mode, (uint32_t)t, (uint32_t)r, split)];
-            if (stores)
-                *word = (uint32_t)warp->registers[registers[r]][t];
-            else
-                warp->registers[registers[r]][t] = *word;
+            uint32_t place = place_of(instruction->mode, (uint32_t)t, (uint32_t)r);
+            uint32_t *word = &words[place + place % TENSOR_COLUMNS * (spread - 1) + t / TENSOR_STRIP * split];
+            uint64_t *held = &warp->registers[registers[r]][t];
+            for (int i = 0; i < spread && stores; i++)
+                word[i] = spread == 1 ? (uint32_t)*held : (uint16_t)(*held >> 16 * i);
+            if (!stores)
+                *held = spread == 1 ? word[0] : (uint16_t)word[0] | word[1] << 16;
         }
     return OUTCOME_DONE;
 }

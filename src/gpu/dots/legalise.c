@@ -118,7 +118,9 @@ static bool legalise(Rewriter *r, const Op *op)
         }
     }
     if (kind_for(target, scalar, precision, k_of(op), &x[DOT_ACCUMULATOR]->type->shape) == DOT_FMA) {
-        scalar = x[DOT_ACCUMULATOR]->type->scalar;
+        /* Large operands stay narrow in shared memory. */
+        bool is_large = scalar == SCALAR_BF16 && k_of(op) * scalar_bytes(scalar) >= INSTRUCTION_K_BYTES;
+        scalar = is_large ? scalar : x[DOT_ACCUMULATOR]->type->scalar;
         precision = PRECISION_IEEE;
     }
     for (int side = DOT_A; side <= DOT_B && !scalar_is_fp8(scalar); side++)

@@ -128,6 +128,8 @@ static void multiply_scalars(Lowering *l, Dot *dot)
     Emitter *e = l->e;
     Ref *accumulator = element_at(dot, DOT_ACCUMULATOR, 0),
         x[] = {*element_at(dot, DOT_A, 0), *element_at(dot, DOT_B, 0), *accumulator};
+    for (int side = DOT_A; side <= DOT_B && dot->plan->operands[side].type->scalar == SCALAR_BF16; side++)
+        x[side] = emit_cast(e, LLVMFPExt, x[side], e->f32);
     if (LLVMTypeOf(*accumulator) == e->i32)
         *accumulator = emit_binary(e, LLVMAdd, emit_binary(e, LLVMMul, x[0], x[1]), x[2]);
     else

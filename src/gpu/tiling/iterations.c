@@ -221,6 +221,10 @@ static bool can_split(const Merger *m, const Op *loop)
         const Type *a = op->code == OP_DOT ? op->operands[DOT_A]->type : NULL;
         if (a && scalar_bytes(a->scalar) * a->shape.dims[dot_k_axis(op, DOT_A)] < 2 * LEAST_K_BYTES)
             return false;
+        /* A column of tensor memory has four scales. */
+        if (a && op->operand_count == DOT_OPERANDS && dot_kind(m->spec->target, op) == DOT_TENSOR &&
+            op->operands[DOT_A_SCALES]->type->shape.dims[1] < 8)
+            return false;
         for (int i = DOT_A; a && i < op->operand_count; i++)
             if (i != DOT_ACCUMULATOR && !can_halve(loop->regions[0], op->operands[i], dot_k_axis(op, i)))
                 return false;
