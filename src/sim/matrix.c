@@ -171,7 +171,7 @@ Outcome execute_mma(Warp *warp, const PtxInstruction *instruction)
         matrix_element_bits(warp, b_type) != bits || instruction->types[3] != instruction->types[0])
         warp_refuse(warp);
     TileA a;
-    if (is_half)
+    if (is_half || instruction->opcode == DO_SCALED_MMA)
         memset(&a, 0, sizeof a);
     TileB *b = warp->launch->tile;
     matrix_gather_a(warp, a_type, &a);

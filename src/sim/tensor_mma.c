@@ -149,7 +149,7 @@ Outcome execute_tensor_mma(Warp *warp, const PtxInstruction *instruction)
     for (int i = 0; i < p.n && p.scale_type; i++)
         matrix_scale(p.scale_type, scales[1][i], instruction->vector, p.k, &b->at[0][i], TILE_MAX_COLUMNS);
     for (int row = 0; row < p.m; row += TILE_ROWS) {
-        TileA a;
+        TileA a = {0};
         read_rows(&accessor, &p, row, &a);
         for (int i = 0; i < TILE_ROWS && p.scale_type; i++)
             matrix_scale(p.scale_type, scales[0][row + i], instruction->vector, p.k, a.at[i], 1);
