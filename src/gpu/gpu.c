@@ -191,7 +191,7 @@ static Specialisation *build_spec(const Job *job, const Assumptions *assumptions
     if (run_passes(job, spec, &advice))
         return spec;
     /* Of the remarks so far, only the last still holds: it says why. */
-    if (context->explain)
+    if (context->explain && context->diagnostics.count > remarks)
         context->diagnostics.items[remarks++] = context->diagnostics.items[context->diagnostics.count - 1];
     context->diagnostics.count = remarks;
     if (target_has(target, HAS_TENSOR_MEMORY)) {
