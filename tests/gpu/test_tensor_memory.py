@@ -102,7 +102,7 @@ def test_a_store_waits_for_the_load_that_it_overwrites(tritonc):
     [
         (("float16", 32, 64, 32), []),
         (("float16", 256, 512, 16), []),
-        (("float16", 64, 64, 32), ["--schedule", "specialised=0"]),
+        (("float16", 64, 64, 32), ["--schedule", "specialised=0", "--plain-entry"]),
     ],
     ids=["few rows", "no room", "unspecialised"],
 )

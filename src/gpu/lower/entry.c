@@ -208,6 +208,13 @@ static void run_partitions(Entry *entry, Specialisation *const *specs, Shared *s
     emit_end_if(e, &helps, NULL, 0);
 }
 
+/* For Blackwell, ptxas spills around mma.sync to fit more CTAs on an SM, unless it is told how many must fit.
+ */
+static bool may_spill_for_occupancy(const Specialisation *spec)
+{
+    return spec->has_dots && target_has(spec->target, HAS_TMA) && !target_has(spec->target, HAS_WGMMA);
+}
+
 static void run_alone(Entry *entry, Specialisation *const *specs, Shared *shared, int count)
 {
     Emitter *e = &entry->emitter;
@@ -216,7 +223,7 @@ static void run_alone(Entry *entry, Specialisation *const *specs, Shared *shared
     for_chosen_spec(entry, specs, shared, count, schedule->packed > 1 ? compute_packed : compute);
     if (schedule->registers < target_registers(schedule->ctas * spec_threads(specs[0]) / WARP))
         set_directive(e->unit, e->function, "maxnreg", "maxnreg", schedule->registers);
-    else if (schedule->ctas > 1 || entry->has_split_shared_stores)
+    else if (schedule->ctas > 1 || entry->has_split_shared_stores || may_spill_for_occupancy(specs[0]))
         set_directive(e->unit, e->function, "minctasm", "minctasm", schedule->ctas);
 }
 
