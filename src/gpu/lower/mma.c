@@ -24,7 +24,7 @@ typedef struct Dot {
 static Dot start_dot(Lowering *l, const Op *op)
 {
     Dot dot = {.plan = op->attr.plan};
-    for (int i = 0; i < op->operand_count; i++) {
+    for (int i = 0; i <= DOT_ACCUMULATOR || i < op->operand_count; i++) {
         const DotOperand *plan = &dot.plan->operands[i];
         uint32_t registers =
             ((uint32_t)shape_count(&plan->type->shape) - 1) & ~layout_mask(&plan->layout, 0, LAYOUT_BITS);

@@ -188,7 +188,7 @@ static uint32_t describe_instruction(const DotPlan *plan, const Descriptor *oper
     return bits | (plan->operands[DOT_ACCUMULATOR].type->scalar == SCALAR_I32 ? 2u : 1u) << 4;
 }
 
-static void append_operand(Lowering *l, Ptx *ptx, const Op *op, int operand, const Descriptor *d,
+static void append_operand(Lowering *l, Ptx *ptx, const Op *op, int operand, const Descriptor *described,
                            uint32_t index)
 {
     const Buffer *buffer = op->attr.plan->operands[operand].buffer;
@@ -198,6 +198,7 @@ static void append_operand(Lowering *l, Ptx *ptx, const Op *op, int operand, con
         return;
     }
     enum { VERSION = 1 << 14 };
+    const Descriptor *d = &described[operand];
     ptx_append(ptx, "%v, ",
                ptx_pure(l->e, l->e->i64, "mov.b64 $0, {%v, %d};",
                         emit_with(l->e, LLVMAdd, d->low, offsets_apply(&d->offsets, index) / VECTOR_BYTES),
@@ -223,12 +224,12 @@ void lower_tensor_mma(Lowering *l, const Op *op)
                 uint32_t group = at[AXIS_K] / depth * scales, byte = group % COLUMN_BYTES;
                 Ptx ptx = ptx_begin(l->e, NULL, 0);
                 ptx_append(&ptx, "tcgen05.mma.cta_group::1.kind::%s ", kind_name(plan, scales));
-                append_operand(l, &ptx, op, DOT_ACCUMULATOR, NULL, dot_index(plan, DOT_ACCUMULATOR, at));
+                append_operand(l, &ptx, op, DOT_ACCUMULATOR, described, dot_index(plan, DOT_ACCUMULATOR, at));
                 for (int side = DOT_A; side <= DOT_B; side++)
-                    append_operand(l, &ptx, op, side, &described[side], dot_index(plan, side, at));
+                    append_operand(l, &ptx, op, side, described, dot_index(plan, side, at));
                 ptx_append(&ptx, "%d, ", (int)(bits | byte << 29 | byte << 4));
                 for (int side = DOT_A; side <= DOT_B && scales; side++)
-                    append_operand(l, &ptx, op, DOT_A_SCALES + side, NULL,
+                    append_operand(l, &ptx, op, DOT_A_SCALES + side, described,
                                    at[AXIS_M + side] * groups + group);
                 ptx_append(&ptx, "%v;",
                            at[AXIS_K] ? emit_bool(l->e, true)

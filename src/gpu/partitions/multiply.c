@@ -114,7 +114,9 @@ void products_build_before(PartitionPlan *plan, Rewriter *r, Role role, const Op
     Builder *b = &r->builder;
     for (int n = 0; n < plan->products.count && role == ROLE_COMPUTE; n++) {
         const Product *product = plan->products.items[n];
-        if (product->reader && op == product->loop)
+        if (!product->reader || !product->loop)
+            continue;
+        if (op == product->loop)
             write_buffer(b, product->plan->operands[DOT_ACCUMULATOR].buffer, build_i32(b, 0),
                          rewritten(r, op->operands[1 + product->carried]), true);
         if (op == product->reader)
