@@ -51,7 +51,9 @@ static void verify_elementwise(const Verifier *v, const Op *op)
         require(v, op, first == last && result->scalar == SCALAR_BOOL && first->scalar != SCALAR_PTR,
                 "two numbers of one type");
     else
-        require(v, op, first == result && last == result && (op->code == OP_HINT || !scalar_is_fp8(result->scalar)), "one type");
+        require(v, op,
+                first == result && last == result && (op->code == OP_HINT || !scalar_is_fp8(result->scalar)),
+                "one type");
 }
 
 static void verify_view(const Verifier *v, const Op *op)

@@ -122,3 +122,24 @@ def test_operands_are_loaded_once_only_if_their_parameters_are_equal(hopper, val
     assert has(done, "shared-load")
     v = keys[:32] if values == "@keys" else keys[1:]
     np.testing.assert_array_equal(done["out"], q.astype(np.float32) @ keys[:32].T @ v)
+
+
+def test_merged_iterations_load_no_index_past_the_last(hopper):
+    """Both dots use one operand, and only the operands are masked."""
+    source = """
+        @triton.jit
+        def k(a, b, pages, c, K):
+            i, k = tl.arange(0, 64), tl.arange(0, 32)
+            total = tl.zeros((64, 64), tl.float32)
+            for t in range(tl.cdiv(K, 32)):
+                live = k < K - t * 32
+                x = tl.load(a + tl.load(pages + t) * 2048 + i[:, None] * 32 + k[None, :], live[None, :], 0.0)
+                rows = b + (t * 32 + k)[:, None] * 128 + i[None, :]
+                total = tl.dot(x, tl.load(rows, live[:, None], 0.0), total)
+                total = tl.dot(x, tl.load(rows + 64, live[:, None], 0.0), total)
+            tl.store(c + i[:, None] * 64 + i[None, :], total)
+    """
+    a, b, pages = small(3, 64, 32), small(96, 128, seed=1), np.array([2, 0, 1], np.int32)
+    done = hopper(source, dict(a=a, b=b, pages=pages, c=np.zeros((64, 64), np.float32), K=96), 1)
+    assert has(done, "merged-iterations")
+    np.testing.assert_array_equal(done["c"], np.hstack(a[pages]).astype(np.float32) @ (b[:, :64] + b[:, 64:]))

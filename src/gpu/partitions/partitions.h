@@ -11,6 +11,8 @@ typedef struct PartitionNeeds {
         outer_bytes; /* of one stage of each load channel: in the dots' loops, and outside them */
     int store_bytes; /* of the stores that TMA can make */
     bool has_tma, has_copies;
+    bool has_loaded_bounds; /* a mask of a TMA load depends on memory, so its boxes may often fail their test
+                             */
     bool may_persist;
     bool is_uneven; /* programs differ in length */
     bool grows;     /* and are longer, the higher one of their ids is */

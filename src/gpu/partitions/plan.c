@@ -177,6 +177,8 @@ static void count_needs(PartitionPlan *plan, PartitionNeeds *needs)
               : batch->is_inner ? &needs->inner_bytes
                                 : &needs->outer_bytes) += access->buffer->stage_bytes;
             *(access->tma ? &needs->has_tma : &needs->has_copies) |= !stores;
+            needs->has_loaded_bounds |=
+                access->tma && !stores && gpu_depends_on(access->access->operands[ACCESS_MASK], OP_LOAD);
         }
     }
 }

@@ -186,7 +186,8 @@ static const char *why_not_specialised(const Survey *s, const Schedule *speciali
         (plain_ctas(s, specialised->warps) > 1 || specialised->warps > GROUP_WARPS ||
          !target_has(s->spec->target, HAS_WGMMA)))
         return "without wgmma it pays only if TMA makes every load";
-    if (!s->wgmma_rows && !needs->has_copies && needs->is_uneven && target_has(s->spec->target, HAS_WGMMA))
+    if (!s->wgmma_rows && !needs->has_copies && needs->has_loaded_bounds &&
+        target_has(s->spec->target, HAS_WGMMA))
         return "its tiles are small, and one warp would copy each that a loaded length cuts short";
     if (!target_has(s->spec->target, HAS_WGMMA) && s->dots > 1 &&
         specialised->warps * specialised->ctas <= GROUP_WARPS)

@@ -18,8 +18,9 @@ static bool compact(Rewriter *r, const Op *load)
     const Value *result = load->results[0];
     for (int axis = 0; axis < result->type->shape.rank; axis++) {
         uint32_t same = contiguity_constant(&c->facts[result->id]);
-        int spacing =
-            1 << trailing_zeros(~(int64_t)bits_extract(same, axis_mask(&result->type->shape, axis)));
+        int spacing = 1;
+        for (uint32_t bits = bits_extract(same, axis_mask(&result->type->shape, axis)); bits & 1; bits >>= 1)
+            spacing *= 2;
         Value *operands[3];
         int made = 0;
         while (spacing > 1 && made < 3 &&

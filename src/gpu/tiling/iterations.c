@@ -126,22 +126,30 @@ static bool ends_in_zeros(const Widener *w, const Op *dot, int side, StepId *hol
     return false;
 }
 
+static bool is_operand(const Op *load)
+{
+    EACH_OP(op, load->parent)
+        for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
+            if (gpu_before_permutes(op->operands[side]) == load->results[0])
+                return true;
+    return false;
+}
+
 /* The last merged iteration may reach past the source's loop only where it would load nothing but zeros. */
 static void require_whole(const Widener *w, const Op *loop)
 {
     Specialisation *spec = w->spec;
     StepId holds = step_with(spec->host, STEP_LT, w->instances, INT32_MAX >> MAX_ELEMENTS_LOG2 << 8);
-    int loads = 0;
     bool pads = true;
     EACH_OP(op, loop->regions[0]) {
-        loads += op->code == OP_LOAD ? 1 : op->code == OP_DOT ? -2 : 0;
+        pads &= op->code != OP_LOAD || is_operand(op);
         for (int side = DOT_A; side <= DOT_B && op->code == OP_DOT; side++)
             pads &= ends_in_zeros(w, op, side, &holds);
     }
     StepId divides =
         step_with(spec->host, STEP_EQ, step_with(spec->host, STEP_AND, w->instances, w->factor - 1), 0);
-    launcher_require(spec, pads && loads <= 0 ? holds : divides);
-    spec->needs_literal |= (!pads || loads > 0) && divides != step_constant(spec->host, 1);
+    launcher_require(spec, pads ? holds : divides);
+    spec->needs_literal |= !pads && divides != step_constant(spec->host, 1);
 }
 
 /* ---- The new loop ---- */
