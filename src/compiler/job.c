@@ -169,6 +169,16 @@ static void choose_targets(TritoncJob *job)
         job_wrong_call(job, "--%s is for CPU targets, not %s", options->cpu ? "cpu" : "local-memory", list);
 }
 
+static int standard_of(TritoncJob *job)
+{
+    const char *name = job->options.standard;
+    for (int minor = STANDARD_OLDEST; minor <= STANDARD_NEWEST; minor++)
+        if (!name || strcmp(name, arena_format(&job->context.arena, "triton-3.%d", minor)) == 0)
+            return minor;
+    job_wrong_call(job, "--std is from triton-3.%d to triton-3.%d, not '%s'", STANDARD_OLDEST,
+                   STANDARD_NEWEST, name);
+}
+
 void job_open(TritoncJob *job)
 {
     if (job->targets.count)
@@ -189,6 +199,7 @@ void job_open(TritoncJob *job)
         *front = (FrontOptions){.include_folders = options->include_folders,
                                 .definitions = options->definitions,
                                 .environment = options->environment,
+                                .standard = standard_of(job),
                                 .sm = target->gpu ? target->gpu->sm : 0,
                                 .ascend = job->cpu.freestanding,
                                 .debug = options->debug};

@@ -28,6 +28,8 @@ const Option compile_options[] = {
     {"include", "I", "DIR", FIELD(TEXTS, include_folders), "a folder in which to look for imported modules"},
     {"env", NULL, "NAME=VALUE", FIELD(SETTINGS, environment),
      "what the source finds in os.environ, in place of the real environment"},
+    {"std", NULL, "triton-3.N", FIELD(TEXT, standard),
+     "the Triton whose type rules hold, from triton-3.6 (default) to triton-3.9"},
     {"tuned", NULL, "FILE", FIELD(TEXT, tuned), "build the winners in a tuning file into one function"},
     {"variants", NULL, "NAME=V1,V2", FIELD(SETTINGS, variants),
      "the values to compile for a heuristic that depends on run-time arguments"},

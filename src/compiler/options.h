@@ -27,7 +27,7 @@ typedef struct Options {
     Strings kernel_names, include_folders;
     Settings types, definitions, environment, variants;
     const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump, *fp_fusion, *schedule,
-        *only_for;
+        *only_for, *standard;
     int64_t num_warps, num_stages, local_memory;
     bool explain, debug, werror, dependent_launch;
     Settings given; /* the text of each option that has one value, from any table */

@@ -10,6 +10,7 @@ Front *front_open(Context *context, const char *path, const char *text, size_t l
 {
     Front *f = NEW(&context->arena, Front);
     *f = (Front){.context = context, .arena = &context->arena, .options = *options};
+    f->options.standard = options->standard ? options->standard : STANDARD_OLDEST;
     f->definitions = NEW_ARRAY(f->arena, DefinitionState, options->definitions.count);
     for (int i = 0; i < options->definitions.count; i++)
         f->dotted_definitions |= strpbrk(options->definitions.items[i].name, ".(") != NULL;

@@ -56,6 +56,8 @@ static Object *primitive_member(Front *f, const char *name)
 {
     if (strcmp(name, "GPU") == 0)
         return object_bool(f, f->options.sm != 0);
+    if (strcmp(name, "STANDARD") == 0)
+        return object_int(f, f->options.standard);
     if (strcmp(name, "SM") == 0)
         return object_int(f, f->options.sm);
     return NULL;
