@@ -63,7 +63,7 @@ static void lower_for_each_target(Context *context, void *state)
         l->lowered[t] =
             front_lower(front, t ? front_find_kernel(front, l->kernel->name) : l->kernel, &request);
         Function *simple = ir_simplify(context, l->lowered[t].function);
-        l->lowered[t].function = ir_round_products(context, simple, !fuses(job));
+        l->lowered[t].function = ir_round_products(context, simple, !fuses(job) || l->lowered[t].unfused);
         job_drop_repeats(job, first);
     }
 }
@@ -153,23 +153,41 @@ static void add_kernel(const Lowering *l, JobTarget *target, const LoweredKernel
 
 /* The grids of triton.tools.compile are C, where `/` divides integers. One that gives a float as Python is
  * read so. */
-static const Function *lower_grid(const Lowering *l)
+static const Function *lower_grid(const Lowering *l, int target)
 {
     Context *context = &l->job->context;
-    Front *front = l->job->targets.items[0].front;
+    Front *front = l->job->targets.items[target].front;
+    const Kernel *kernel = target ? front_find_kernel(front, l->kernel->name) : l->kernel;
     Request request = request_of(l);
     const char *text = l->launcher->grid;
     int first = context->diagnostics.count;
     const Function *function =
-        front_lower_grid(front, l->kernel, &request, text, strchr(text, '/') && !strstr(text, "//"));
+        front_lower_grid(front, kernel, &request, text, strchr(text, '/') && !strstr(text, "//"));
     if (!function) {
         Text floored = {.arena = &context->arena};
         for (const char *at = text; *at; at++)
             text_printf(&floored, *at == '/' ? "/%c" : "%c", *at);
-        function = front_lower_grid(front, l->kernel, &request, floored.data, false);
+        function = front_lower_grid(front, kernel, &request, floored.data, false);
     }
     job_drop_repeats(l->job, first);
     return function;
+}
+
+/* The grid is worked out once, from the first target's constexprs. */
+static void require_same_grid(const Lowering *l)
+{
+    Context *context = &l->job->context;
+    for (int t = 1; t < l->job->targets.count; t++) {
+        Steps steps = {0};
+        StepId first[3], own[3];
+        steps_from_function(context, &steps, l->launcher, lower_grid(l, 0), "the grid", first);
+        steps_from_function(context, &steps, l->launcher, lower_grid(l, t), "the grid", own);
+        if (memcmp(first, own, sizeof own) != 0)
+            error_at(context, l->kernel->location,
+                     "the targets give %s different grids; fix its constexprs with -D, or compile for each "
+                     "target apart",
+                     l->kernel->name);
+    }
 }
 
 static void add_choice(const Lowering *l)
@@ -190,7 +208,8 @@ static void add_choice(const Lowering *l)
     choice.condition =
         tuned_condition(job, l->tuned, l->config_index, launcher, &choice.steps, choice.condition);
     if (launcher->grid) {
-        steps_from_function(context, &choice.steps, launcher, lower_grid(l), "the grid", choice.grid);
+        require_same_grid(l);
+        steps_from_function(context, &choice.steps, launcher, lower_grid(l, 0), "the grid", choice.grid);
     } else {
         for (int axis = 0; axis < 3; axis++)
             choice.grid[axis] = steps_add(context, &choice.steps, (Step){.code = STEP_GRID, .value = axis});

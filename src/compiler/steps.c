@@ -15,8 +15,7 @@ typedef struct Number {
 } Number;
 
 typedef struct Translation {
-    Context *context;
-    Steps *steps;
+    StepBuilder builder;
     const Launcher *launcher;
     const Function *function;
     const char *what;
@@ -24,36 +23,24 @@ typedef struct Translation {
     StepId zero;
 } Translation;
 
-StepId steps_add(Context *context, Steps *steps, Step step)
-{
-    for (int i = 0; i < steps->count; i++)
-        if (memcmp(&steps->items[i], &step, sizeof step) == 0)
-            return (StepId)i;
-    if (steps->count == PLAN_MAX_STEPS)
-        error_at(context, NULL, "the grid and the heuristics take more than %d operations", PLAN_MAX_STEPS);
-    VEC_PUSH(&context->arena, steps, step);
-    return (StepId)(steps->count - 1);
-}
-
 static StepId constant(Translation *t, int64_t value)
 {
-    return steps_add(t->context, t->steps, (Step){.code = STEP_CONSTANT, .value = value});
+    return step_constant(&t->builder, value);
 }
 
 static StepId apply(Translation *t, StepCode code, StepId a, StepId b)
 {
-    return steps_add(t->context, t->steps, (Step){.code = code, .a = a, .b = b});
+    return step_make(&t->builder, code, a, b);
 }
 
 static StepId with_constant(Translation *t, StepCode code, StepId a, int64_t b)
 {
-    return apply(t, code, a, constant(t, b));
+    return step_with(&t->builder, code, a, b);
 }
 
-static StepId exclusive_or(Translation *t, StepId a, StepId b)
+static StepId operation(Translation *t, Opcode code, StepId a, StepId b)
 {
-    StepId either = apply(t, STEP_OR, a, b);
-    return apply(t, STEP_SUB, either, apply(t, STEP_AND, a, b));
+    return step_of_operation(&t->builder, code, (StepId[]){a, b});
 }
 
 static StepId is_zero(Translation *t, StepId a)
@@ -68,7 +55,7 @@ static StepId is_negative(Translation *t, StepId a)
 
 static StepId differ(Translation *t, StepId a, StepId b)
 {
-    return is_zero(t, apply(t, STEP_EQ, a, b));
+    return operation(t, OP_NE, a, b);
 }
 
 static StepId either(Translation *t, StepId a, StepId b)
@@ -81,22 +68,10 @@ static StepId both(Translation *t, StepId a, StepId b)
     return a == t->zero || b == t->zero ? t->zero : apply(t, STEP_AND, a, b);
 }
 
-static StepId choose(Translation *t, StepId condition, StepId a, StepId b)
-{
-    return a == b ? a : apply(t, STEP_ADD, b, apply(t, STEP_MUL, condition, apply(t, STEP_SUB, a, b)));
-}
-
-/* A negative number is complemented before and after, so that ones are shifted in. */
-static StepId shift_right(Translation *t, StepId a, StepId count)
-{
-    StepId sign = with_constant(t, STEP_MUL, is_negative(t, a), -1);
-    return exclusive_or(t, apply(t, STEP_SHR, exclusive_or(t, a, sign), count), sign);
-}
-
 static _Noreturn void refuse(const Translation *t, const char *why)
 {
-    error_at(t->context, t->launcher->location, "%s cannot be worked out by the C function: it uses %s",
-             t->what, why);
+    error_at(t->builder.context, t->launcher->location,
+             "%s cannot be worked out by the C function: it uses %s", t->what, why);
 }
 
 /* ---- Operations ---- */
@@ -168,11 +143,11 @@ static Number shift(Translation *t, bool is_left, const Number *x, const Number 
 {
     StepId count = y->most > 63 ? with_constant(t, STEP_MIN, y->value, 63) : y->value;
     Exact scale = is_left ? (Exact)1 << larger(smaller(y->most, 63), 0) : 1;
-    Number result = {is_left ? apply(t, STEP_SHL, x->value, count) : shift_right(t, x->value, count),
+    Number result = {is_left ? apply(t, STEP_SHL, x->value, count) : operation(t, OP_SHR, x->value, count),
                      y->least < 0 ? is_negative(t, y->value) : t->zero, smaller(x->least, 0) * scale,
                      larger(x->most, 0) * scale};
     if (is_left && (may_overflow(&result) || y->most > 63)) {
-        StepId lost = differ(t, shift_right(t, result.value, count), x->value);
+        StepId lost = differ(t, operation(t, OP_SHR, result.value, count), x->value);
         result.spoilt =
             either(t, result.spoilt, either(t, lost, with_constant(t, STEP_EQ, result.value, INT64_MIN)));
     }
@@ -184,17 +159,13 @@ static Number bitwise(Translation *t, Opcode code, const Number *x, const Number
     Exact span = 1;
     while (span <= larger(reach(x), reach(y)) && span <= INT64_MAX)
         span *= 2;
-    StepId value = code == OP_XOR ? exclusive_or(t, x->value, y->value)
-                                  : apply(t, code == OP_AND ? STEP_AND : STEP_OR, x->value, y->value);
+    StepId value = operation(t, code, x->value, y->value);
     return (Number){value, t->zero, x->least >= 0 && y->least >= 0 ? 0 : -span, span - 1};
 }
 
 static Number comparison(Translation *t, Opcode code, StepId x, StepId y)
 {
-    StepId value = code == OP_LT   ? apply(t, STEP_LT, x, y)
-                   : code == OP_LE ? apply(t, STEP_LT, y, x)
-                                   : apply(t, STEP_EQ, x, y);
-    return (Number){code == OP_NE || code == OP_LE ? is_zero(t, value) : value, t->zero, 0, 1};
+    return (Number){operation(t, code, x, y), t->zero, 0, 1};
 }
 
 /* The result, spoilt only by the operation itself. */
@@ -233,8 +204,8 @@ static Number translate_op(Translation *t, const Op *op, const Number in[3])
         return comparison(t, code, x->value, y->value);
     case OP_MIN:
     case OP_MAX:
-        return (Number){apply(t, code == OP_MIN ? STEP_MIN : STEP_MAX, x->value, y->value), t->zero,
-                        smaller(x->least, y->least), larger(x->most, y->most)};
+        return (Number){operation(t, code, x->value, y->value), t->zero, smaller(x->least, y->least),
+                        larger(x->most, y->most)};
     case OP_ABS: {
         Number negated = sum(t, true, &(Number){t->zero, t->zero, 0, 0}, x);
         return (Number){apply(t, STEP_MAX, x->value, negated.value), negated.spoilt, 0, reach(x)};
@@ -242,8 +213,8 @@ static Number translate_op(Translation *t, const Op *op, const Number in[3])
     case OP_CLZ:
         return (Number){apply(t, STEP_CLZ, x->value, x->value), t->zero, 0, 64};
     case OP_SELECT:
-        return (Number){choose(t, x->value, y->value, in[2].value), t->zero, smaller(y->least, in[2].least),
-                        larger(y->most, in[2].most)};
+        return (Number){step_select(&t->builder, x->value, y->value, in[2].value), t->zero,
+                        smaller(y->least, in[2].least), larger(y->most, in[2].most)};
     default:
         refuse(t, op_name(code));
     }
@@ -255,7 +226,7 @@ static StepId spoilt_by_operands(Translation *t, const Op *op, const Number in[3
     bool is_logical =
         (op->code == OP_AND || op->code == OP_OR) && op->results[0]->type->scalar == SCALAR_BOOL;
     if (op->code == OP_SELECT)
-        return either(t, in[0].spoilt, choose(t, in[0].value, in[1].spoilt, in[2].spoilt));
+        return either(t, in[0].spoilt, step_select(&t->builder, in[0].value, in[1].spoilt, in[2].spoilt));
     StepId spoilt = t->zero;
     for (int i = 0; i < op->operand_count && i < 3; i++) {
         StepId own = in[i].spoilt;
@@ -274,7 +245,7 @@ static Number translate_parameter(Translation *t, const Parameter *parameter)
     for (int i = 0; i < t->launcher->parameters.count; i++) {
         if (strcmp(t->launcher->parameters.items[i].parameter.name, parameter->name) != 0)
             continue;
-        StepId value = steps_add(t->context, t->steps, (Step){.code = STEP_PARAMETER, .value = i});
+        StepId value = step_leaf(&t->builder, STEP_PARAMETER, i);
         return (Number){value, scalar == SCALAR_U64 ? is_negative(t, value) : t->zero,
                         scalar_is_signed(scalar) ? -span : 0, span - 1};
     }
@@ -300,20 +271,22 @@ static const Number *translate(Translation *t, const Value *value)
         number.spoilt = either(t, number.spoilt, spoilt_by_operands(t, op, in));
     number.least = smaller(larger(number.least, INT64_MIN), INT64_MAX);
     number.most = larger(smaller(number.most, INT64_MAX), INT64_MIN);
-    return t->known[value->id] = arena_copy(&t->context->arena, &number, sizeof number);
+    return t->known[value->id] = arena_copy(&t->builder.context->arena, &number, sizeof number);
 }
 
 void steps_from_function(Context *context, Steps *steps, const Launcher *launcher, const Function *function,
                          const char *what, StepId *results)
 {
-    Translation t = {context,  steps, launcher,
-                     function, what,  NEW_ARRAY(&context->arena, Number *, function->value_count),
-                     0};
+    Translation t = {.builder = {context, steps, {0}},
+                     .launcher = launcher,
+                     .function = function,
+                     .what = what,
+                     .known = NEW_ARRAY(&context->arena, Number *, function->value_count)};
     t.zero = constant(&t, 0);
     for (int i = 0; i < function->body->yields.count; i++) {
         const Number *number = translate(&t, function->body->yields.items[i]);
-        results[i] = number->spoilt == t.zero
-                         ? number->value
-                         : choose(&t, number->spoilt, constant(&t, STEPS_NO_VALUE), number->value);
+        results[i] = number->spoilt == t.zero ? number->value
+                                              : step_select(&t.builder, number->spoilt,
+                                                            constant(&t, STEPS_NO_VALUE), number->value);
     }
 }

@@ -116,22 +116,29 @@ static Request request_at_key(TritoncJob *job, const TuningRecord *record)
     return request;
 }
 
+/* Any target may come to run any record's config, and the pruner may ask for the device's capability. */
+static bool is_allowed(TritoncJob *job, const Kernel *kernel, const TuningRecord *record, bool *only_at_keys)
+{
+    Request request = job_request(job, (Settings){0}), at_key = request_at_key(job, record);
+    Verdict verdict = CONFIG_ALLOWED;
+    for (int t = 0; verdict == CONFIG_ALLOWED && t < job->targets.count; t++) {
+        Front *front = job->targets.items[t].front;
+        const Kernel *own = t ? front_find_kernel(front, kernel->name) : kernel;
+        verdict = front_judge_config(front, own, &request, &record->config, false);
+        if (verdict == CONFIG_UNDECIDED) {
+            verdict = front_judge_config(front, own, &at_key, &record->config, true);
+            *only_at_keys = true;
+        }
+    }
+    return verdict == CONFIG_ALLOWED;
+}
+
 static void keep_allowed(TritoncJob *job, const Kernel *kernel, TunedConfigs *tuned)
 {
-    Front *front = job->targets.items[0].front;
-    Request request = job_request(job, (Settings){0});
     TuningRecords allowed = {0};
-    for (const TuningRecord *record = tuned->records.items;
-         record < tuned->records.items + tuned->records.count; record++) {
-        Verdict verdict = front_judge_config(front, kernel, &request, &record->config, false);
-        if (verdict == CONFIG_UNDECIDED) {
-            Request at_key = request_at_key(job, record);
-            verdict = front_judge_config(front, kernel, &at_key, &record->config, true);
-            tuned->only_at_keys = true;
-        }
-        if (verdict == CONFIG_ALLOWED)
-            VEC_PUSH(&job->context.arena, &allowed, *record);
-    }
+    for (int i = 0; i < tuned->records.count; i++)
+        if (is_allowed(job, kernel, &tuned->records.items[i], &tuned->only_at_keys))
+            VEC_PUSH(&job->context.arena, &allowed, tuned->records.items[i]);
     if (!allowed.count)
         error_at(&job->context, tuned->records.items[0].location,
                  "early_config_prune rules out every config that is tuned for %s", kernel->name);

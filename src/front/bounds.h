@@ -6,9 +6,9 @@ enum {
     MAX_LATER_STEPS = 100000,       /* for a top-level statement, once those before it have taken MAX_STEPS */
     MAX_LATER_MIB = 16,             /* for one, once the arena has half of MAX_MEMORY_MIB */
     MAX_TOP_LEVEL_STEPS = 50000000, /* for all of them together */
-    MAX_IMPORTED_BYTES =
-        1 << 18,          /* past which a package's modules are run only for the names wanted of them */
-    MAX_MEMORY_MIB = 640, /* in the arena */
+    FIRST_IMPORTED_BYTES = 1 << 18, /* past which imports wait, unless a kernel needs them: see unread.c */
+    MAX_IMPORTED_BYTES = 1 << 25,   /* past which they wait even so */
+    MAX_MEMORY_MIB = 640,           /* in the arena, without the syntax trees of imported modules */
     MAX_EVALUATION_DEPTH = 1000,
     MAX_CALL_DEPTH = 100,
     MAX_REGION_DEPTH = 200,  /* run-time branches and loops, through inlined calls */

@@ -294,6 +294,7 @@ void choose_config(Front *f, Binder *binder)
         fail(f, "early_config_prune rules out every config of '%s' that agrees with the definitions",
              binder->kernel->name);
     Object *config = first_without_hooks(f, binder, agrees ? pool : allowed->items, configs->items.count > 1);
+    read_launch_options(f, binder, call_with(f, get_attribute(f, config, "all_kwargs"), 0, NULL));
     if (is_needed)
         take_config(f, binder, config,
                     config == configs->items.items[0] ? ""

@@ -37,13 +37,14 @@ struct Scope {
     Map globals;  /* of a module, once a kernel asks: the `global` statement for each name that has one */
 
     bool started, finished;
-    const Unknown *doubt;   /* why running it may have raised an exception */
-    Object *failure;        /* the exception that it did raise, as an unknown value, */
-    Object *raised;         /* and as Front has it */
-    const Unknown *starred; /* a `from ... import *` may have bound names that it lacks */
-    bool shadowed;          /* and those of builtins */
-    const Unknown *exposed; /* code that cannot be followed has had it, and may have set any name */
-    bool reachable;         /* such code may have reached it, and set the names in Front.stored */
+    int bound_before_unread; /* how many names it had when an import was last put off during its run */
+    const Unknown *doubt;    /* why running it may have raised an exception */
+    Object *failure;         /* the exception that it did raise, as an unknown value, */
+    Object *raised;          /* and as Front has it */
+    const Unknown *starred;  /* a `from ... import *` may have bound names that it lacks */
+    bool shadowed;           /* and those of builtins */
+    const Unknown *exposed;  /* code that cannot be followed has had it, and may have set any name */
+    bool reachable;          /* such code may have reached it, and set the names in Front.stored */
 
     /* Of a class. */
     Objects order; /* the method resolution order, from the class itself on */
@@ -107,8 +108,6 @@ void module_parse(Front *f, Scope *scope);
 /* Its `__name__`. */
 const char *module_name(Front *f, const Scope *scope);
 Object *module_submodule(Front *f, Scope *package, const char *name);
-/* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
-bool imports_at_once(const Front *f, const Scope *from);
 /* `name` may be dotted, or relative to `from`. Unknown if it is not found. */
 Object *import_module(Front *f, const Scope *from, const char *name);
 /* What one alias of an import statement binds. With `may_wait`, that may be an OBJECT_IMPORT. */
@@ -116,6 +115,17 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias);
 /* `from module import *`, into the current frame. */
 void import_all(Front *f, Object *module);
+
+/* unread.c */
+/* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
+bool imports_at_once(const Front *f, const Scope *from);
+bool imports_are_affordable(const Front *f);
+/* For an import that is put off. */
+void unread_note(Front *f);
+/* Why a module's variable may no longer hold this value; or NULL. */
+const Unknown *unread_change(const Front *f, const Scope *module, const char *name, const Object *value);
+/* Whether reading more modules might tell more of a jit function; or, for NULL, of the file. */
+bool unread_may_matter(Front *f, const Callable *function);
 
 /* namespace.c */
 Scope *namespace_scope(Front *f, ScopeKind kind);
@@ -208,7 +218,11 @@ struct Front {
     Scope *main, *options_scope, *namespaces[SCOPE_KIND_COUNT];
     Map modules, memos, matched_types;
     Scope *environment;
-    size_t imported_bytes;
+    size_t imported_bytes,
+        syntax_bytes;      /* the text of imported modules, and what the arena has for their trees */
+    const Unknown *unread; /* the first import that was put off */
+    int unread_count;
+    bool reads_all; /* none is put off, within MAX_IMPORTED_BYTES */
     int generation; /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];
@@ -263,6 +277,7 @@ Variables variables_copy(Front *f, const Variables *variables);
 const Location *locate(Front *f, const Node *node);
 /* Makes a node the place that errors and new operations are blamed on. */
 void point_at(Front *f, const Node *node);
+size_t used_mebibytes(const Front *f);
 /* Counts work against the limits. */
 void spend(Front *f, int64_t steps);
 /* Brackets a recursive step, which `ascend` ends. */
@@ -319,6 +334,8 @@ void expose_object(Front *f, Object *object);
 void expose_alias(Front *f, Object *object);
 /* For when a variable with this mark has got a new value. */
 void expose_again(Front *f, const Mark *mark);
+/* The parts of an f-string; NULL for any other literal. */
+const Node *formatted_parts(Front *f, const Node *node);
 /* While `spared`, an object and its contents are left as they are. */
 void exposure_spare(Front *f, const Object *object, bool spared);
 

@@ -320,9 +320,13 @@ static Object *run_import(Front *f, void *state)
 static void walk_import(Walk *w, const Visit *visit)
 {
     Front *f = w->front;
-    for (int i = 0; i < visit->node->items.count && f->imported_bytes < MAX_IMPORTED_BYTES; i++)
-        add_object(w, attempt_apart(f, run_import, (const void *[]){visit, visit->node->items.items[i]}),
-                   ACCESS_ALIAS);
+    for (int i = 0; i < visit->node->items.count; i++) {
+        if (imports_are_affordable(f))
+            add_object(w, attempt_apart(f, run_import, (const void *[]){visit, visit->node->items.items[i]}),
+                       ACCESS_ALIAS);
+        else
+            unread_note(f);
+    }
 }
 
 static void walk_definition(Walk *w, const Visit *visit)
@@ -363,8 +367,7 @@ static Object *decode_string(Front *f, void *state)
     return NULL;
 }
 
-/* The parts of an f-string; NULL for any other literal. */
-static const Node *formatted_parts(Front *f, const Node *node)
+const Node *formatted_parts(Front *f, const Node *node)
 {
     const char *text = node->location.source->text + node->start;
     bool is_formatted = strcspn(text, "fF'\"") < strcspn(text, "'\"");

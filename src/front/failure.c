@@ -165,9 +165,8 @@ static Object *attempt_within(Front *f, Attempt a, bool catches_limits)
     int depth = f->depth, epoch = f->epoch, try_depth = f->try_depth, first = f->context->diagnostics.count;
 
     bool completed = context_protect(f->context, run_attempt, &a);
-    if (!completed &&
-        (f->arena->reserved >> 20 > MAX_MEMORY_MIB || f->top_level_steps > MAX_TOP_LEVEL_STEPS ||
-         (!catches_limits && (f->steps > MAX_STEPS || f->arena->reserved >> 20 > f->most_mebibytes))))
+    if (!completed && (used_mebibytes(f) > MAX_MEMORY_MIB || f->top_level_steps > MAX_TOP_LEVEL_STEPS ||
+                       (!catches_limits && (f->steps > MAX_STEPS || used_mebibytes(f) > f->most_mebibytes))))
         context_fail(f->context);
     /* What is raised in a later epoch is only perhaps raised. */
     f->raised = !completed && f->epoch == epoch ? f->raising : NULL;
@@ -198,7 +197,7 @@ Object *attempt_apart(Front *f, Object *(*body)(Front *, void *), void *argument
     int64_t outer = f->steps, start = f->top_level_steps > MAX_STEPS ? MAX_STEPS - MAX_LATER_STEPS : 0;
     if (f->top_level_steps > MAX_TOP_LEVEL_STEPS)
         fail(f, "the modules' own statements take more than the limit of %d steps", MAX_TOP_LEVEL_STEPS);
-    size_t most = f->most_mebibytes, least = (f->arena->reserved >> 20) + MAX_LATER_MIB;
+    size_t most = f->most_mebibytes, least = used_mebibytes(f) + MAX_LATER_MIB;
     f->most_mebibytes = least > MAX_MEMORY_MIB       ? MAX_MEMORY_MIB
                         : least > MAX_MEMORY_MIB / 2 ? least
                                                      : MAX_MEMORY_MIB / 2;

@@ -125,12 +125,17 @@ void point_at(Front *f, const Node *node)
     f->builder.location = locate(f, node);
 }
 
+size_t used_mebibytes(const Front *f)
+{
+    return (f->arena->reserved - f->syntax_bytes) >> 20;
+}
+
 void spend(Front *f, int64_t steps)
 {
     f->steps += steps;
     if (f->steps > MAX_STEPS)
         fail(f, "compile-time evaluation takes more than the limit of %d steps", MAX_STEPS);
-    if (f->arena->reserved >> 20 > f->most_mebibytes)
+    if (used_mebibytes(f) > f->most_mebibytes)
         fail(f, "compile-time evaluation needs more than the limit of %zu MiB", f->most_mebibytes);
     if (f->building && f->builder.function->op_count > MAX_OPERATIONS)
         fail(f, "after unrolling and inlining, the kernel has more than the limit of %d operations",

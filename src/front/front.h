@@ -138,6 +138,7 @@ typedef struct LoweredKernel {
     Function *function;
     VEC(BoundConstant) constants; /* the parameters that are not in `function`, in source order */
     int num_warps, num_stages;    /* of the autotune config that was used, or 0 */
+    bool unfused;                 /* its config or a heuristic says enable_fp_fusion=False */
 } LoweredKernel;
 
 LoweredKernel front_lower(Front *front, const Kernel *kernel, const Request *request);

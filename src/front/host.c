@@ -239,18 +239,33 @@ static Object *import_by_name(Front *f, const Call *call)
 }
 
 /* A value that the real environment has, and --env does not give, may not be the one that is meant. */
-static Object *read_environment(Front *f, const Call *call)
+static Object *given_variable(Front *f, const char *name, Object *value, const char *real)
 {
-    const char *name = argument_string(f, call->at[0]);
-    Object *value = scope_member(f, environment_frame(f)->owner, name);
     for (int i = f->options.environment.count - 1; !value && i >= 0; i--)
         if (strcmp(f->options.environment.items[i].name, name) == 0)
             value = object_string(f, f->options.environment.items[i].value);
-    if (!value && getenv(name))
+    if (!value && real)
         fail(f,
              "%s is set in the environment, which the source does not see; add --env %s=VALUE, or unset it",
              name, name);
     return value ? require_known(f, value) : object_none(f);
+}
+
+static Object *read_environment(Front *f, const Call *call)
+{
+    const char *name = argument_string(f, call->at[0]);
+    if (f->unread)
+        fail_unknown(f, f->unread);
+    return given_variable(f, name, scope_member(f, environment_frame(f)->owner, name), getenv(name));
+}
+
+Object *triton_knob(Front *f, const char *name)
+{
+    Frame *frame = environment_frame(f);
+    const char *real = getenv(name);
+    Object *value = frame_variable(frame, name) ? scope_member(f, frame->owner, name) : NULL;
+    value = given_variable(f, name, value, real && *real ? real : NULL);
+    return value->kind == OBJECT_STRING && *value->string ? value : NULL;
 }
 
 static Object *write_environment(Front *f, const Call *call)

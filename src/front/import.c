@@ -99,9 +99,11 @@ void module_parse(Front *f, Scope *scope)
         scope->body = syntax_parse_module(f->context, prelude_source(scope->path));
         return;
     }
+    size_t reserved = f->arena->reserved;
     const Source *source = source_read(f->context, scope->path, f->builder.location);
     f->imported_bytes += source->length;
     module_from_source(f, source, NULL);
+    f->syntax_bytes += f->arena->reserved - reserved;
 }
 
 static Scope *parent_package(Front *f, const Scope *scope)
@@ -203,15 +205,6 @@ static Object *top_level(Front *f, const char *name)
     return module_object(f, scope ? scope : top_level_on_disk(f, name));
 }
 
-/* A large library's modules import most of one another, and running them all would cost many times what
- * compiling a kernel does. */
-bool imports_at_once(const Front *f, const Scope *from)
-{
-    if (from->builtin)
-        return false;
-    return from == f->main || f->imported_bytes < MAX_IMPORTED_BYTES || f->try_depth;
-}
-
 /* Does to a module what importing it does, which may include raising what it raises. */
 static Object *enter_module(Front *f, const Scope *from, Object *module)
 {
@@ -225,7 +218,7 @@ static Object *enter_module(Front *f, const Scope *from, Object *module)
     if (scope->doubt || scope->raised)
         f->doubt = scope->doubt ? scope->doubt : scope->failure->unknown;
     else if (!scope->started)
-        f->doubt = doubt_at(f, NULL, "this module has not been read");
+        unread_note(f);
     return module;
 }
 
@@ -280,6 +273,8 @@ static Object *import_later(Front *f, const Node *statement, const Node *alias)
     object->import = (Import){.frame = f->frame, .statement = statement, .alias = alias};
     if (!f->frame->module->builtin)
         f->doubt = doubt_at(f, NULL, "this module has not been read");
+    if (!f->frame->module->builtin && !imports_at_once(f, f->frame->module))
+        unread_note(f);
     return object;
 }
 

@@ -204,6 +204,23 @@ static void search_scope(Search *search, Scope *scope)
     search->scope = outer;
 }
 
+static void restart_modules(Front *f)
+{
+    const Node *body = f->main->body;
+    f->generation++;
+    f->modules = f->stored = (Map){0};
+    f->environment = NULL;
+    f->reaches_modules = false;
+    f->imported_bytes = 0;
+    f->unread = NULL;
+    f->top_level_steps = 0;
+    memset(f->namespaces, 0, sizeof f->namespaces);
+    for (int i = 0; i < f->options.definitions.count; i++)
+        f->definitions[i].value = NULL;
+    f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
+    f->main = module_from_source(f, body->location.source, body);
+}
+
 /* Looks ever further, until something is found. */
 static FoundList search_file(Front *f, const char *name, bool everywhere)
 {
@@ -213,7 +230,15 @@ static FoundList search_file(Front *f, const char *name, bool everywhere)
         search.unreachable = reach > 1;
         search_scope(&search, f->main);
     }
-    return search.found;
+    bool is_unsure = !search.found.count && unread_may_matter(f, NULL);
+    for (int i = 0; !is_unsure && i < search.found.count; i++)
+        is_unsure = unread_may_matter(f, search.found.items[i].doubt ? NULL : search.found.items[i].function);
+    if (!is_unsure)
+        return search.found;
+    f->reads_all = true;
+    restart_modules(f);
+    front_reset(f);
+    return search_file(f, name, everywhere);
 }
 
 typedef struct Mentions {
@@ -274,22 +299,6 @@ const Kernel *front_find_kernel(Front *f, const char *name)
 }
 
 /* ---- Starting work on one ---- */
-
-static void restart_modules(Front *f)
-{
-    const Node *body = f->main->body;
-    f->generation++;
-    f->modules = f->stored = (Map){0};
-    f->environment = NULL;
-    f->reaches_modules = false;
-    f->imported_bytes = 0;
-    f->top_level_steps = 0;
-    memset(f->namespaces, 0, sizeof f->namespaces);
-    for (int i = 0; i < f->options.definitions.count; i++)
-        f->definitions[i].value = NULL;
-    f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
-    f->main = module_from_source(f, body->location.source, body);
-}
 
 void kernel_enter(Front *f, const Kernel *kernel)
 {

@@ -35,6 +35,7 @@ typedef struct Binder {
     const Request *request;
     Slot *slots;
     Object *config;
+    bool unfused;
     Argument obstacle; /* configs or heuristics that cannot be known */
 } Binder;
 
@@ -74,6 +75,8 @@ Argument tuner_argument(const KernelDefinition *definition, int position, const 
 Object *kernel_configs(Front *f, const KernelDefinition *definition);
 /* Fails unless it is a sequence of them. */
 Object *checked_configs(Front *f, Object *list);
+/* Obeys, or refuses, each key of a config's or the heuristics' dict that is an option of the launch. */
+void read_launch_options(Front *f, Binder *binder, const Object *values);
 int config_setting(const Object *config, const char *name);
 Tuning tuning_with_configs(Front *f, const Kernel *kernel, Objects configs);
 

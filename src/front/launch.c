@@ -103,6 +103,7 @@ void settle_heuristics(Front *f, Binder *binder)
     if (!binder->definition->heuristics.count)
         return;
     const Object *arguments = launch_arguments(f, binder, binder->definition->heuristics.count);
+    read_launch_options(f, binder, arguments);
     for (int i = 0; i < binder->kernel->parameters.count; i++) {
         if (!binder->slots[i].has_heuristic)
             continue;

@@ -257,7 +257,8 @@ LoweredKernel front_lower(Front *f, const Kernel *kernel, const Request *request
     /* Even in a release build: a closure can take a value out of its branch. */
     ir_verify(f->context, f->builder.function, "front");
     const_check(f, f->builder.function, read_only);
-    LoweredKernel lowered = {.function = ir_pass_done(f->context, "front", f->builder.function)};
+    LoweredKernel lowered = {.function = ir_pass_done(f->context, "front", f->builder.function),
+                             .unfused = binder.unfused};
     for (int i = 0; i < objects.count; i++) {
         if (!binder.slots[i].value)
             continue;

@@ -105,12 +105,12 @@ static const Unknown *changed_before_launch(Front *f, Scope *module, const char 
 /* Why a scope's variable may not hold what it seems to; or NULL. */
 static const Unknown *distrust(Front *f, Scope *scope, const char *name, const Object *object)
 {
-    if (scope->builtin || (object && serves_kernels(object)))
-        return NULL;
+    const Unknown *why = unread_change(f, scope, name, object);
+    if (why || scope->builtin || (object && serves_kernels(object)))
+        return why;
     if (scope->exposed && (object || scope->kind != SCOPE_FILE))
         return scope->exposed;
     bool is_module = scope->kind == SCOPE_FILE;
-    const Unknown *why = NULL;
     if (!scope->settled && (scope->reachable || (is_module && f->reaches_modules)))
         why = map_get(&f->stored, name, strlen(name));
     if (!why && object && !scope->settled && scope->reachable)

@@ -105,7 +105,7 @@ static Object *tl_where(Front *f, const Call *call)
 
 enum { DOT_LEFT, DOT_RIGHT, DOT_SUM, DOT_PRECISION, DOT_ALLOW_TF32, DOT_IMPRECISE, DOT_TYPE, DOT_TRANSPOSED };
 
-static Precision dot_precision(Front *f, const Call *call)
+static Precision dot_precision(Front *f, const Call *call, Scalar operands)
 {
     const char *const names[] = {
         "ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", f->options.ascend ? "hf32" : NULL, NULL};
@@ -114,9 +114,8 @@ static Precision dot_precision(Front *f, const Call *call)
     Argument chosen = call->at[DOT_PRECISION], allowed = call->at[DOT_ALLOW_TF32];
     if (chosen.object && allowed.object)
         error_at(f->context, allowed.location, "give input_precision or allow_tf32, but not both");
-    for (int i = 0; !call->at[DOT_PRECISION].object && i < f->options.environment.count; i++)
-        if (strcmp(f->options.environment.items[i].name, "TRITON_F32_DEFAULT") == 0)
-            chosen.object = object_string(f, f->options.environment.items[i].value);
+    if (!chosen.object && operands == SCALAR_F32)
+        chosen.object = triton_knob(f, "TRITON_F32_DEFAULT");
     return precisions[argument_choice(f, chosen, names, !allowed.object || argument_flag(f, allowed))];
 }
 
@@ -195,7 +194,7 @@ static Object *tl_dot(Front *f, const Call *call)
         argument_fail(f, call->at[DOT_SUM],
                       arena_format(f->arena, "of the product's type, %s", type_name(f->context, type)));
     sum = one_batch_axis(f, build_cast(b, sum, scalar == SCALAR_F16 ? SCALAR_F32 : scalar, 0));
-    Attributes attr = {.precision = dot_precision(f, call),
+    Attributes attr = {.precision = dot_precision(f, call, operands[0]->type->scalar),
                        .integer = imprecise_products(f, call, operands[0])};
     attr.precision = operands[0]->type->scalar == SCALAR_F32 ? attr.precision : PRECISION_IEEE;
     Value *product =

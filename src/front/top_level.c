@@ -449,7 +449,11 @@ static bool run_block(Run *run, const Node *block)
     Scope *scope = run->scope;
     for (int i = 0; block && i < block->items.count; i++) {
         f->builder.location = &block->items.items[i]->location;
-        if (!run_statement(run, block->items.items[i]))
+        int unread = f->unread_count, bound = scope->frame->names.count;
+        bool completed = run_statement(run, block->items.items[i]);
+        if (f->unread_count != unread && bound > scope->bound_before_unread)
+            scope->bound_before_unread = bound;
+        if (!completed)
             return false;
         if (!run->raised || run->guarded || run->supposing || scope->raised)
             continue;

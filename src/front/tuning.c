@@ -69,6 +69,22 @@ int config_setting(const Object *config, const char *name)
                : 0;
 }
 
+void read_launch_options(Front *f, Binder *binder, const Object *values)
+{
+    for (int i = 0; i < values->keys.count; i++) {
+        const Object *key = values->keys.items[i];
+        if (key->kind != OBJECT_STRING || slot_named(binder, key))
+            continue;
+        Argument option = {key->string, values->items.items[i], f->builder.location};
+        if (strcmp(option.name, "enable_fp_fusion") == 0)
+            binder->unfused = !argument_flag(f, option) && option.object->kind != OBJECT_NONE;
+        else if (is_among(option.name, " launch_cooperative_grid ptx_options ir_override extern_libs "
+                                       "default_dot_input_precision max_num_imprecise_acc_default ") &&
+                 argument_flag(f, option))
+            fail(f, "the launch option '%s' can change a result, and is not supported here", option.name);
+    }
+}
+
 static Strings names_argument(Front *f, const KernelDefinition *definition, int position, const char *keyword)
 {
     Argument argument = tuner_argument(definition, position, keyword);

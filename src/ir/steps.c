@@ -4,20 +4,20 @@
 
 enum { MOST_HOST_OPS = 32 };
 
-static StepId add_step(StepBuilder *s, Step step)
+StepId steps_add(Context *context, Steps *steps, Step step)
 {
-    for (int i = 0; i < s->steps->count; i++)
-        if (memcmp(&s->steps->items[i], &step, sizeof step) == 0)
+    for (int i = 0; i < steps->count; i++)
+        if (memcmp(&steps->items[i], &step, sizeof step) == 0)
             return (StepId)i;
-    if (s->steps->count == PLAN_MAX_STEPS)
-        error_at(s->context, NULL, "the launch takes more than %d operations to work out", PLAN_MAX_STEPS);
-    VEC_PUSH(&s->context->arena, s->steps, step);
-    return (StepId)(s->steps->count - 1);
+    if (steps->count == PLAN_MAX_STEPS)
+        error_at(context, NULL, "the launch takes more than %d operations to work out", PLAN_MAX_STEPS);
+    VEC_PUSH(&context->arena, steps, step);
+    return (StepId)(steps->count - 1);
 }
 
 StepId step_leaf(StepBuilder *s, StepCode code, int64_t value)
 {
-    return add_step(s, (Step){code, 0, 0, value});
+    return steps_add(s->context, s->steps, (Step){code, 0, 0, value});
 }
 
 StepId step_constant(StepBuilder *s, int64_t value)
@@ -39,7 +39,7 @@ StepId step_make(StepBuilder *s, StepCode code, StepId a, StepId b)
         return step_constant(s, step_apply(code, x->value, y->value));
     if (is_identity(code, x) || is_identity(code, y))
         return is_identity(code, x) ? b : a;
-    return add_step(s, (Step){code, a, b, 0});
+    return steps_add(s->context, s->steps, (Step){code, a, b, 0});
 }
 
 StepId step_with(StepBuilder *s, StepCode code, StepId a, int64_t constant)

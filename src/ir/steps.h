@@ -12,6 +12,8 @@ typedef struct StepBuilder {
     Map known; /* the steps of values */
 } StepBuilder;
 
+/* The step as it is, unless the list has it already. */
+StepId steps_add(Context *context, Steps *steps, Step step);
 /* STEP_PARAMETER, STEP_GRID and the others that take no step. */
 StepId step_leaf(StepBuilder *s, StepCode code, int64_t value);
 StepId step_constant(StepBuilder *s, int64_t value);

@@ -75,3 +75,17 @@ def test_triton_f32_default_chooses_the_precision_of_a_dot(tritonc, gpu_device):
     a, b = RANDOM.normal(size=(2, 64, 64)).astype(np.float32)
     got = tritonc.run(source, dict(a=a, b=b, c=np.zeros_like(a)), 1, gpu_device, ["--env", "TRITON_F32_DEFAULT=ieee"])
     np.testing.assert_allclose(got["c"], a.astype(np.float64) @ b, atol=3e-5)
+
+
+def test_a_default_precision_in_the_real_environment_must_be_given(tritonc):
+    source = tritonc.source("""
+        @triton.jit
+        def k(a: "*fp32", T: tl.constexpr = tl.float32, P: tl.constexpr = None):
+            at = a + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            tl.store(at, tl.dot(tl.load(at).to(T), tl.load(at).to(T), input_precision=P))
+    """)
+    real = {"TRITON_F32_DEFAULT": "ieee"}
+    assert "k.tri:4:21: error: TRITON_F32_DEFAULT is set" in tritonc("check", source, env=real, status=1).stderr
+    for option in ["--env=TRITON_F32_DEFAULT=ieee", "-DT=tl.float16", "-DP='tf32'"]:
+        tritonc("check", source, option, env=real)
+    tritonc("check", source, env={"TRITON_F32_DEFAULT": ""})

@@ -196,6 +196,13 @@ def test_values_of_a_constexpr_and_promises(export):
         add(x[:4], x[1:5])
 
 
+def test_next_power_of_2_is_tritons(export):
+    export("fourth", "--to", "torch", "--op", "add(x[n], y[n]) -> out[next_power_of_2(n)] with grid=0", files=())
+    add = importlib.import_module("fourth.torch_ops").add
+    for place in ("cpu", "meta"):
+        assert [len(add(*[torch.ones(n, device=place)] * 2)) for n in (0, 1, 2, 3)] == [0, 1, 2, 4]
+
+
 @pytest.mark.parametrize("grid", ["1", "cdiv(n, BLOCK)"])
 def test_tuned_configs(export, tmp_path, grid):
     records = "".join(f"n={n} => BLOCK={n}\n" for n in (16, 512))

@@ -99,3 +99,46 @@ def test_a_librarys_own_tuner_is_followed(tritonc):
         pass
     """
     assert "N=2" in tritonc(tritonc.source(source), "-o", "k.ir").stderr
+
+
+FUSED = """
+@DECORATOR
+@triton.jit
+def kernel(x: "*fp32", B: tl.constexpr):
+    tl.store(x, tl.load(x) * tl.load(x + 1) + tl.load(x + 2))
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["-D", "B=1"]])
+@pytest.mark.parametrize("fuses", [False, True])
+def test_a_config_may_turn_fusion_off(tritonc, fuses, options):
+    source = FUSED.replace("DECORATOR", f"triton.autotune([triton.Config(dict(B=1, enable_fp_fusion={fuses}))], [])")
+    ptx = tritonc.compile(source, *options)
+    assert ("mul.rn.f32" in ptx) != fuses
+
+
+def test_a_heuristic_may_turn_fusion_off(tritonc):
+    source = FUSED.replace("DECORATOR", "triton.heuristics(dict(B=lambda a: 1, enable_fp_fusion=lambda a: False))")
+    assert "mul.rn.f32" in tritonc.compile(source)
+
+
+@pytest.mark.parametrize("option", ["launch_cooperative_grid=True", "default_dot_input_precision='ieee'"])
+def test_a_config_with_an_option_that_cannot_be_honoured(tritonc, option):
+    source = FUSED.replace("DECORATOR", f"triton.autotune([triton.Config(dict(B=1, {option}))], [])")
+    assert f"k.tri:1:9: error: the launch option '{option.split('=')[0]}'" in tritonc.error(source)
+
+
+BY_TARGET = "import torch\n" + TOTAL.replace("LEAST", "(16 if torch.cuda.get_device_capability()[0] > 8 else 64)")
+
+
+def test_a_tuned_config_must_be_allowed_on_every_target(tritonc):
+    records = tritonc.source("tritonc-tuning 1\nkernel total\ndevice sm_90a any\nn=10 => BLOCK=16\n", "k.tuning")
+    options = ["--tuned", records, "--ptxas=none"]
+    tritonc.compile(BY_TARGET, *options, "-t", "sm_90a", output="o")
+    assert "rules out every config" in tritonc.error(BY_TARGET, *options, "-t", "sm_80,sm_90a", output="o")
+
+
+def test_the_targets_must_agree_on_the_grid(tritonc):
+    options = ["-t", "sm_80,sm_90a", "--ptxas=none", "-g"]
+    tritonc.compile(BY_TARGET, *options, "cdiv(n, 16)", output="o")
+    assert "different grids" in tritonc.error(BY_TARGET, *options, "cdiv(n, BLOCK)", output="o")

@@ -81,6 +81,10 @@ def test_random_grids_are_pythons(tritonc):
         ("2 ** n", 4, 0, 16),
         ("n / 4", 9, 0, 2),
         ("n // m + 1", 7, 0, None),
+        ("cdiv(n, m)", 7, 0, None),
+        ("n % m + 1", 7, 0, None),
+        ("0 // m + 1", 7, 0, None),
+        ("m // m", 7, 0, None),
         ("m * m % 7 + 1", 0, 2**40, None),
         ("(m + m) % 7 + 1", 0, 2**62, None),
         ("(1 << n) % 7 + 1", 70, 0, None),
@@ -133,3 +137,8 @@ def test_heuristics(tritonc, heuristic, n, want):
 def test_a_heuristic_cannot_change_a_list_on_one_side_of_a_branch(tritonc):
     source = HEURISTICS.replace("FIRST", "lambda a: (lambda L: [a['n'] > 4 and L.append(1) is None, len(L)][1])([])")
     assert "cannot be changed here" in tritonc.error(source, "-t", "cpu", output="so")
+
+
+def test_a_heuristic_that_divides_by_zero_refuses_the_call(tritonc):
+    call = c_function(tritonc, HEURISTICS.replace("FIRST", "lambda a: 64 % a['n'] == 0"), 1, ctypes.c_int32)
+    assert [call(0), call(4)] == [None, [1, 2, 0]]

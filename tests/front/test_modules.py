@@ -220,6 +220,32 @@ def test_an_import_may_change_another_module(tritonc):
     assert value_of(tritonc, header + "\nX = SIZE, settings.SIZE, settings.TABLE, broken") == "(1, 5, {'a': 2}, 0)"
 
 
+PATCHES = {
+    "X = settings.SIZE": ("import settings\nsettings.SIZE = 5", "5"),
+    "X = settings.TABLE": ("from settings import TABLE\nTABLE['a'] = 2", "{'a': 2}"),
+    "X = settings.size()": ("import settings\nsettings.size = lambda: 7", "7"),
+    "X = os.getenv('PATCHED')": ("import os\nos.environ['PATCHED'] = 'yes'", "yes"),
+}
+
+
+@pytest.mark.parametrize("use", PATCHES)
+def test_a_change_from_deep_in_a_large_library(tritonc, use):
+    patch, want = PATCHES[use]
+    tritonc.source("SIZE = 1\nTABLE = {}\ndef size():\n    return 1", "settings.py")
+    tritonc.source(f"# {'x' * 300_000}\nimport plugin", "large.py")
+    tritonc.source(patch, "plugin.py")
+    assert value_of(tritonc, f"import os, settings, large\n{use}") == want
+
+
+def test_a_large_library_is_read_only_if_it_may_matter(tritonc):
+    tritonc.source("@triton.jit\ndef f():\n    return 1\n@triton.jit\ndef g():\n    return 2", "helpers.tri")
+    tritonc.source(f"# {'x' * 300_000}\nimport plugin", "large.py")
+    tritonc.source("import helpers\nhelpers.f = helpers.g", "plugin.py")
+    for expression, want, reads in [("X", "3", False), ("f'{helpers.f()}'", "2", True)]:
+        assert evaluate(tritonc, [expression], "import helpers, large\nX = 3", options=["-MD", "-MF", "k.d"]) == [want]
+        assert ("plugin.py" in (tritonc.folder / "k.d").read_text()) == reads
+
+
 def test_host_code_is_never_run(tritonc):
     assert value_of(tritonc, "import os\nos.system('touch ran')\nopen('ran', 'w')\nX = 1") == "1"
     assert not (tritonc.folder / "ran").exists()

@@ -51,7 +51,7 @@ def cdiv(a: Any, b: Any) -> Any:
 
 
 def next_power_of_2(a: Any) -> int:
-    return 1 << max(int(a) - 1, 0).bit_length()
+    return 1 << (int(a) - 1).bit_length() if int(a) > 0 else 0
 
 
 def read_attributes(op: Op, values: Sequence[Any], symbols: tuple[type, ...] = ()) -> dict[str, Any]:

@@ -63,5 +63,5 @@ int64_t op_max(OpFrame *frame, int64_t a, int64_t b)
 
 int64_t op_next_power_of_2(OpFrame *frame, int64_t a)
 {
-    return a <= 1 ? 1 : op_multiply(frame, 2, INT64_C(1) << (63 - __builtin_clzll((uint64_t)a - 1)));
+    return a <= 1 ? a == 1 : op_multiply(frame, 2, INT64_C(1) << (63 - __builtin_clzll((uint64_t)a - 1)));
 }

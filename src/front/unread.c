@@ -1,0 +1,134 @@
+/* Modules that Python would have imported, and that have not been read.
+ *
+ * A large library's modules import most of one another, and running them all costs many times what compiling
+ * a kernel does. So past a budget an import waits until a name is wanted from it. Such a module may have
+ * changed any other, and what it could have changed is unknown. If a kernel mentions anything unknown, the
+ * modules are run again with a far larger budget. */
+#include "front/kernel.h"
+
+#include <string.h>
+
+bool imports_at_once(const Front *f, const Scope *from)
+{
+    if (from->builtin)
+        return false;
+    return from == f->main || f->try_depth || imports_are_affordable(f);
+}
+
+bool imports_are_affordable(const Front *f)
+{
+    return f->imported_bytes < (f->reads_all ? MAX_IMPORTED_BYTES : FIRST_IMPORTED_BYTES);
+}
+
+void unread_note(Front *f)
+{
+    f->doubt = doubt_at(f, NULL, "this module has not been read, and may change others");
+    f->unread = f->unread ? f->unread : f->doubt;
+    f->unread_count++;
+}
+
+const Unknown *unread_change(const Front *f, const Scope *module, const char *name, const Object *value)
+{
+    if (!f->unread || module->builtin || module->kind != SCOPE_FILE ||
+        (value && value->kind == OBJECT_MODULE) ||
+        (value && serves_kernels(value) && (f->reads_all || value->kind == OBJECT_BUILTIN)))
+        return NULL;
+    int slot = frame_slot(module->frame, name);
+    bool is_own = module == f->main || (!module->finished && f->frame->module == module);
+    return slot >= 0 && (!is_own || slot < module->bound_before_unread) ? f->unread : NULL;
+}
+
+/* ---- Whether a kernel may depend on them ---- */
+
+typedef struct Reach {
+    Front *front;
+    Map seen;
+    Objects pending;
+    const Callable *function; /* whose text is being walked */
+} Reach;
+
+static void add(Reach *r, Object *object)
+{
+    void **seen = object ? map_slot(r->front->arena, &r->seen, &object, sizeof object) : NULL;
+    if (seen && !*seen)
+        VEC_PUSH(r->front->arena, &r->pending, *seen = object);
+}
+
+/* What a name, or one with attributes of modules after it, stands for; or NULL. */
+static Object *resolve(Reach *r, const Node *node, int depth)
+{
+    Front *f = r->front;
+    if (node->kind == NODE_NAME)
+        return name_kind(declarations_of(f, r->function->node), node->text) == NAME_LOCAL
+                   ? NULL
+                   : frame_lookup(f, r->function->home, node->text);
+    Object *base = node->kind == NODE_ATTRIBUTE && depth ? resolve(r, node->first, depth - 1) : NULL;
+    return base && base->kind == OBJECT_MODULE && !base->scope->builtin
+               ? scope_member(f, base->scope, node->text)
+               : NULL;
+}
+
+static bool add_mention(const Node *node, void *state)
+{
+    enum { LONGEST_PATH = 16 };
+    Reach *r = state;
+    const Node *parts = node->kind == NODE_STRING ? formatted_parts(r->front, node) : NULL;
+    if (parts)
+        node_walk(r->front->context, parts, add_mention, r);
+    add(r, resolve(r, node, LONGEST_PATH));
+    return true;
+}
+
+static void add_function(Reach *r, const Callable *function)
+{
+    Front *f = r->front;
+    if (function->home->module->builtin)
+        return;
+    for (int i = 0; i < function->decorations.count; i++) {
+        const Decoration *decoration = &function->decorations.items[i];
+        if (!decoration->builtin)
+            fail_unknown(f, f->unread);
+        for (int k = 0; k < decoration->arguments.count; k++)
+            add(r, decoration->arguments.items[k].object);
+    }
+    r->function = function;
+    node_walk(f->context, function->node->first, add_mention, r);
+    node_walk(f->context, function->node->second, add_mention, r);
+}
+
+static void add_parts(Reach *r, Object *object)
+{
+    for (int i = 0; object->kind >= OBJECT_TUPLE && object->kind <= OBJECT_METHOD && i < object->items.count;
+         i++)
+        add(r, object->items.items[i]);
+    add(r, class_of(object));
+    if (object->kind == OBJECT_FUNCTION)
+        add_function(r, object->function);
+    if (object->kind != OBJECT_CLASS || object->scope->builtin)
+        return;
+    const Frame *frame = object->scope->frame;
+    for (int i = 0; i < frame->names.count; i++)
+        add(r, scope_member(r->front, object->scope, frame->names.items[i]));
+    for (int i = 1; i < object->scope->order.count; i++)
+        add(r, object->scope->order.items[i]);
+}
+
+static Object *require_all_known(Front *f, void *function)
+{
+    Reach r = {.front = f};
+    for (int i = 0; i < f->options.definitions.count; i++)
+        add(&r, option_evaluate(f, f->options.definitions.items[i].value, "-D"));
+    add_function(&r, function);
+    while (r.pending.count) {
+        Object *object = r.pending.items[--r.pending.count];
+        spend(f, 1);
+        if (object->kind != OBJECT_MODULE)
+            add_parts(&r, require_certain(f, object));
+    }
+    return NULL;
+}
+
+bool unread_may_matter(Front *f, const Callable *function)
+{
+    return f->unread && !f->reads_all && (!function || attempt_apart(f, require_all_known, (void *)function));
+}
