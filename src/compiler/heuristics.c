@@ -6,6 +6,7 @@
 #include "compiler/steps.h"
 #include "runtime/launch.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { MAX_OUTCOMES = 64, MAX_FOUND = 20, LARGEST_SIZE_LOG2 = 16, SAMPLE_ROUNDS = 8 };
@@ -44,7 +45,14 @@ static Integers sample(Context *context, const Kernel *kernel, const OpenHeurist
         for (int magnitude = 0; magnitude <= LARGEST_SIZE_LOG2; magnitude++) {
             for (int i = 0; i < launcher.parameters.count; i++) {
                 int64_t size = (INT64_C(1) << (magnitude + i * round) % (LARGEST_SIZE_LOG2 + 1)) - round;
-                launch->slots[i] = size > 0 ? size : 1;
+                Scalar scalar = launcher.parameters.items[i].parameter.type->scalar;
+                /* Floats of every magnitude, and of either sign. */
+                double real = ldexp(round % 2 ? -1 : 1, magnitude - LARGEST_SIZE_LOG2 / 2) *
+                              (round < 2 ? 0 : round - 1);
+                launch->slots[i] = scalar_is_float(scalar)
+                                       ? (int64_t)scalar_encode(scalar, scalar_round(scalar, real))
+                                   : size > 0 ? size
+                                              : 1;
             }
             launch_evaluate(launch, steps.items, steps.count, computed);
             if (computed[result] != STEPS_NO_VALUE)

@@ -3,6 +3,7 @@
  */
 #include "compiler/steps.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Wide enough for the sum or the product of any two bounds. */
@@ -238,19 +239,96 @@ static StepId spoilt_by_operands(Translation *t, const Op *op, const Number in[3
     return spoilt;
 }
 
+static StepId parameter_step(Translation *t, const Parameter *parameter)
+{
+    for (int i = 0; i < t->launcher->parameters.count; i++)
+        if (strcmp(t->launcher->parameters.items[i].parameter.name, parameter->name) == 0)
+            return step_leaf(&t->builder, STEP_PARAMETER, i);
+    refuse(t, parameter->name);
+}
+
 static Number translate_parameter(Translation *t, const Parameter *parameter)
 {
     Scalar scalar = parameter->type->scalar;
     Exact span = (Exact)1 << (scalar_bits(scalar) - scalar_is_signed(scalar));
-    for (int i = 0; i < t->launcher->parameters.count; i++) {
-        if (strcmp(t->launcher->parameters.items[i].parameter.name, parameter->name) != 0)
-            continue;
-        StepId value = step_leaf(&t->builder, STEP_PARAMETER, i);
-        return (Number){value, scalar == SCALAR_U64 ? is_negative(t, value) : t->zero,
-                        scalar_is_signed(scalar) ? -span : 0, span - 1};
-    }
-    refuse(t, parameter->name);
+    StepId value = parameter_step(t, parameter);
+    return (Number){value, scalar == SCALAR_U64 ? is_negative(t, value) : t->zero,
+                    scalar_is_signed(scalar) ? -span : 0, span - 1};
 }
+
+/* ---- Comparisons of floats, by their bits ---- */
+
+typedef struct Real {
+    StepId rank; /* an integer that orders as the float does */
+    StepId is_nan;
+} Real;
+
+/* The parameter that a float is, but for its sign; or NULL. */
+static const Value *real_parameter(const Value *value)
+{
+    const Op *op = value->op;
+    if (!scalar_is_float(value->type->scalar))
+        return NULL;
+    if (op && op->code == OP_SUB && value_is_zero(op->operands[0]))
+        return real_parameter(op->operands[1]);
+    if (op && op->code == OP_ADD && value_is_zero(op->operands[0]) != value_is_zero(op->operands[1]))
+        return real_parameter(op->operands[value_is_zero(op->operands[0])]);
+    bool widens = op && op->code == OP_CAST && value->type->scalar == SCALAR_F64;
+    return !op                                                  ? value
+           : widens || op->code == OP_ABS || op->code == OP_NEG ? real_parameter(op->operands[0])
+                                                                : NULL;
+}
+
+/* A caller who passes 0.1 as fp32 means the 0.1 of the source, so a constant is rounded as the argument was.
+ * Only one that would become zero or infinite is kept apart from those. */
+static Real real_constant(Translation *t, double value, Scalar scalar)
+{
+    double size = scalar_round(scalar, fabs(value));
+    if (isnan(value))
+        return (Real){t->zero, constant(t, 1)};
+    if ((size == 0) != (value == 0) || isfinite(size) != isfinite(value))
+        refuse(t, "a float that its parameter's type cannot hold");
+    int64_t bits = (int64_t)scalar_encode(scalar, size);
+    return (Real){constant(t, value < 0 ? -bits : bits), t->zero};
+}
+
+static Real translate_real(Translation *t, const Value *value, Scalar scalar)
+{
+    const Op *op = value->op;
+    const Value *parameter = real_parameter(value);
+    double number;
+    if (value_real((Value *)value, &number))
+        return real_constant(t, number, scalar);
+    if (!parameter || parameter->type->scalar != scalar || scalar_is_fp8(scalar))
+        refuse(t, "arithmetic on floating-point numbers");
+    if (op) {
+        bool is_second = op->operand_count == 2 && value_is_zero(op->operands[0]);
+        Real x = translate_real(t, op->operands[is_second], scalar);
+        StepId negated = apply(t, STEP_SUB, t->zero, x.rank);
+        x.rank = op->code == OP_ABS                         ? apply(t, STEP_MAX, x.rank, negated)
+                 : op->code == OP_NEG || op->code == OP_SUB ? negated
+                                                            : x.rank;
+        return x;
+    }
+    StepId bits = parameter_step(t, &t->function->parameters.items[value->index]);
+    StepId size = with_constant(t, STEP_AND, bits, (int64_t)(UINT64_MAX >> (65 - scalar_bits(scalar))));
+    return (Real){step_select(&t->builder, differ(t, bits, size), apply(t, STEP_SUB, t->zero, size), size),
+                  apply(t, STEP_LT, constant(t, (int64_t)scalar_encode(scalar, INFINITY)), size)};
+}
+
+static Number compare_reals(Translation *t, const Op *op)
+{
+    const Value *parameter = real_parameter(op->operands[0]);
+    parameter = parameter ? parameter : real_parameter(op->operands[1]);
+    Scalar scalar = parameter ? parameter->type->scalar : SCALAR_F64;
+    Real x = translate_real(t, op->operands[0], scalar), y = translate_real(t, op->operands[1], scalar);
+    Number result = comparison(t, op->code, x.rank, y.rank);
+    result.value =
+        step_select(&t->builder, either(t, x.is_nan, y.is_nan), constant(t, op->code == OP_NE), result.value);
+    return result;
+}
+
+/* ---- Values ---- */
 
 static const Number *translate(Translation *t, const Value *value)
 {
@@ -258,11 +336,15 @@ static const Number *translate(Translation *t, const Value *value)
         return t->known[value->id];
     Scalar scalar = value->type->scalar;
     if (scalar_is_float(scalar))
-        refuse(t, "floating-point numbers");
+        refuse(t, "arithmetic on floating-point numbers");
     const Op *op = value->op;
     if (op && op->code != OP_CONST && scalar != SCALAR_BOOL && scalar != SCALAR_I64)
         refuse(t, "a kernel's types");
     Number in[3] = {0}, number;
+    if (op && op->code >= OP_EQ && op->code <= OP_LE && scalar_is_float(op->operands[0]->type->scalar)) {
+        number = compare_reals(t, op);
+        return t->known[value->id] = arena_copy(&t->builder.context->arena, &number, sizeof number);
+    }
     for (int i = 0; op && i < op->operand_count && i < 3; i++)
         in[i] = *translate(t, op->operands[i]);
     number =

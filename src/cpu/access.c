@@ -329,9 +329,20 @@ static LLVMAtomicRMWBinOp operation_of(Atomic atomic, Scalar scalar)
     /* clang-format on */
 }
 
+static LLVMValueRef load_or_store(Emitter *e, const Op *op, Access access)
+{
+    bool loads = op->attr.atomic == ATOMIC_LOAD;
+    LLVMValueRef made = loads ? LLVMBuildLoad2(e->builder, LLVMTypeOf(access.value), access.at.first, "")
+                              : LLVMBuildStore(e->builder, access.value, access.at.first);
+    LLVMSetOrdering(made, ordering_of(op));
+    return loads ? made : access.value;
+}
+
 static LLVMValueRef update(Emitter *e, const Op *op, Access access, LLVMValueRef expected)
 {
     Scalar scalar = op->results[0]->type->scalar;
+    if (op->attr.atomic >= ATOMIC_LOAD)
+        return load_or_store(e, op, access);
     if (op->attr.atomic == ATOMIC_CAS)
         return compare_and_swap(e, op, access.at.first, expected, access.value);
     if (op->attr.atomic == ATOMIC_ADD && scalar_is_float(scalar) && scalar_bits(scalar) < 32)

@@ -89,7 +89,8 @@ static Object *module_attribute(Front *f, Scope *scope, const char *name)
 
 static Object *class_attribute(Front *f, Object *class_object, const char *name)
 {
-    if (strcmp(name, "__name__") == 0)
+    if (strcmp(name, "__name__") == 0 &&
+        !(class_object->scope->builtin && frame_variable(class_object->scope->frame, name)))
         return object_string(f, class_object->scope->definition->text);
     return bind_member(f, class_member(f, class_object, name, 0), class_object, name);
 }
@@ -206,7 +207,10 @@ static Object *unknown_attribute(Front *f, const Object *object, const char *nam
     Unknown unknown = {0};
     if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
         unknown.name = arena_format(f->arena, "%s.%s", object->scope->name, name);
-        unknown.reason = arena_format(f->arena, "'%s' is host code", unknown.name);
+        const Object *own =
+            object->scope->builtin ? frame_variable(scope_frame(f, object->scope), "_absence_") : NULL;
+        unknown.reason = own ? own->string : arena_format(f->arena, "'%s' is host code", unknown.name);
+        unknown.name = own ? NULL : unknown.name;
     } else {
         unknown.reason = arena_format(f->arena, "%s has no attribute '%s' at compile time",
                                       object_describe(f, object), name);
@@ -242,7 +246,7 @@ void set_attribute(Front *f, Object *object, const char *name, Object *value)
         require_known(f, call_with(f, member->function->setter, 2, (Object *[]){object, value}));
         return;
     }
-    if (is_dunder(name) && !f->frame->module->builtin)
+    if (is_dunder(name) && !f->frame->module->builtin && strcmp(name, BUILTIN_MARK) != 0)
         fail(f, "'%s' cannot be set at compile time", name);
     if (object->kind == OBJECT_INSTANCE && class_member(f, object->class_object, "_frozen_", 0))
         fail(f, "an instance of '%s' cannot be changed", object->class_object->scope->name);

@@ -40,6 +40,7 @@ Object *flag_or(Front *f, Object *a, Object *b)
 Fork fork_start(Front *f, Value *condition)
 {
     return (Fork){.condition = condition,
+                  .guard = f->guard,
                   .location = f->builder.location,
                   .epoch = f->epoch,
                   .before = f->frame->state};
@@ -70,6 +71,12 @@ void fork_enter(Front *f, Fork *fork, int side)
     f->frame->state = fork->states[side];
     if (f->launching)
         epoch_begin(f);
+    if (f->speculating && f->options.debug && !f->launching) {
+        Object *taken = object_tensor(f, side ? build_not(&f->builder, fork->condition) : fork->condition);
+        f->guard =
+            (fork->guard ? tensor_binary(f, OPERATOR_AND, object_tensor(f, fork->guard), taken) : taken)
+                ->value;
+    }
     enter_region(f, fork, side);
 }
 
@@ -78,6 +85,7 @@ void fork_leave(Front *f, Fork *fork, int side)
     fork->states[side] = f->frame->state;
     leave_region(f);
     f->epoch = fork->epoch;
+    f->guard = fork->guard;
     f->builder.location = fork->location;
 }
 

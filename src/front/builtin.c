@@ -56,6 +56,8 @@ static void bind_keyword(Front *f, const Parameters *p, Call *call, Argument arg
         call->at[i] = argument;
         return;
     }
+    if (is_tritons_own_keyword(argument.name))
+        return;
     if (!p->takes_keywords)
         error_at(f->context, argument.location, "'%s' has no parameter '%s'%s", call->builtin->name,
                  argument.name,

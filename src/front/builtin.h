@@ -82,5 +82,8 @@ Object *descriptor_new(Front *f, Value *base, Object *extents, Object *strides, 
 Object *make_range(Front *f, const Call *call);
 Object *make_slice(Front *f, const Call *call);
 
+/* tl_program.c */
+void assert_at_run_time(Front *f, Value *holds, const char *message);
+
 /* tl_reduce.c: calls a function with its branches turned into selects. It must do nothing but compute. */
 Object *call_speculatively(Front *f, Argument function, Objects arguments);

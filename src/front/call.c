@@ -78,6 +78,20 @@ static Signature signature_of(Front *f, const Callable *function)
     return signature;
 }
 
+bool is_in_own_builtin(const Front *f)
+{
+    const Frame *frame = f->frame;
+    while (frame && !frame->jit && !(frame->caller && frame->caller->jit))
+        frame = frame->caller;
+    const Object *attributes = frame && frame->function ? frame->function->attributes : NULL;
+    return attributes && attributes->kind == OBJECT_DICT && object_field(attributes, BUILTIN_MARK);
+}
+
+bool is_tritons_own_keyword(const char *name)
+{
+    return is_among(name, " _semantic _builder _generator ");
+}
+
 static void bind_keyword(Front *f, const char *callee, const Signature *signature, Argument argument,
                          Object **bound)
 {
@@ -94,6 +108,8 @@ static void bind_keyword(Front *f, const char *callee, const Signature *signatur
         bound[i] = argument.object;
         return;
     }
+    if (signature->keywords < 0 && is_tritons_own_keyword(argument.name))
+        return;
     if (signature->keywords >= 0) {
         object_set_item(f, bound[signature->keywords], object_string(f, argument.name), argument.object);
         return;
@@ -131,6 +147,8 @@ static Objects bind_arguments(Front *f, const Callable *function, Arguments argu
             bind_keyword(f, callee, &signature, arguments.items[i], bound);
     for (int i = 0; i < count; i++) {
         const Node *parameter = signature.parameters.items[i];
+        if (!bound[i] && !parameter->first && f->frame->jit && is_tritons_own_keyword(parameter->text))
+            bound[i] = object_none(f);
         if (!bound[i] && !parameter->first)
             fail(f, "this call of '%s' lacks the argument '%s'", callee, parameter->text);
         if (!bound[i])

@@ -25,8 +25,9 @@ static void flow(Trace *trace, const Value *from, const Value *to)
 static void follow(Op *op, void *state)
 {
     Trace *trace = state;
-    const char *origin =
-        op->code == OP_STORE || op->code == OP_ATOMIC ? trace->origins[op->operands[0]->id] : NULL;
+    const char *origin = op->code == OP_STORE || (op->code == OP_ATOMIC && op->attr.atomic != ATOMIC_LOAD)
+                             ? trace->origins[op->operands[0]->id]
+                             : NULL;
     if (origin)
         error_at(trace->front->context, op->location, "this stores through '%s', which is a const pointer",
                  origin);

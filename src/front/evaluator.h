@@ -104,6 +104,10 @@ void find_changed_names(Front *f, const Node *node, void (*found)(const char *, 
 /* import.c */
 /* `body` is NULL unless the source has been parsed before. */
 Scope *module_from_source(Front *f, const Source *source, const Node *body);
+/* A module whose source is a string literal of another file, in which its lines lie. */
+Scope *module_from_literal(Front *f, const char *text, const Location *start);
+/* The file at this path below a folder that is searched, as a module whose packages are not run; or NULL. */
+Scope *module_on_disk(Front *f, const char *path);
 void module_parse(Front *f, Scope *scope);
 /* Its `__name__`. */
 const char *module_name(Front *f, const Scope *scope);
@@ -176,6 +180,7 @@ struct Frame {
     Scope *module;                    /* where other names are looked up */
     Scope *owner;                     /* the scope whose top level this is, or NULL */
     const Declarations *declarations; /* of host code; may be NULL */
+    Map constexprs;                   /* the names that a kernel has declared so, with no value */
     Map marks;                        /* a Mark, by name */
     Object *handling;                 /* the exception whose handler is running */
     int epoch;
@@ -211,6 +216,14 @@ struct Callable {
     VEC(Decoration) decorations; /* those outside triton.jit, innermost first */
 };
 
+typedef struct Assertion {
+    Value *holds;
+    const char *message;
+    const Location *location;
+} Assertion;
+
+typedef VEC(Assertion) Assertions;
+
 struct Front {
     Context *context;
     Arena *arena;
@@ -234,7 +247,9 @@ struct Front {
     Frame *frame;
     bool building;    /* tensors may be made */
     bool speculating; /* both sides of a run-time branch are computed, and a select picks one */
-    bool launching;   /* run-time scalars are the Python numbers that a grid or a heuristic sees */
+    Value *guard; /* while speculating with --debug, where this code is meant to run; NULL for everywhere */
+    Assertions *assertions; /* where those of a combiner go; else NULL */
+    bool launching;         /* run-time scalars are the Python numbers that a grid or a heuristic sees */
     int depth;
     int64_t steps, top_level_steps;
     size_t most_mebibytes;
@@ -379,6 +394,12 @@ Object *call_object(Front *f, Object *callee, Arguments arguments);
 Object *call_with(Front *f, Object *callee, int count, Object *const *objects);
 /* Runs a function whose arguments stand in the order of its named parameters. */
 Object *call_bound(Front *f, const Callable *function, Objects arguments);
+/* The attribute by which a host function asks to be called as Triton's builtins are. */
+#define BUILTIN_MARK "__triton_builtin__"
+/* Whether a kernel has called such a function, which gets each compile-time value as a tl.constexpr. */
+bool is_in_own_builtin(const Front *f);
+/* Such as `_semantic`, which a library's own builtin hands on, and a callee need not take. */
+bool is_tritons_own_keyword(const char *name);
 Object *parameter_default(const Callable *function, const Node *parameter);
 
 /* ---- Functions and classes (define.c, class.c) ---- */
@@ -428,7 +449,7 @@ void leave_handler(Front *f, const Node *handler);
 
 /* The two sides of a run-time condition, side 0 being where it holds. */
 typedef struct Fork {
-    Value *condition;
+    Value *condition, *guard;
     const Location *location;
     Region *regions[2];
     int epoch;
@@ -454,10 +475,14 @@ Object *flag_or(Front *f, Object *a, Object *b);
 
 /* ---- Triton's type rules (tensor.c) ---- */
 
+/* The N of the Triton 3.N whose rules hold for the code that is running. The prelude's never change. */
+int standard_here(const Front *f);
 /* A tensor's value, or a number in the type that it has on its own. */
 Value *to_tensor(Front *f, const Object *object);
-/* What an assignment or a return makes of it: numbers become tensors, also inside tuples. */
+/* What an assignment makes of it: numbers become tensors, also inside tuples. */
 Object *to_run_time(Front *f, Object *object);
+/* A return does the same before Triton 3.7. */
+Object *to_returned(Front *f, Object *object);
 /* The number that a constant scalar tensor holds; any other object as it is. */
 Object *to_compile_time(Front *f, Object *object);
 /* A number as a scalar of this type, rounded or wrapped. */
@@ -466,6 +491,9 @@ Value *tensor_cast(Front *f, Value *value, const Type *element, unsigned flags);
 Value *tensor_to_bool(Front *f, Value *value);
 /* Brings two operands to one element type, and checks that they broadcast. */
 void tensor_promote(Front *f, const Object *a, const Object *b, bool dividing, Value *out[2]);
+/* Brings the operands of a function such as tl.maximum to one type, in place. Before Triton 3.9 a literal has
+ * its own type there; from then on it adapts, as in arithmetic. */
+void tensors_promote(Front *f, int standard, int count, Object **operands);
 Shape common_shape(Front *f, const Type *a, const Shape *b);
 /* Fails unless the value broadcasts to exactly this shape; `role` names it in the message. */
 Value *tensor_broadcast(Front *f, Value *value, const Shape *shape, const char *role);
@@ -476,7 +504,7 @@ Object *tensor_binary(Front *f, Operator op, Object *a, Object *b);
 Object *tensor_unary(Front *f, Operator op, Value *x);
 Value *tensor_abs(Front *f, Value *x);
 /* tl.minimum or tl.maximum. */
-Value *tensor_extreme(Front *f, Opcode code, const Object *a, const Object *b, unsigned flags);
+Value *tensor_extreme(Front *f, Opcode code, Object *a, Object *b, unsigned flags);
 /* The elements start, start + step... along an axis; `start` is an i32 scalar. */
 Value *tensor_slice(Front *f, Value *x, int axis, Value *start, int step, int count);
 

@@ -12,6 +12,8 @@ void front_reset(Front *f)
     f->most_mebibytes = MAX_MEMORY_MIB;
     f->thrown = f->doubt = NULL;
     f->raising = NULL;
+    f->guard = NULL;
+    f->assertions = NULL;
     f->depth = f->try_depth = 0;
     f->steps = 0;
 }

@@ -1,6 +1,8 @@
 /* The part of `prim` that the prelude's stand-ins for host modules need. */
 #include "front/builtin.h"
 
+#include "runtime/element.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -41,6 +43,26 @@ static Object *bit_length(Front *f, const Call *call)
         f, argument_integer_scalar(f, argument_part(call->at[0], apply_unary(f, OPERATOR_ADD, x))));
     return apply_binary(f, OPERATOR_SUBTRACT, object_int(f, 64),
                         object_tensor(f, build_unary(&f->builder, OP_CLZ, size)));
+}
+
+/* A number's bits in a float type, or the other way. */
+static Object *reinterpret(Front *f, const Call *call)
+{
+    Scalar scalar = argument_dtype(f, call->at[1])->scalar;
+    const Object *x = require_certain(f, call->at[0].object);
+    if (!is_number(x) || x->boxed)
+        argument_fail(f, call->at[0], "a number");
+    if (call->builtin->variant) {
+        double value = element_decode(element_named(scalar_name(scalar)), (uint64_t)x->integer);
+        if (isnan(value))
+            fail(f, "the bits of a NaN are not followed");
+        return object_float(f, value);
+    }
+    if (isnan(number_real(x)) ||
+        (isfinite(number_real(x)) && !isfinite(scalar_round(scalar, number_real(x)))))
+        fail(f, "%s has no finite value in %s", object_describe(f, x), scalar_name(scalar));
+    uint64_t bits = scalar_encode(scalar, scalar_round(scalar, number_real(x)));
+    return object_wide(f, (Wide){{(uint32_t)bits, (uint32_t)(bits >> 32)}});
 }
 
 /* The text itself, as a plain string. Unicode's classes of characters are not known. */
@@ -219,6 +241,22 @@ static Object *for_kernels(Front *f, const Call *call)
     return function;
 }
 
+/* Annotates each parameter of a jit function for which a dict has a type. */
+static Object *with_types(Front *f, const Call *call)
+{
+    Object *typed = function_copy(f, call->at[0].object);
+    const Nodes *parameters = &typed->function->node->first->items;
+    if (call->at[1].object->kind != OBJECT_DICT)
+        argument_fail(f, call->at[1], "a dict");
+    for (int i = 0; i < parameters->count; i++) {
+        const char *name = parameters->items[i]->text;
+        if (name && !parameters->items[i]->second)
+            *map_slot(f->arena, &typed->function->annotations, name, strlen(name)) =
+                object_field(call->at[1].object, name);
+    }
+    return typed;
+}
+
 static Object *torch_type(Front *f, const Call *call)
 {
     if (call->at[0].object->kind != OBJECT_DTYPE)
@@ -236,6 +274,20 @@ static Object *import_by_name(Front *f, const Call *call)
     if (*name == '.')
         argument_fail(f, call->at[0], "an absolute name");
     return import_module(f, call->builtin->variant ? f->main : f->frame->module, name);
+}
+
+static Object *file_as_module(Front *f, const Call *call)
+{
+    Scope *scope = module_on_disk(f, argument_string(f, call->at[0]));
+    return scope ? object_scope(f, OBJECT_MODULE, scope) : object_none(f);
+}
+
+static Object *text_as_module(Front *f, const Call *call)
+{
+    Scope *scope =
+        module_from_literal(f, argument_string(f, call->at[0]), location_in_user_code(f->builder.location));
+    scope_run(f, scope);
+    return object_scope(f, OBJECT_MODULE, scope);
 }
 
 /* A value that the real environment has, and --env does not give, may not be the one that is meant. */
@@ -287,6 +339,8 @@ static Object *make_unknown(Front *f, const Call *call)
 const Builtin host_builtins[] = {
     {"math", "name x", host_math, 0, BUILTIN_STATIC},
     {"bit_length", "x", bit_length, 0, BUILTIN_STATIC},
+    {"float_bits", "x type", reinterpret, 0, BUILTIN_STATIC},
+    {"bits_float", "bits type", reinterpret, 1, BUILTIN_STATIC},
     {"ascii", "text", ascii_text, 0, BUILTIN_STATIC},
     {"lower", "text", ascii_text, -1, BUILTIN_STATIC},
     {"upper", "text", ascii_text, 1, BUILTIN_STATIC},
@@ -306,6 +360,9 @@ const Builtin host_builtins[] = {
     {"with_cache", "function capacity?", with_cache, 0, BUILTIN_STATIC},
     {"with_setter", "property function", with_setter, 0, BUILTIN_STATIC},
     {"for_kernels", "function", for_kernels, 0, BUILTIN_STATIC},
+    {"with_types", "function types", with_types, 0, BUILTIN_STATIC},
+    {"module_on_disk", "path", file_as_module, 0, BUILTIN_STATIC},
+    {"module_of_text", "text", text_as_module, 0, BUILTIN_STATIC},
     {"torch_type", "type", torch_type, 0, BUILTIN_STATIC},
     {"find_module", "name", import_by_name, 0, BUILTIN_STATIC},
     {"import_module", "name", import_by_name, 1, BUILTIN_STATIC},

@@ -162,6 +162,29 @@ static Scope *top_level_on_disk(Front *f, const char *name)
     return scope;
 }
 
+Scope *module_on_disk(Front *f, const char *path)
+{
+    const Strings *roots = search_roots(f);
+    for (int i = 0; i < roots->count; i++)
+        if (path_is(path_join(f, roots->items[i], path), S_IFREG))
+            return module_of_path(f, path_join(f, roots->items[i], path), true);
+    return NULL;
+}
+
+Scope *module_from_literal(Front *f, const char *text, const Location *start)
+{
+    Text padded = {.arena = f->arena};
+    for (int line = 1; line < start->line; line++)
+        text_append(&padded, "\n", 1);
+    text_append(&padded, text, strlen(text));
+    spend(f, (int64_t)padded.length / 16);
+    Scope *scope = NEW(f->arena, Scope);
+    *scope = (Scope){.name = f->main->name, .folder = f->main->folder};
+    scope->body = syntax_parse_module(
+        f->context, source_from_bytes(f->context, start->source->path, text_string(&padded), padded.length));
+    return scope;
+}
+
 /* ---- Modules in the prelude ---- */
 
 Scope *prelude_module(Front *f, const char *name)
@@ -313,6 +336,8 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
     point_at(f, alias);
     if (may_wait && !imports_at_once(f, from))
         return import_later(f, statement, alias);
+    if (from->builtin && statement->text && strcmp(statement->text, ".") == 0)
+        return module_object(f, prelude_module(f, alias->text));
     Object *object = import_module(f, from, statement->text ? statement->text : alias->text);
     const char *name = import_bound_name(f, statement, alias);
     if (statement->text && strcmp(alias->text, "*") == 0)

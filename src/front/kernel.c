@@ -69,7 +69,7 @@ static KernelParameter describe_parameter(Front *f, const Callable *function, co
     if (!annotation)
         return parameter;
     /* The spelling is trusted unless the value is plainly something else, as a conditional's may be. */
-    bool spelled = strstr(node_source(f->context, node->second), "constexpr") != NULL;
+    bool spelled = node->second && strstr(node_source(f->context, node->second), "constexpr") != NULL;
     parameter.annotation = annotated_type(f, annotation);
     parameter.annotated = parameter.annotation ? signature_promised_type(f, parameter.annotation) : NULL;
     parameter.is_const = says_const(annotation);
@@ -122,15 +122,16 @@ static bool is_jit(const Object *object)
     return object && object->kind == OBJECT_FUNCTION && object->function->jit;
 }
 
-/* The name to which a statement may give a kernel: a decorated def, or `name = wrapper(function, ...)` of a
- * function in the same scope. */
+/* The name to which a statement may give a kernel: a decorated def, `name = wrapper(function, ...)` of a
+ * function in the same scope, or Inductor's `name = compiler.triton(...)`. */
 static const char *kernel_name(Front *f, Scope *scope, const Node *statement)
 {
     if (statement->kind != NODE_ASSIGN || statement->items.items[0]->kind != NODE_NAME)
         return statement->kind == NODE_DEF && statement->items.count ? statement->text : NULL;
     for (const Node *node = statement->second; node->kind == NODE_CALL && node->items.count;) {
+        bool compiles = node->first->kind == NODE_ATTRIBUTE && strcmp(node->first->text, "triton") == 0;
         node = node->items.items[0];
-        if (node->kind == NODE_NAME && frame_slot(scope_frame(f, scope), node->text) >= 0)
+        if (compiles || (node->kind == NODE_NAME && frame_slot(scope_frame(f, scope), node->text) >= 0))
             return statement->items.items[0]->text;
     }
     return NULL;

@@ -36,11 +36,27 @@ static Object *primitive_tensor(Front *f, const Call *call)
     return object_tensor(f, argument_tensor(f, call->at[0]));
 }
 
+/* The operands of a function of `tl`, in one type, by the rules of the Triton that the source is for. */
+static Object *primitive_promote(Front *f, const Call *call)
+{
+    Object *operands = argument_rest(f, call, "operands").object;
+    tensors_promote(f, f->options.standard, operands->items.count, operands->items.items);
+    return operands;
+}
+
 /* Whether the caller is applied to single elements, and so can neither branch nor look at a whole block. */
 static Object *on_single_elements(Front *f, const Call *call)
 {
     (void)call;
     return object_bool(f, f->speculating);
+}
+
+static Object *order_grids(Front *f, const Call *call)
+{
+    enum { FIRST_SM = 90 };
+    if (f->options.sm >= FIRST_SM)
+        build_op(&f->builder, (Opcode)call->builtin->variant, (Attributes){0}, 0, NULL, 0, NULL);
+    return object_none(f);
 }
 
 const Builtin primitive_builtins[] = {
@@ -66,6 +82,9 @@ const Builtin primitive_builtins[] = {
     {"fast_sin", "x", primitive_operation, OP_FAST_SIN, 0},
     {"fast_cos", "x", primitive_operation, OP_FAST_COS, 0},
     {"fast_tanh", "x", primitive_operation, OP_FAST_TANH, 0},
+    {"gdc_wait", "", order_grids, OP_GRID_WAIT, 0},
+    {"gdc_launch_dependents", "", order_grids, OP_GRID_RELEASE, 0},
+    {"promote", "*", primitive_promote, 0, 0},
     {"tensor", "x", primitive_tensor, 0, 0},
     {"on_single_elements", "", on_single_elements, 0, 0},
     {0},

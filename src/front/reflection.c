@@ -48,7 +48,8 @@ static bool is_of_builtin_type(Front *f, const Object *object, Argument type)
     const char *name = type.object->builtin->name;
     const Type *named = object->kind == OBJECT_DTYPE && !object->dtype.of_torch ? object->dtype.type : NULL;
     if (strcmp(name, "constexpr") == 0)
-        return f->frame->jit ? !is_tensor(object) && !is_aggregate(object) : object->boxed && !f->building;
+        return f->frame->jit || is_in_own_builtin(f) ? !is_tensor(object) && !is_aggregate(object)
+                                                     : object->boxed && !f->building;
     if (strcmp(name, "pointer_type") == 0 || strcmp(name, "block_type") == 0)
         return named &&
                (*name == 'b' ? named->shape.rank > 0 : named->scalar == SCALAR_PTR && !named->shape.rank);

@@ -110,29 +110,46 @@ void assign(Front *f, const Node *target, Object *object)
     ascend(f);
 }
 
-/* A value as an assignment or a return hands it on. */
+/* What is stored in a name that a kernel has declared a constexpr stays one. */
+static Object *as_stored(Front *f, const Node *target, Object *object)
+{
+    const Map *declared = &f->frame->constexprs;
+    if (!f->frame->jit ||
+        (target->kind == NODE_NAME && map_get(declared, target->text, strlen(target->text))))
+        return object;
+    if (!declared->count || target->kind != NODE_TUPLE || !is_sequence(object) ||
+        object->items.count != target->items.count)
+        return to_run_time(f, object);
+    object = object_copy(f, object);
+    for (int i = 0; i < object->items.count; i++)
+        object->items.items[i] = as_stored(f, target->items.items[i], object->items.items[i]);
+    return object;
+}
+
 static Object *evaluate_stored(Front *f, const Node *node)
 {
-    if (!f->frame->jit)
-        return evaluate_lazily(f, node);
-    Object *object = evaluate_known(f, node);
-    point_at(f, node);
-    return to_run_time(f, object);
+    Object *object = evaluate_held(f, node);
+    if (f->frame->jit)
+        point_at(f, node);
+    return object;
 }
 
 static void execute_assign(Front *f, const Node *node)
 {
     Object *object = evaluate_stored(f, node->second);
     for (int i = 0; i < node->items.count; i++)
-        assign(f, node->items.items[i], object);
+        assign(f, node->items.items[i], as_stored(f, node->items.items[i], object));
 }
 
 static void execute_annotated(Front *f, const Node *node)
 {
-    if (!node->second)
-        return;
+    const Node *target = node->first;
     bool stays = f->frame->jit && builtin_is(attempt_in_frame(f, f->frame, node->third), "constexpr");
-    assign(f, node->first, stays ? evaluate_known(f, node->second) : evaluate_stored(f, node->second));
+    if (!node->second && stays && target->kind == NODE_NAME)
+        *map_slot(f->arena, &f->frame->constexprs, target->text, strlen(target->text)) = f;
+    Object *object = node->second ? evaluate_stored(f, node->second) : NULL;
+    if (object)
+        assign(f, target, stays ? object : as_stored(f, target, object));
 }
 
 static void execute_augmented(Front *f, const Node *node)
@@ -200,8 +217,9 @@ static void execute_exit(Front *f, const Node *node)
 {
     if (node->kind == NODE_RETURN ? !f->frame->function : !f->frame->loop_depth)
         fail(f, "this statement is outside any %s", node->kind == NODE_RETURN ? "function" : "loop");
+    Object *result = node->first ? evaluate_stored(f, node->first) : object_none(f);
     if (node->kind == NODE_RETURN)
-        leave_function(f, node->first ? evaluate_stored(f, node->first) : object_none(f));
+        leave_function(f, f->frame->jit ? to_returned(f, result) : result);
     else
         leave_round(f, node->kind == NODE_BREAK);
 }

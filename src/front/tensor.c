@@ -11,6 +11,11 @@ static const char *name_of(Front *f, const Value *value)
     return type_name(f->context, value->type);
 }
 
+int standard_here(const Front *f)
+{
+    return f->frame->module->builtin ? STANDARD_OLDEST : f->options.standard;
+}
+
 /* ---- Literals ---- */
 
 static bool integer_fits(const Object *integer, Scalar scalar)
@@ -78,6 +83,11 @@ Object *to_run_time(Front *f, Object *object)
         tuple->items.items[i] = to_run_time(f, tuple->items.items[i]);
     ascend(f);
     return tuple;
+}
+
+Object *to_returned(Front *f, Object *object)
+{
+    return standard_here(f) < 7 ? to_run_time(f, object) : object;
 }
 
 Object *to_compile_time(Front *f, Object *object)
@@ -191,7 +201,7 @@ static Scalar promote_types(Front *f, Scalar a, Scalar b, bool dividing)
 {
     if (a == SCALAR_F64 || b == SCALAR_F64)
         return SCALAR_F64;
-    if (a == SCALAR_F32 || b == SCALAR_F32)
+    if (a == SCALAR_F32 || b == SCALAR_F32 || (dividing && (scalar_is_float(a) || scalar_is_float(b))))
         return SCALAR_F32;
     if (a == SCALAR_F16 || b == SCALAR_F16)
         return SCALAR_F16;
@@ -236,7 +246,7 @@ void tensor_promote(Front *f, const Object *a, const Object *b, bool dividing, V
             fail(f, "%s and %s have no common type", name_of(f, out[0]), name_of(f, out[1]));
     } else {
         Scalar scalar = computation_type(f, a, b, dividing);
-        if (dividing && scalar_is_float(scalar) && scalar_bits(scalar) == 16)
+        if (dividing && scalar_is_float(scalar) && scalar_bits(scalar) < 32)
             scalar = SCALAR_F32;
         for (int i = 0; i < 2; i++) {
             if (is_integer(operands[i]) && scalar_is_integer(scalar) && !integer_fits(operands[i], scalar))
@@ -249,6 +259,30 @@ void tensor_promote(Front *f, const Object *a, const Object *b, bool dividing, V
     common_shape(f, out[0]->type, &out[1]->type->shape);
 }
 
+/* Where Triton refuses a literal that does not fit, it keeps its own type here. */
+void tensors_promote(Front *f, int standard, int count, Object **operands)
+{
+    Object *model = NULL;
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < count; i++) {
+            if (is_tensor(operands[i]) == pass)
+                continue;
+            Scalar scalar = model ? model->value->type->scalar : SCALAR_COUNT;
+            if (pass && (standard < 9 || !model ||
+                         (is_integer(operands[i]) && scalar_is_integer(scalar) &&
+                          !integer_fits(operands[i], scalar))))
+                operands[i] = object_tensor(f, to_tensor(f, operands[i]));
+            Value *both[2];
+            tensor_promote(f, model ? model : operands[i], operands[i], false, both);
+            model = object_tensor(f, both[0]);
+        }
+    for (int i = 0; i < count; i++) {
+        Value *both[2];
+        tensor_promote(f, model, operands[i], false, both);
+        operands[i] = object_tensor(f, both[1]);
+    }
+}
+
 /* ---- Operators ---- */
 
 static _Noreturn void refuse_operands(Front *f, Operator op, const Object *a, const Object *b,
@@ -258,37 +292,46 @@ static _Noreturn void refuse_operands(Front *f, Operator op, const Object *a, co
          name_of(f, to_tensor(f, b)), why);
 }
 
-/* For comparisons, minimum and maximum a literal first gets its own type. fp8 compares exactly as fp16. */
-static Object *comparable(Front *f, const Object *object)
+/* A pointer compares as its address, and fp8 exactly as fp16. */
+static Object *comparable(Front *f, Object *object)
 {
-    Value *value = to_tensor(f, object);
-    Scalar scalar = value->type->scalar;
-    if (scalar == SCALAR_PTR || scalar_is_fp8(scalar))
-        value =
-            tensor_cast(f, value, type_scalar(f->context, scalar == SCALAR_PTR ? SCALAR_I64 : SCALAR_F16), 0);
-    return object_tensor(f, value);
+    Scalar scalar = is_tensor(object) ? object->value->type->scalar : SCALAR_COUNT;
+    if (!is_tensor(object) || (scalar != SCALAR_PTR && !scalar_is_fp8(scalar)))
+        return object;
+    return object_tensor(
+        f, tensor_cast(f, object->value,
+                       type_scalar(f->context, scalar == SCALAR_PTR ? SCALAR_I64 : SCALAR_F16), 0));
 }
 
-static Value *tensor_compare(Front *f, Operator op, const Object *a, const Object *b)
+static Value *tensor_compare(Front *f, Operator op, Object *a, Object *b)
 {
     static const Opcode codes[] = {OP_EQ, OP_NE, OP_LT, OP_LE, OP_LT, OP_LE};
-    Value *both[2];
-    tensor_promote(f, comparable(f, a), comparable(f, b), false, both);
+    Object *both[] = {comparable(f, a), comparable(f, b)};
+    tensors_promote(f, standard_here(f), 2, both);
     bool swapped = op >= OPERATOR_GREATER;
-    return build_binary(&f->builder, codes[op - OPERATOR_EQUAL], both[swapped], both[!swapped]);
+    return build_binary(&f->builder, codes[op - OPERATOR_EQUAL], both[swapped]->value, both[!swapped]->value);
 }
 
-Value *tensor_extreme(Front *f, Opcode code, const Object *a, const Object *b, unsigned flags)
+static Object *without_bfloat(Front *f, Object *object)
 {
-    Object *operands[] = {comparable(f, a), comparable(f, b)};
-    Value *both[2];
+    bool is_bfloat = is_tensor(object) && object->value->type->scalar == SCALAR_BF16;
+    return is_bfloat ? object_tensor(f, build_cast(&f->builder, object->value, SCALAR_F32, 0)) : object;
+}
+
+/* Before Triton 3.9, bf16 becomes fp32 first. */
+Value *tensor_extreme(Front *f, Opcode code, Object *a, Object *b, unsigned flags)
+{
+    Object *both[] = {comparable(f, a), comparable(f, b)};
     if (is_pointer(a) || is_pointer(b))
         fail(f, "pointers have no minimum or maximum");
-    for (int i = 0; i < 2; i++)
-        if (operands[i]->value->type->scalar == SCALAR_BF16)
-            operands[i]->value = build_cast(&f->builder, operands[i]->value, SCALAR_F32, 0);
-    tensor_promote(f, operands[0], operands[1], false, both);
-    return build_elementwise(&f->builder, code, scalar_is_float(both[0]->type->scalar) ? flags : 0, 2, both);
+    for (int i = 0; i < 2 && standard_here(f) < 9; i++)
+        both[i] = without_bfloat(f, both[i]);
+    tensors_promote(f, standard_here(f), 2, both);
+    Scalar scalar = both[0]->value->type->scalar;
+    Value *operands[] = {without_bfloat(f, both[0])->value, without_bfloat(f, both[1])->value};
+    return build_cast(&f->builder,
+                      build_elementwise(&f->builder, code, scalar_is_float(scalar) ? flags : 0, 2, operands),
+                      scalar, 0);
 }
 
 /* Offsets are i32 or i64, and unsigned ones keep their value. */

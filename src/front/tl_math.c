@@ -69,7 +69,7 @@ static Object *tl_cdiv(Front *f, const Call *call)
     Object *divisor = operand(f, call->at[1]);
     Object *sum = apply_binary(f, OPERATOR_ADD, operand(f, call->at[0]),
                                apply_binary(f, OPERATOR_SUBTRACT, divisor, object_int(f, 1)));
-    return to_run_time(f, apply_binary(f, OPERATOR_FLOOR_DIVIDE, sum, divisor));
+    return to_returned(f, apply_binary(f, OPERATOR_FLOOR_DIVIDE, sum, divisor));
 }
 
 static Object *tl_abs(Front *f, const Call *call)
@@ -87,9 +87,11 @@ static Object *tl_extreme(Front *f, const Call *call)
 static Object *tl_clamp(Front *f, const Call *call)
 {
     unsigned flags = argument_flag(f, call->at[3]) ? FLAG_PROPAGATE_NAN : 0;
-    Value *raised = tensor_extreme(f, OP_MAX, operand(f, call->at[0]), operand(f, call->at[1]), flags);
-    return object_tensor(f,
-                         tensor_extreme(f, OP_MIN, object_tensor(f, raised), operand(f, call->at[2]), flags));
+    Object *operands[] = {operand(f, call->at[0]), operand(f, call->at[1]), operand(f, call->at[2])};
+    if (standard_here(f) >= 9)
+        tensors_promote(f, standard_here(f), 3, operands);
+    Value *raised = tensor_extreme(f, OP_MAX, operands[0], operands[1], flags);
+    return object_tensor(f, tensor_extreme(f, OP_MIN, object_tensor(f, raised), operands[2], flags));
 }
 
 static Object *tl_where(Front *f, const Call *call)
@@ -145,7 +147,10 @@ static Scalar dot_result_type(Front *f, const Call *call, Scalar left, Scalar ri
              scalar_name(left), scalar_name(right));
     if (left != SCALAR_I8 && !scalar_is_float(left))
         fail(f, "tl.dot takes floats or i8, but not %s", scalar_name(left));
-    Scalar asked = call->at[DOT_TYPE].object ? argument_dtype(f, call->at[DOT_TYPE])->scalar : SCALAR_F32;
+    const Object *sum = call->at[DOT_SUM].object;
+    Scalar asked = call->at[DOT_TYPE].object ? argument_dtype(f, call->at[DOT_TYPE])->scalar
+                   : sum && is_tensor(sum) && sum->value->type->scalar == SCALAR_F16 ? SCALAR_F16
+                                                                                     : SCALAR_F32;
     if (left == SCALAR_I8 || left == SCALAR_F64)
         return left == SCALAR_I8 ? SCALAR_I32 : left;
     if (asked == SCALAR_BF16 ||

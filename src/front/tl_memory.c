@@ -60,22 +60,35 @@ static Value *float_extreme(Front *f, Attributes attr, Value *pointer, Value *ma
     return build_select(b, negative, old[1], old[0]);
 }
 
-static void check_atomic(Front *f, Atomic atomic, Scalar scalar)
+/* `expected` is for ATOMIC_CAS. Floats take part in bitwise operations by their bits, and a bool is a byte.
+ */
+static Value *any_atomic(Front *f, Attributes attr, Value *pointer, Value *mask, Value *value,
+                         Value *expected)
 {
-    bool real = scalar_is_float(scalar), bitwise = atomic >= ATOMIC_AND && atomic <= ATOMIC_XOR;
-    bool narrow_allowed =
-        scalar_bits(scalar) == 16 && (atomic == ATOMIC_CAS || (real && atomic == ATOMIC_ADD));
-    if ((scalar_bits(scalar) < 32 && !narrow_allowed) || (real && bitwise))
+    Builder *b = &f->builder;
+    Scalar scalar = pointer->type->pointee;
+    const Type *element = pointee_of(f, pointer);
+    bool orders = attr.atomic == ATOMIC_MIN || attr.atomic == ATOMIC_MAX;
+    if (attr.atomic == ATOMIC_ADD ? scalar == SCALAR_BOOL || scalar_is_fp8(scalar)
+                                  : orders && scalar_is_fp8(scalar))
         fail(f, "this atomic operation does not exist for %s", scalar_name(scalar));
+    Value *operands[] = {tensor_cast(f, value, element, 0),
+                         expected ? tensor_cast(f, expected, element, 0) : NULL};
+    if (scalar_is_float(scalar) && orders)
+        return float_extreme(f, attr, pointer, mask, operands[0]);
+    if (attr.atomic == ATOMIC_ADD || (scalar != SCALAR_BOOL && !scalar_is_float(scalar)))
+        return build_atomic(f, attr, pointer, mask, operands[0], operands[1]);
+    const Type *bits = type_scalar(f->context, scalar_integer(8 * scalar_bytes(scalar), false));
+    for (int i = 0; i < 2 && operands[i]; i++)
+        operands[i] = scalar == SCALAR_BOOL ? tensor_cast(f, operands[i], bits, 0)
+                                            : build_bitcast(b, operands[i], bits);
+    Value *old = build_atomic(f, attr, pointing_to(f, pointer, bits->scalar), mask, operands[0], operands[1]);
+    return scalar == SCALAR_BOOL ? tensor_to_bool(f, old) : build_bitcast(b, old, element);
 }
 
 Value *memory_atomic(Front *f, Attributes attr, Value *pointer, Value *mask, Value *value)
 {
-    check_atomic(f, attr.atomic, pointer->type->pointee);
-    value = tensor_cast(f, value, pointee_of(f, pointer), 0);
-    if (scalar_is_float(value->type->scalar) && (attr.atomic == ATOMIC_MIN || attr.atomic == ATOMIC_MAX))
-        return float_extreme(f, attr, pointer, mask, value);
-    return build_atomic(f, attr, pointer, mask, value, NULL);
+    return any_atomic(f, attr, pointer, mask, value, NULL);
 }
 
 /* ---- Arguments ---- */
@@ -128,6 +141,15 @@ static void refuse_if_given(Front *f, Argument argument, const char *why)
         error_at(f->context, argument.location, "'%s' cannot be given %s", argument.name, why);
 }
 
+/* In a load, unlike in a store, a larger operand broadcasts a block of pointers. */
+static Value *stretched_by(Front *f, Value *pointer, Argument operand)
+{
+    if (!operand.object || !pointer->type->shape.rank)
+        return pointer;
+    Shape shape = common_shape(f, pointer->type, &argument_tensor(f, operand)->type->shape);
+    return build_broadcast(&f->builder, pointer, &shape);
+}
+
 static Object *tl_load(Front *f, const Call *call)
 {
     Argument mask = call->at[1], other = call->at[2], checked = call->at[3], padding = call->at[4];
@@ -143,13 +165,7 @@ static Object *tl_load(Front *f, const Call *call)
     refuse_if_given(f, padding, "without a block pointer; use other");
     if (!mask.object)
         refuse_if_given(f, other, "without 'mask'");
-    /* Unlike in a store, a larger mask broadcasts a block of pointers. */
-    for (int i = 1; i <= 2 && pointer->type->shape.rank; i++) {
-        if (!call->at[i].object)
-            continue;
-        Shape shape = common_shape(f, pointer->type, &argument_tensor(f, call->at[i])->type->shape);
-        pointer = build_broadcast(&f->builder, pointer, &shape);
-    }
+    pointer = stretched_by(f, stretched_by(f, pointer, mask), other);
     return object_tensor(
         f, memory_load(f, pointer, argument_mask(f, mask, pointer), fitting(f, other, pointer), flags));
 }
@@ -168,21 +184,38 @@ static Object *tl_store(Front *f, const Call *call)
     return object_none(f);
 }
 
-static Object *tl_atomic(Front *f, const Call *call)
+/* `order` is the two arguments `sem` and `scope`. */
+static Attributes atomic_attributes(Front *f, const Call *call, const Argument *order)
 {
     static const char *const orderings[] = {"relaxed", "acquire", "release", "acq_rel", NULL};
     static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
     Attributes attr = {.atomic = (uint8_t)call->builtin->variant};
-    attr.ordering = argument_choice(f, call->at[3], orderings, ORDER_ACQ_REL);
-    attr.scope = argument_choice(f, call->at[4], scopes, SCOPE_GPU);
+    Ordering strongest = attr.atomic == ATOMIC_LOAD    ? ORDER_ACQUIRE
+                         : attr.atomic == ATOMIC_STORE ? ORDER_RELEASE
+                                                       : ORDER_ACQ_REL;
+    attr.ordering = argument_choice(f, order[0], orderings, strongest);
+    if (strongest != ORDER_ACQ_REL && attr.ordering != strongest && attr.ordering != ORDER_RELAXED)
+        argument_fail(f, order[0], arena_format(f->arena, "'%s' or 'relaxed'", orderings[strongest]));
+    attr.scope = argument_choice(f, order[1], scopes, SCOPE_GPU);
+    return attr;
+}
+
+static Object *tl_atomic(Front *f, const Call *call)
+{
+    Attributes attr = atomic_attributes(f, call, &call->at[3]);
     Value *pointer = argument_pointer(f, call->at[0]), *second = fitting(f, call->at[1], pointer);
-    if (attr.atomic != ATOMIC_CAS)
-        return object_tensor(f,
-                             memory_atomic(f, attr, pointer, argument_mask(f, call->at[2], pointer), second));
-    check_atomic(f, ATOMIC_CAS, pointer->type->pointee);
-    Value *value = tensor_cast(f, fitting(f, call->at[2], pointer), pointee_of(f, pointer), 0);
-    return object_tensor(
-        f, build_atomic(f, attr, pointer, NULL, value, tensor_cast(f, second, pointee_of(f, pointer), 0)));
+    Value *old = attr.atomic == ATOMIC_CAS
+                     ? any_atomic(f, attr, pointer, NULL, fitting(f, call->at[2], pointer), second)
+                     : memory_atomic(f, attr, pointer, argument_mask(f, call->at[2], pointer), second);
+    return attr.atomic == ATOMIC_STORE ? object_none(f) : object_tensor(f, old);
+}
+
+static Object *tl_atomic_load(Front *f, const Call *call)
+{
+    Value *pointer = stretched_by(f, argument_pointer(f, call->at[0]), call->at[1]);
+    return object_tensor(f, memory_atomic(f, atomic_attributes(f, call, &call->at[2]), pointer,
+                                          argument_mask(f, call->at[1], pointer),
+                                          build_zero(&f->builder, pointee_of(f, pointer))));
 }
 
 const Builtin memory_builtins[] = {
@@ -199,5 +232,7 @@ const Builtin memory_builtins[] = {
     {"atomic_xor", "pointer val mask? sem? scope?", tl_atomic, ATOMIC_XOR, 0},
     {"atomic_xchg", "pointer val mask? sem? scope?", tl_atomic, ATOMIC_EXCHANGE, 0},
     {"atomic_cas", "pointer cmp val sem? scope?", tl_atomic, ATOMIC_CAS, 0},
+    {"atomic_load", "pointer mask? sem? scope?", tl_atomic_load, ATOMIC_LOAD, 0},
+    {"atomic_store", "pointer val mask? sem? scope?", tl_atomic, ATOMIC_STORE, 0},
     {0},
 };

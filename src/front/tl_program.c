@@ -165,6 +165,21 @@ static Object *static_print(Front *f, const Call *call)
     return object_none(f);
 }
 
+void assert_at_run_time(Front *f, Value *holds, const char *message)
+{
+    Builder *b = &f->builder;
+    if (f->speculating && f->guard) {
+        common_shape(f, holds->type, &f->guard->type->shape);
+        holds = build_binary(b, OP_OR, holds, build_not(b, f->guard));
+    }
+    if (value_equals(holds, 1))
+        return;
+    if (f->assertions)
+        VEC_PUSH(f->arena, f->assertions, ((Assertion){holds, message, b->location}));
+    else
+        build_op(b, OP_ASSERT, (Attributes){.text = message}, 1, &holds, 0, NULL);
+}
+
 static Object *device_assert(Front *f, const Call *call)
 {
     Builder *b = &f->builder;
@@ -174,10 +189,8 @@ static Object *device_assert(Front *f, const Call *call)
         common_shape(f, holds->type, &ignored->type->shape);
         holds = build_binary(b, OP_OR, holds, ignored);
     }
-    if (f->options.debug && !value_equals(holds, 1))
-        build_op(b, OP_ASSERT,
-                 (Attributes){.text = call->at[1].object ? object_str(f, call->at[1].object) : ""}, 1, &holds,
-                 0, NULL);
+    if (f->options.debug)
+        assert_at_run_time(f, holds, call->at[1].object ? object_str(f, call->at[1].object) : "");
     return object_none(f);
 }
 

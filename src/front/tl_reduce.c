@@ -11,7 +11,7 @@ static void require_pure(Op *op, void *state)
     const Purity *purity = state;
     bool mixes = op_kind(op->code) == KIND_BLOCK ||
                  (purity->scalar && op->result_count && op->results[0]->type->shape.rank);
-    if (mixes || (!op_is_pure(op) && (purity->scalar || op->code != OP_FOR)))
+    if (mixes || (!op_is_pure(op) && (purity->scalar || (op->code != OP_FOR && op->code != OP_ASSERT))))
         error_at(purity->front->context, op->location,
                  "a function that is applied to single elements can only do arithmetic on them, and this is "
                  "a '%s'",
@@ -109,40 +109,92 @@ static Argument axis_or_first(Front *f, Argument axis)
     return axis.object ? axis : argument_part(axis, object_int(f, 0));
 }
 
-static Object *tl_combine(Front *f, const Call *call)
+/* A combiner cannot stop the kernel, so the number of an assertion that failed, or 0, is combined along. */
+static Value *failed_assertion(Front *f, const Combining *c, const Assertions *assertions)
 {
-    Opcode code = (Opcode)call->builtin->variant;
-    Objects inputs = argument_items(f, call->at[0]), arguments = {0};
+    Builder *b = &f->builder;
+    Value *const *arguments = c->combiner->arguments.items;
+    Value *failed =
+        build_binary(b, OP_MAX, arguments[c->blocks.count - 1], arguments[2 * c->blocks.count - 1]);
+    for (int i = 0; i < assertions->count; i++) {
+        Value *passes =
+            build_binary(b, OP_OR, assertions->items[i].holds, build_with_constant(b, OP_NE, failed, 0));
+        failed = build_select(b, passes, failed, build_i32(b, i + 1));
+    }
+    return failed;
+}
+
+/* Fills the combiner for the first `count` blocks, and returns the assertions in it. */
+static Assertions call_combiner(Front *f, const Combining *c, int count, Argument function)
+{
+    Objects arguments = {0};
+    Assertions assertions = {0};
+    for (int i = 0; i < 2 * c->blocks.count; i++)
+        if (i % c->blocks.count < count)
+            VEC_PUSH(f->arena, &arguments, object_tensor(f, c->combiner->arguments.items[i]));
+    f->assertions = &assertions;
+    Objects results = argument_items(f, argument_part(function, call_speculatively(f, function, arguments)));
+    f->assertions = NULL;
+    if (results.count != count)
+        error_at(f->context, function.location, "this function returns %d values for %d inputs",
+                 results.count, count);
+    for (int i = 0; i < results.count; i++) {
+        Value *result = to_tensor(f, results.items[i]);
+        const Type *wanted = c->combiner->arguments.items[i]->type;
+        if (result->type != wanted)
+            error_at(f->context, function.location, "this function returns %s for an input of type %s",
+                     type_name(f->context, result->type), type_name(f->context, wanted));
+        region_add_yield(&f->builder, c->combiner, result);
+    }
+    return assertions;
+}
+
+static Values combined_blocks(Front *f, Argument input)
+{
+    Objects inputs = argument_items(f, input);
     Values blocks = {0};
     for (int i = 0; i < inputs.count; i++) {
-        Value *block = argument_tensor(f, argument_part(call->at[0], inputs.items[i]));
+        Value *block = argument_tensor(f, argument_part(input, inputs.items[i]));
         if (i && !shape_equal(&block->type->shape, &blocks.items[0]->type->shape))
             fail(f, "the inputs need one shape, but are %s and %s",
                  type_name(f->context, blocks.items[0]->type), type_name(f->context, block->type));
         VEC_PUSH(f->arena, &blocks, block);
     }
     if (!blocks.count)
-        argument_fail(f, call->at[0], "at least one block");
+        argument_fail(f, input, "at least one block");
+    return blocks;
+}
+
+static Object *tl_combine(Front *f, const Call *call)
+{
+    Builder *b = &f->builder;
+    Opcode code = (Opcode)call->builtin->variant;
+    Values blocks = combined_blocks(f, call->at[0]);
+    int count = blocks.count;
     if (!call->at[2].object)
         argument_fail(f, call->at[2], "a jit function");
-    Combining c = start_combining(f, blocks, code == OP_SCAN ? axis_or_first(f, call->at[1]) : call->at[1]);
-    for (int i = 0; i < 2 * blocks.count; i++)
-        VEC_PUSH(f->arena, &arguments, object_tensor(f, c.combiner->arguments.items[i]));
-    Objects results =
-        argument_items(f, argument_part(call->at[2], call_speculatively(f, call->at[2], arguments)));
-    if (results.count != blocks.count)
-        error_at(f->context, call->at[2].location, "this function returns %d values for %d inputs",
-                 results.count, blocks.count);
-    for (int i = 0; i < results.count; i++) {
-        Value *result = to_tensor(f, results.items[i]);
-        const Type *wanted = c.combiner->arguments.items[i]->type;
-        if (result->type != wanted)
-            error_at(f->context, call->at[2].location, "this function returns %s for an input of type %s",
-                     type_name(f->context, result->type), type_name(f->context, wanted));
-        region_add_yield(&f->builder, c.combiner, result);
+    Argument axis = code == OP_SCAN ? axis_or_first(f, call->at[1]) : call->at[1];
+    Combining c = start_combining(f, blocks, axis);
+    Assertions assertions = call_combiner(f, &c, count, call->at[2]);
+    if (assertions.count) {
+        region_close(b);
+        blocks = combined_blocks(f, call->at[0]);
+        Value *none = build_broadcast(b, build_i32(b, 0), &blocks.items[0]->type->shape);
+        VEC_PUSH(f->arena, &blocks, none);
+        c = start_combining(f, blocks, axis);
+        assertions = call_combiner(f, &c, count, call->at[2]);
+        region_add_yield(b, c.combiner, failed_assertion(f, &c, &assertions));
     }
     keep_scalars(f, c.combiner);
     Object *combined = finish_combining(f, &c, code, argument_flag(f, call->at[3]));
+    const Location *location = b->location;
+    for (int i = 0; i < assertions.count; i++) {
+        b->location = assertions.items[i].location;
+        assert_at_run_time(f, build_with_constant(b, OP_NE, combined->items.items[count]->value, i + 1),
+                           assertions.items[i].message);
+    }
+    b->location = location;
+    combined->items.count = count;
     return is_sequence(call->at[0].object) ? combined : combined->items.items[0];
 }
 
@@ -174,6 +226,13 @@ static Value *lift_bfloat(Front *f, Value *x)
     return x->type->scalar == SCALAR_BF16 ? build_cast(&f->builder, x, SCALAR_F32, 0) : x;
 }
 
+/* From Triton 3.9 on, a result keeps the type bf16. */
+static void restore_bfloat(Front *f, Object *result, Scalar scalar)
+{
+    if (scalar == SCALAR_BF16 && standard_here(f) >= 9)
+        result->value = build_cast(&f->builder, result->value, scalar, 0);
+}
+
 static Object *tl_sum(Front *f, const Call *call)
 {
     return combine_by(f, OP_REDUCE, OP_ADD, summands(f, numbers(f, call->at[0]), call->at[3]), call->at[1],
@@ -183,10 +242,16 @@ static Object *tl_sum(Front *f, const Call *call)
 static Object *tl_cumulative(Front *f, const Call *call)
 {
     Opcode operation = (Opcode)call->builtin->variant;
-    Value *x = lift_bfloat(f, numbers(f, call->at[0]));
-    if (operation == OP_ADD || scalar_is_fp8(x->type->scalar))
+    Value *x = numbers(f, call->at[0]);
+    Scalar scalar = x->type->scalar;
+    x = lift_bfloat(f, x);
+    if (operation == OP_ADD || scalar_is_fp8(scalar) || call->at[3].object || standard_here(f) >= 9)
         x = summands(f, x, call->at[3]);
-    return combine_by(f, OP_SCAN, operation, x, axis_or_first(f, call->at[1]), argument_flag(f, call->at[2]));
+    Object *result =
+        combine_by(f, OP_SCAN, operation, x, axis_or_first(f, call->at[1]), argument_flag(f, call->at[2]));
+    if (!call->at[3].object)
+        restore_bfloat(f, result, scalar);
+    return result;
 }
 
 static Object *tl_reduce_bits(Front *f, const Call *call)
@@ -223,8 +288,11 @@ static Object *tl_extreme(Front *f, const Call *call)
     Opcode operation = (Opcode)call->builtin->variant;
     Value *x = numbers(f, call->at[0]);
     bool keep = argument_flag(f, call->at[4]);
-    if (argument_flag(f, call->at[2]))
-        return extreme_with_index(f, operation, x, call->at[1], keep);
+    if (argument_flag(f, call->at[2])) {
+        Object *pair = extreme_with_index(f, operation, x, call->at[1], keep);
+        restore_bfloat(f, pair->items.items[0], x->type->scalar);
+        return pair;
+    }
     if (scalar_bits(x->type->scalar) < 32)
         x = build_cast(&f->builder, x, scalar_is_float(x->type->scalar) ? SCALAR_F32 : SCALAR_I32, 0);
     if (operation == OP_MIN || !call->at[5].object)
@@ -277,7 +345,7 @@ const Builtin reduction_builtins[] = {
     {"xor_sum", "input axis? keep_dims?", tl_reduce_bits, OP_XOR, 0},
     {"reduce_or", "input axis? keep_dims?", tl_reduce_bits, OP_OR, 0},
     {"cumsum", "input axis? reverse? dtype?", tl_cumulative, OP_ADD, 0},
-    {"cumprod", "input axis? reverse?", tl_cumulative, OP_MUL, 0},
+    {"cumprod", "input axis? reverse? dtype?", tl_cumulative, OP_MUL, 0},
     {"reduce", "input axis? combine_fn? keep_dims?", tl_combine, OP_REDUCE, 0},
     {"associative_scan", "input axis? combine_fn? reverse?", tl_combine, OP_SCAN, 0},
     {"histogram", "input num_bins mask?", tl_histogram, 0, 0},

@@ -96,12 +96,15 @@ static Access access_at(Front *f, const Object *window, const Object *offsets, V
     return (Access){pointer_add(f, part(window, WINDOW_BASE)->value, distance), mask};
 }
 
-static Value *load_padded(Front *f, Access access, bool nan_padding, unsigned flags)
+static Value *load_padded(Front *f, Access access, const Object *pads_nan, unsigned flags)
 {
     Scalar scalar = access.pointer->type->pointee;
+    bool nan_padding = is_tensor(pads_nan) || object_truth(f, pads_nan);
     if (nan_padding && !scalar_is_float(scalar))
         fail(f, "%s cannot be padded with NaN", scalar_name(scalar));
     Value *other = nan_padding ? number_as(f, object_float(f, NAN), scalar) : NULL;
+    if (is_tensor(pads_nan))
+        other = build_select(&f->builder, pads_nan->value, other, build_zero(&f->builder, other->type));
     return memory_load(f, access.pointer, access.mask, other, flags);
 }
 
@@ -156,7 +159,8 @@ static Access block_access(Front *f, const Object *window, Argument checked_axes
 
 Value *window_load(Front *f, const Object *window, Argument checked_axes, Argument padding, unsigned flags)
 {
-    return load_padded(f, block_access(f, window, checked_axes), pads_with_nan(f, padding), flags);
+    return load_padded(f, block_access(f, window, checked_axes), object_bool(f, pads_with_nan(f, padding)),
+                       flags);
 }
 
 void window_store(Front *f, const Object *window, Argument checked_axes, Argument value, unsigned flags)
@@ -220,7 +224,8 @@ static Object *descriptor_load(Front *f, const Call *call)
 {
     Access access = call->builtin->variant ? row_access(f, call->at[0].object, call->at[1], call->at[2])
                                            : descriptor_access(f, call);
-    return object_tensor(f, load_padded(f, access, object_truth(f, part(call->at[0].object, WINDOW_NAN)), 0));
+    return object_tensor(f,
+                         load_padded(f, access, to_compile_time(f, part(call->at[0].object, WINDOW_NAN)), 0));
 }
 
 static Object *descriptor_store(Front *f, const Call *call)

@@ -28,6 +28,8 @@ typedef struct Job {
     bool has_counters;
     GpuKernel *kernel;
     const Function *prepared;
+    bool dependent_launch;
+    GridOrder order;
 } Job;
 
 /* ---- The passes ---- */
@@ -163,9 +165,11 @@ static Specialisation *build_spec(const Job *job, const Assumptions *assumptions
     Context *context = job->context;
     const GpuOptions *options = job->options;
     Specialisation *spec = NEW(&context->arena, Specialisation);
-    *spec = (Specialisation){context, options->target, *assumptions,
-                             .dependent_launch = options->dependent_launch &&
-                                                 target_has(options->target, HAS_DEPENDENT_LAUNCH),
+    *spec = (Specialisation){context,
+                             options->target,
+                             *assumptions,
+                             .dependent_launch = job->dependent_launch,
+                             .order = job->order,
                              .shares_entry = shares_entry};
     if (variant) {
         start_variant(spec, variant);
@@ -337,7 +341,11 @@ static void compile_kernel(Job *job)
                  "this kernel has %d operations, and the limit for a GPU is %d; use range in place of "
                  "tl.static_range",
                  function->op_count, MOST_OPERATIONS);
-    job->prepared = prepare(job->context, job->options->target, function);
+    job->dependent_launch =
+        job->options->dependent_launch && target_has(job->options->target, HAS_DEPENDENT_LAUNCH);
+    job->prepared = gpu_order_grids(job->context, prepare(job->context, job->options->target, function),
+                                    job->dependent_launch || !job->options->has_launcher,
+                                    job->dependent_launch, &job->order);
     Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
     int count = versions.specs.count;
     if (!job->options->has_launcher) {

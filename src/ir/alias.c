@@ -43,9 +43,9 @@ static void flow_through(Op *op, void *state)
         flow_through_control(flow, op);
         return;
     }
-    if (op->code == OP_LOAD || op->code == OP_ATOMIC)
+    if (op->code == OP_LOAD || (op->code == OP_ATOMIC && op->attr.atomic != ATOMIC_STORE))
         flow->aliases.read |= roots[op->operands[ACCESS_POINTER]->id];
-    if (op->code == OP_STORE || op->code == OP_ATOMIC)
+    if (op->code == OP_STORE || (op->code == OP_ATOMIC && op->attr.atomic != ATOMIC_LOAD))
         flow->aliases.written |= roots[op->operands[ACCESS_POINTER]->id];
     if (op_kind(op->code) > KIND_BLOCK)
         return;

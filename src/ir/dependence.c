@@ -27,8 +27,9 @@ bool op_writes_memory(const Op *op)
 
 bool op_synchronises(const Dependences *d, const Op *op)
 {
-    return op->code == OP_PRINT || op->code == OP_ASSERT || op->attr.flags & FLAG_VOLATILE ||
-           (op->code == OP_ATOMIC && d->uses[op->results[0]->id]);
+    return op->code == OP_PRINT || op->code == OP_ASSERT || op->code == OP_GRID_WAIT ||
+           op->attr.flags & FLAG_VOLATILE ||
+           (op->code == OP_ATOMIC && (d->uses[op->results[0]->id] || op->attr.atomic >= ATOMIC_LOAD));
 }
 
 const Op *region_synchronisation(const Dependences *d, const Region *region)

@@ -47,8 +47,8 @@ Dependences dependences_analyse(Context *context, const Function *function);
 /* A load, a store, an atomic or a copy: it has the operands ACCESS_POINTER and ACCESS_MASK. */
 bool op_is_access(const Op *op);
 bool op_writes_memory(const Op *op);
-/* Whether no access may pass it: a volatile operation, a call, or an atomic whose result is used.
- */
+/* Whether no access may pass it: a volatile operation, a call, a wait for the kernel before, an atomic load
+ * or store, or another atomic whose result is used. */
 bool op_synchronises(const Dependences *d, const Op *op);
 /* The first such operation in a region, at any depth; or NULL. */
 const Op *region_synchronisation(const Dependences *d, const Region *region);

@@ -87,8 +87,11 @@ typedef enum OpKind {
                                          is accessed as i8 */ \
     X(STORE, "store", KIND_EFFECT)    /* (pointer, mask, value). The parts of a store that was cut up share attr.whole */ \
     X(ATOMIC, "atomic", KIND_EFFECT)  /* (pointer, mask, value[, expected for ATOMIC_CAS]) to the old value; \
-                                         attr.atomic, .ordering, .scope. Floats have ADD, EXCHANGE and CAS */ \
+                                         attr.atomic, .ordering, .scope. Floats have ADD, and those from EXCHANGE on. \
+                                         LOAD ignores its value, and nothing uses the result of STORE */ \
     X(BARRIER, "barrier", KIND_EFFECT) /* orders the program's accesses before it and after it */ \
+    X(GRID_WAIT, "grid_wait", KIND_EFFECT)       /* for the kernel before this one; for GPU targets only */ \
+    X(GRID_RELEASE, "grid_release", KIND_EFFECT) /* lets the kernel after this one start; likewise */ \
     X(PRINT, "print", KIND_EFFECT)    /* (values of one shape...) after attr.text; FLAG_HEX */ \
     X(ASSERT, "assert", KIND_EFFECT)  /* (bool), with attr.text */ \
     X(IF, "if", KIND_CONTROL)         /* (bool scalar); both regions exist, and each yields the results */ \
@@ -162,6 +165,8 @@ typedef enum Atomic {
     ATOMIC_XOR,
     ATOMIC_EXCHANGE,
     ATOMIC_CAS,
+    ATOMIC_LOAD,
+    ATOMIC_STORE,
 } Atomic;
 
 typedef enum Ordering { ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL } Ordering;

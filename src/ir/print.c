@@ -77,7 +77,8 @@ static void print_attributes(Text *text, const Op *op)
     static const char *const hints[] = {"multiple_of", "contiguous", "constant", "aligned_vectors",
                                         "not_negative"};
     static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};
-    static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "exchange", "cas"};
+    static const char *const atomics[] = {"add", "min",      "max", "and",  "or",
+                                          "xor", "exchange", "cas", "load", "store"};
     static const char *const orderings[] = {"relaxed", "acquire", "release", "acq_rel"};
     const Attributes *attr = &op->attr;
     if (op->code == OP_HINT)

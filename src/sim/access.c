@@ -192,6 +192,15 @@ static uint64_t updated(const Warp *warp, uint32_t lane, uint64_t old, uint64_t 
     return old == integer_extend(type, operand) ? operand_lanes(warp, 3)[lane] : old;
 }
 
+/* A byte is updated by a compare-and-swap of its pair. The pair of an array's last byte lies in the
+ * allocation's padding, which reads as zero here. */
+static uint32_t bytes_in_array(const Warp *warp, uint64_t address, uint32_t size)
+{
+    const Allocation *allocation =
+        size == 2 && warp->instruction->mode == MODE_CAS ? memory_nearest(warp->launch->sim, address) : NULL;
+    return allocation && address + 1 == allocation->address + allocation->size ? 1 : size;
+}
+
 Outcome execute_atomic(Warp *warp, const PtxInstruction *instruction)
 {
     Request request = request_of(warp, "atomic updates");
@@ -204,7 +213,10 @@ Outcome execute_atomic(Warp *warp, const PtxInstruction *instruction)
     footprint.global_count = footprint.shared_lanes = 0;
     EACH_LANE_OF(lane, warp->active) {
         request.lane = lane;
-        Place place = memory_locate(warp, &request, operand_address(warp, returns, lane));
+        uint64_t address = operand_address(warp, returns, lane);
+        request.size = bytes_in_array(warp, address, request.alignment);
+        Place place = memory_locate(warp, &request, address);
+        before[1] = 0;
         memcpy(before, place.bytes, request.size);
         for (int i = 0; i < instruction->vector; i++)
             set_element(after, type, i,

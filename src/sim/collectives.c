@@ -112,6 +112,8 @@ Outcome execute_elect(Warp *warp, const PtxInstruction *instruction)
 /* Time is the count of instructions. */
 Outcome execute_query(Warp *warp, const PtxInstruction *instruction)
 {
+    if (instruction->opcode == DO_CLOCK)
+        warp->launch->timed_polls = warp->launch->idle_polls;
     EACH_LANE_OF(lane, warp->active)
         operand_lanes(warp, 0)[lane] = instruction->opcode == DO_CLOCK ? warp->launch->retired : warp->active;
     return OUTCOME_DONE;

@@ -26,7 +26,7 @@ typedef struct Schedule {
 void launch_note_change(Launch *launch)
 {
     launch->changes++;
-    launch->idle_polls = 0;
+    launch->idle_polls = launch->timed_polls = 0;
 }
 
 static uint32_t next_random(Simulator *sim)
@@ -73,7 +73,7 @@ static void check_spinning(Schedule *schedule)
     }
     if (schedule->started < schedule->total && schedule->resident_count < MAX_RESIDENT) {
         admit(schedule);
-    } else if (spinner && launch->idle_polls > POLLS_BEFORE_DEADLOCK) {
+    } else if (spinner && launch->idle_polls - launch->timed_polls > POLLS_BEFORE_DEADLOCK) {
         Warp blamed = *spinner->poller;
         blamed.instruction = &launch->kernel->code[spinner->poll_pc];
         warp_fault(&blamed, SIM_FAULT_DEADLOCK,

@@ -186,6 +186,7 @@ typedef struct Launch {
     uint64_t retired;      /* instructions */
     uint64_t changes;      /* events that a spinning program could be waiting for */
     uint64_t idle_polls;   /* since the last of them */
+    uint64_t timed_polls;  /* how many of `idle_polls` came before a clock was read, and so may time out */
     struct StoreLog *store_log;
 } Launch;
 

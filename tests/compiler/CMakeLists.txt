@@ -1,3 +1,4 @@
 tritonc_unit_test(test_library tc_compiler)
+tritonc_python_test(test_atomics)
 tritonc_python_test(test_overlap)
 tritonc_python_test(test_rounding)

@@ -179,7 +179,15 @@ def compare_kernel(package: Path, path: Path, name: str, options: argparse.Names
     launch = find_launch(code, {p.name: arguments[p.name] for p in function.params if not p.is_constexpr}, draw)
     if launch:
         pipe.send(("differ", "  tritonc gave no result"))
-        start = [options.tritonc, "run", str(path), "-n", name, *command_for(launch, arguments, options.folder)]
+        start = [
+            options.tritonc,
+            "run",
+            str(path),
+            "-n",
+            name,
+            f"--std={search.STANDARD}",
+            *command_for(launch, arguments, options.folder),
+        ]
         pipe.send(compare(code, launch, start, draw, options.folder))
 
 

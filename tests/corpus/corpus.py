@@ -15,10 +15,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from library import FACTS, LIBRARIES, fetch, kernel_files
+from library import FACTS, LIBRARIES, ROOT, fetch, kernel_files
+from search import STANDARD
 from verdicts import cached_verdicts, limit_time, triton_makes_machine_code
 
-ROOT = Path(__file__).resolve().parents[2]
 MOST_DEFINITIONS = 8
 SLOW_SECONDS = 3
 WANTED_DEFINITION = re.compile(r"add -D '?(\S+)=(?:VALUE|None)")
@@ -60,7 +60,7 @@ def survey(name: str, options: argparse.Namespace, output: str) -> Counter[str]:
             counts["triton"] += arguments is not None
             if arguments is None or options.output == "none":
                 continue
-            command = [options.tritonc, str(path), "-n", kernel, "-t", options.target, "-o", output]
+            command = [options.tritonc, str(path), "-n", kernel, "-t", options.target, "--std", STANDARD, "-o", output]
             command += map(with_promise, arguments) if options.promises else arguments
             start = children_seconds()
             outcome, reason = compile_kernel(command)

@@ -7,6 +7,7 @@ they bind is wanted, and a package that is not at hand is a mock.
 import ast
 import importlib.abc
 import importlib.machinery
+import os
 import re
 import subprocess
 import sys
@@ -27,7 +28,13 @@ LIBRARIES = {
     "fla-core": ("0.6.2", "fla"),
     "vllm": ("0.35.0", "vllm"),
     "flag-gems": ("5.0.2", "flag_gems"),
+    "sglang": ("1.0.1", "sglang"),
+    "mamba-ssm": ("2.3.2.post1", "mamba_ssm"),
+    "unsloth": ("2026.10.9", "unsloth"),
+    "gemlite": ("0.6.0.post2", "gemlite"),
 }
+WITHOUT_WHEELS = {"mamba-ssm", "gemlite"}
+ROOT = Path(__file__).resolve().parents[2]
 # Copies of FlagGems' kernels, one for each of a dozen other accelerators.
 OTHER_VENDORS = "/flag_gems/runtime/backend/"
 
@@ -43,16 +50,30 @@ FACTS = {
 REAL_PACKAGES = {"triton", "numpy", "packaging", *sys.stdlib_module_names}
 
 
+def unpack_wheel(pin: str, scratch: Path) -> None:
+    download = ["download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", str(scratch)]
+    subprocess.run([sys.executable, "-m", "pip", *download, pin], check=True)
+    with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
+        wheel.extractall(scratch / "sources", [n for n in wheel.namelist() if n.endswith(".py")])
+
+
+def unpack_sdist(pin: str, package: str, scratch: Path) -> None:
+    """As the benchmarks do, since `pip download` would run its setup.py."""
+    (scratch / "suite.py").write_text(f"LIBRARIES = { ({pin: f'{package}/*.py'}) }")
+    command = [sys.executable, str(ROOT / "bench" / "real" / "prepare.py"), str(scratch / "sources"), "--suite=suite"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"PYTHONPATH": str(scratch)})
+
+
 def fetch(name: str, folder: Path) -> Path:
     """The folder of the library's package, which holds its Python files only."""
     version, package = LIBRARIES[name]
     root = folder / f"{name}-{version}"
     if not root.exists():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            download = ["download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", scratch]
-            subprocess.run([sys.executable, "-m", "pip", *download, f"{name}=={version}"], check=True)
-            with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-                wheel.extractall(f"{scratch}/sources", [n for n in wheel.namelist() if n.endswith(".py")])
+            if name in WITHOUT_WHEELS:
+                unpack_sdist(f"{name}=={version}", package, Path(scratch))
+            else:
+                unpack_wheel(f"{name}=={version}", Path(scratch))
             Path(scratch, "sources").rename(root)
     return root / package
 

@@ -12,9 +12,8 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 
-if not triton.__version__.startswith("3.6."):
-    raise ImportError(f"the reference is Triton 3.6, but this is {triton.__version__}")
-
+# The installed Triton is the judge, and tritonc is given its rules.
+STANDARD = "triton-" + ".".join(triton.__version__.split(".")[:2])
 MOST_ATTEMPTS = 14
 TARGET = GPUTarget("cuda", 90, 32)
 BACKEND = make_backend(TARGET)

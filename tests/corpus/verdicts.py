@@ -62,7 +62,7 @@ def ask_triton(package: Path, path: Path) -> Verdicts:
 
 
 def cached_verdicts(package: Path, path: Path) -> Verdicts:
-    stored, partial = path.with_suffix(".verdicts"), path.with_suffix(f".{os.getpid()}")
+    stored, partial = path.with_suffix(f".{search.STANDARD}.json"), path.with_suffix(f".{os.getpid()}")
     if not stored.exists():
         partial.write_text(json.dumps(ask_triton(package, path)))
         partial.rename(stored)

@@ -1,4 +1,4 @@
-foreach(name builtins configs control_flow diagnostics launch_code limits modules names out_of_range parameters
+foreach(name builtins configs control_flow diagnostics generated later_tritons launch_code limits modules names out_of_range parameters
              syntax type_rules)
   tritonc_python_test(test_${name})
 endforeach()

@@ -29,25 +29,66 @@ static const char *operation_name(Lowering *l, const Op *op, int registers, int 
     return arena_format(arena, "%s%s.%s%d", names[op->attr.atomic], vector, kind, bits);
 }
 
+/* The instructions on narrow types are these: loads, stores, a 16-bit compare-and-swap, and sums of floats.
+ */
 static bool needs_retry_loop(const Lowering *l, const Op *op)
 {
-    return op->results[0]->type->scalar == SCALAR_BF16 && op->attr.atomic == ATOMIC_ADD &&
-           !target_has(l->spec->target, HAS_WIDE_ATOMICS);
+    Scalar scalar = op->results[0]->type->scalar;
+    if (scalar_bits(scalar) >= 32 || op->attr.atomic >= ATOMIC_LOAD)
+        return false;
+    if (op->attr.atomic == ATOMIC_CAS)
+        return scalar_bits(scalar) == 8;
+    return op->attr.atomic != ATOMIC_ADD || !scalar_is_float(scalar) ||
+           (scalar == SCALAR_BF16 && !target_has(l->spec->target, HAS_WIDE_ATOMICS));
 }
 
-/* A bf16 addition, by compare-and-swap. */
-static Ref retry(Lowering *l, const Op *op, Ref address, Ref live, Ref value)
+/* What the operation makes of `old`. All are bits of the element's width. */
+static Ref updated(Emitter *e, const Op *op, Ref old, Ref value, Ref expected)
+{
+    static const LLVMOpcode codes[] = {
+        [ATOMIC_ADD] = LLVMAdd, [ATOMIC_AND] = LLVMAnd, [ATOMIC_OR] = LLVMOr, [ATOMIC_XOR] = LLVMXor};
+    Scalar scalar = op->results[0]->type->scalar;
+    Atomic atomic = op->attr.atomic;
+    if (atomic == ATOMIC_EXCHANGE)
+        return value;
+    if (atomic == ATOMIC_CAS)
+        return emit_select(e, emit_compare(e, LLVMIntEQ, old, expected), value, old);
+    if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX) {
+        Ref is_less = emit_compare(e, scalar_is_signed(scalar) ? LLVMIntSLT : LLVMIntULT, old, value);
+        return atomic == ATOMIC_MIN ? emit_select(e, is_less, old, value)
+                                    : emit_select(e, is_less, value, old);
+    }
+    if (!scalar_is_float(scalar))
+        return emit_binary(e, codes[atomic], old, value);
+    LLVMTypeRef type = emit_type(e, scalar);
+    Ref sum = emit_float(e, LLVMFAdd, emit_cast(e, LLVMBitCast, old, type),
+                         emit_cast(e, LLVMBitCast, value, type), true);
+    return emit_cast(e, LLVMBitCast, sum, e->i16);
+}
+
+/* By compare-and-swap on 16 bits. For a byte those are the aligned pair, whose other byte is left as it is.
+ */
+static Ref retry(Lowering *l, const Op *op, Ref address, Ref live, Ref value, Ref expected)
 {
     Emitter *e = l->e;
-    LLVMTypeRef type = emit_type(e, SCALAR_BF16);
+    bool is_byte = scalar_bits(op->results[0]->type->scalar) == 8;
+    LLVMTypeRef bits = is_byte ? emit_type(e, SCALAR_I8) : e->i16;
+    Ref shift = emit_constant(e->i16, 0);
+    if (is_byte) {
+        shift = emit_with(e, LLVMShl, emit_with(e, LLVMAnd, emit_cast(e, LLVMTrunc, address, e->i16), 1), 3);
+        address = emit_with(e, LLVMAnd, address, -2);
+    }
+    value = emit_cast(e, LLVMTrunc, value, bits);
+    expected = expected ? emit_cast(e, LLVMTrunc, expected, bits) : NULL;
     Ref seen = emit_constant(e->i16, 0);
     Loop loop = emit_loop(e, live, &seen, 1, IN_RARE_PATH);
-    Ref expected = seen, old = emit_cast(e, LLVMBitCast, expected, type);
-    Ref sum = emit_float(e, LLVMFAdd, old, emit_cast(e, LLVMBitCast, value, type), true);
+    Ref guess = seen, old = emit_cast(e, LLVMTrunc, emit_binary(e, LLVMLShr, guess, shift), bits);
+    Ref change =
+        emit_cast(e, LLVMZExt, emit_binary(e, LLVMXor, old, updated(e, op, old, value, expected)), e->i16);
     seen = ptx_value(e, e->i16, "atom.relaxed.%s.global.cas.b16 $0, %a, %v, %v;", scope_name(op), address,
-                     expected, emit_cast(e, LLVMBitCast, sum, e->i16));
-    emit_end_loop(e, &loop, emit_compare(e, LLVMIntNE, seen, expected), &seen);
-    return seen;
+                     guess, emit_binary(e, LLVMXor, guess, emit_binary(e, LLVMShl, change, shift)));
+    emit_end_loop(e, &loop, emit_compare(e, LLVMIntNE, seen, guess), &seen);
+    return emit_binary(e, LLVMLShr, seen, shift);
 }
 
 static Words operand_words(Lowering *l, Value *value, const Layout *layout, const Bits *vector,
@@ -79,9 +120,18 @@ static Ref apply(Lowering *l, const Op *op, const Layout *layout, const Bits *ve
     Ref address = lower_element(l, op->operands[ACCESS_POINTER], layout, index), old;
     Ref live = emit_binary(e, LLVMAnd, owner, lower_element(l, op->operands[ACCESS_MASK], layout, index));
     Words words = operand_words(l, op->operands[ACCESS_VALUE], layout, vector, index);
-    const char *name = operation_name(l, op, words.count, (1 << vector->count) / words.count);
+    Words expected = op->attr.atomic == ATOMIC_CAS
+                         ? operand_words(l, op->operands[ACCESS_EXPECTED], layout, vector, index)
+                         : (Words){0};
     if (needs_retry_loop(l, op))
-        return retry(l, op, address, live, words.word[0]);
+        return retry(l, op, address, live, words.word[0], expected.word[0]);
+    if (op->attr.atomic == ATOMIC_STORE) {
+        ptx_do(e, "%pst.%s.%s.global%s %a, %l;", live, ordering, scope_name(op), words.suffix, address,
+               words.word, 1);
+        return NULL;
+    }
+    bool loads = op->attr.atomic == ATOMIC_LOAD;
+    const char *name = loads ? NULL : operation_name(l, op, words.count, (1 << vector->count) / words.count);
     if (!used && op->attr.atomic < ATOMIC_EXCHANGE) {
         ptx_do(e, "%pred.%s.%s.global.%s %a, %l;", live, ordering, scope_name(op), name, address, words.word,
                words.count);
@@ -89,11 +139,15 @@ static Ref apply(Lowering *l, const Op *op, const Layout *layout, const Bits *ve
     }
     Ptx ptx = ptx_begin(e, words.type, 1);
     ptx_preset(&ptx, (Ref[]){emit_constant(words.type, 0)});
-    ptx_append(&ptx, "%patom.%s.%s.global.%s $0, %a, ", live, ordering, scope_name(op), name, address);
-    if (op->attr.atomic == ATOMIC_CAS)
-        ptx_append(&ptx, "%l, ", operand_words(l, op->operands[ACCESS_EXPECTED], layout, vector, index).word,
-                   1);
-    ptx_append(&ptx, "%l;", words.word, 1);
+    if (loads) {
+        ptx_append(&ptx, "%pld.%s.%s.global%s $0, %a;", live, ordering, scope_name(op), words.suffix,
+                   address);
+    } else {
+        ptx_append(&ptx, "%patom.%s.%s.global.%s $0, %a, ", live, ordering, scope_name(op), name, address);
+        if (expected.count)
+            ptx_append(&ptx, "%l, ", expected.word, 1);
+        ptx_append(&ptx, "%l;", words.word, 1);
+    }
     ptx_end(&ptx, &old);
     return old;
 }
@@ -125,7 +179,8 @@ void lower_atomic(Lowering *l, const Op *op)
     const Layout *layout = lower_home(l, result);
     bool used = l->uses[result->id] > 0;
     bool releases = op->attr.ordering == ORDER_RELEASE || op->attr.ordering == ORDER_ACQ_REL;
-    bool acquires = asks_to_acquire(op) && (used || polls(l, l->function->body));
+    bool acquires =
+        asks_to_acquire(op) && (used || op->attr.atomic == ATOMIC_LOAD || polls(l, l->function->body));
     /* A sum of floats in a kernel that stores nothing has nothing to release. */
     releases &= used || op->attr.atomic >= ATOMIC_EXCHANGE || !scalar_is_float(result->type->scalar) ||
                 region_find(l->function->body, OP_STORE);

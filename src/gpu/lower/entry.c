@@ -172,10 +172,14 @@ static void compute_packed(Entry *entry, const Specialisation *spec, Shared *sha
     emit_end_if(e, &exists, NULL, 0);
 }
 
+/* Helper warps run ahead of the source's wait, and the launch before may still be using the work counter. */
 static void wait_for_earlier_kernel(Entry *entry, const Specialisation *spec)
 {
-    if (spec->dependent_launch)
-        ptx_do(&entry->emitter, "griddepcontrol.launch_dependents;\ngriddepcontrol.wait;");
+    if (spec->order.releases_first)
+        ptx_do(&entry->emitter, "griddepcontrol.launch_dependents;");
+    if (spec->order.waits_first ||
+        (spec->order.waits_later && (spec->schedule.helper_warps || spec->uses_counter)))
+        ptx_do(&entry->emitter, "griddepcontrol.wait;");
 }
 
 /* The helpers may give up registers, which the computing warps take. ptxas honours that only for a known

@@ -444,6 +444,8 @@ static void lower_op(Lowering *l, const Op *op)
         by_code[op->code](l, op);
     else if (op->code == OP_BARRIER)
         hazards_barrier(&l->hazards);
+    else if (op->code == OP_GRID_WAIT || op->code == OP_GRID_RELEASE)
+        ptx_do(l->e, "griddepcontrol.%s;", op->code == OP_GRID_WAIT ? "wait" : "launch_dependents");
     else if (op->code == OP_INDEPENDENT)
         hazards_assume_independent(&l->hazards, lower_scalar(l, op->operands[0]));
     else if (op_kind(op->code) <= KIND_ELEMENTWISE)

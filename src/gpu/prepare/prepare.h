@@ -16,6 +16,10 @@ Function *gpu_join_interleaved(Context *context, const Function *function);
 Function *gpu_find_static_shuffles(Context *context, const Function *function);
 /* Makes a product in 16 bits where that gives the bits of the source's fp32 product, rounded. */
 Function *gpu_narrow_products(Context *context, const Function *function);
+/* Finds the order, and drops the operations that the entry makes. Only with `may_overlap` can the kernel
+ * before still be running; with `must_wait`, a source that has no wait gets one. */
+Function *gpu_order_grids(Context *context, Function *function, bool may_overlap, bool must_wait,
+                          GridOrder *order);
 /* Sets FLAG_AGREED and FLAG_DIVERGENT. */
 Function *gpu_keep_control_uniform(Context *context, const Function *function);
 /* By op id: the accesses whose alignment hangs on scalars from memory, which a test at run time can read. */

@@ -39,6 +39,12 @@ typedef struct GridUse {
     bool may_wait; /* for another program, so it must not hold the CTA that the other was dealt to */
 } GridUse;
 
+/* Where a kernel waits for the one before it, and lets the one after it start. */
+typedef struct GridOrder {
+    bool releases_first, waits_first; /* at the entry, in this order */
+    bool waits_later;                 /* at the source's own places */
+} GridOrder;
+
 typedef struct Specialisation {
     Context *context;
     const GpuTarget *target;
@@ -48,6 +54,7 @@ typedef struct Specialisation {
     GpuVariant *variant;
     StepBuilder *host; /* of its steps */
     bool dependent_launch;
+    GridOrder order;
     bool shares_entry; /* with other specialisations, which must all have the same warps */
     GridUse grid;
     Schedule schedule;
