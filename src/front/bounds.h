@@ -7,6 +7,7 @@ enum {
     MAX_LATER_MIB = 16,             /* for one, once the arena has half of MAX_MEMORY_MIB */
     MAX_TOP_LEVEL_STEPS = 50000000, /* for all of them together */
     FIRST_IMPORTED_BYTES = 1 << 18, /* past which imports wait, unless a kernel needs them: see unread.c */
+    LARGE_LIBRARY_BYTES = 1 << 23,  /* past which its text is searched first */
     MAX_IMPORTED_BYTES = 1 << 25,   /* past which they wait even so */
     MAX_MEMORY_MIB = 640,           /* in the arena, without the syntax trees of imported modules */
     MAX_EVALUATION_DEPTH = 1000,

@@ -109,6 +109,8 @@ Scope *module_from_literal(Front *f, const char *text, const Location *start);
 /* The file at this path below a folder that is searched, as a module whose packages are not run; or NULL. */
 Scope *module_on_disk(Front *f, const char *path);
 void module_parse(Front *f, Scope *scope);
+/* The folder of the outermost package that holds it; or NULL. */
+const char *module_library(Front *f, const Scope *scope);
 /* Its `__name__`. */
 const char *module_name(Front *f, const Scope *scope);
 Object *module_submodule(Front *f, Scope *package, const char *name);
@@ -125,11 +127,18 @@ void import_all(Front *f, Object *module);
 bool imports_at_once(const Front *f, const Scope *from);
 bool imports_are_affordable(const Front *f);
 /* For an import that is put off. */
-void unread_note(Front *f);
-/* Why a module's variable may no longer hold this value; or NULL. */
-const Unknown *unread_change(const Front *f, const Scope *module, const char *name, const Object *value);
+void unread_note(Front *f, const Scope *from);
+/* Whether such a module may assign a variable of this name. */
+bool unread_may_store(const Front *f, const char *name);
+/* Why a scope's variable may no longer hold this value; or NULL. */
+const Unknown *unread_change(Front *f, const Scope *scope, const char *name, const Object *value);
 /* Whether reading more modules might tell more of a jit function; or, for NULL, of the file. */
 bool unread_may_matter(Front *f, const Callable *function);
+/* Prepares for the modules to be run again, so that less is unknown. */
+void unread_read_more(Front *f);
+
+/* stores.c: the bytes of source below a folder. With `scans`, adds to Front.stored_in_text. */
+size_t stores_survey(Front *f, const char *folder, bool scans);
 
 /* namespace.c */
 Scope *namespace_scope(Front *f, ScopeKind kind);
@@ -235,12 +244,15 @@ struct Front {
         syntax_bytes;      /* the text of imported modules, and what the arena has for their trees */
     const Unknown *unread; /* the first import that was put off */
     int unread_count;
-    bool reads_all; /* none is put off, within MAX_IMPORTED_BYTES */
+    VEC(const Scope *) importers;                               /* the modules that put one off */
+    enum { READING_LITTLE, READING_TEXT, READING_ALL } reading; /* see unread.c */
+    Map stored_in_text;
     int generation; /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];
     struct DefinitionState *definitions;
     bool dotted_definitions;
+    bool guessing;        /* a kernel is lowered only to try options for a message */
     const Kernel *kernel; /* the one being bound or lowered */
 
     Builder builder; /* its location is that of the evaluation, even where no IR is being built */

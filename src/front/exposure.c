@@ -325,7 +325,7 @@ static void walk_import(Walk *w, const Visit *visit)
             add_object(w, attempt_apart(f, run_import, (const void *[]){visit, visit->node->items.items[i]}),
                        ACCESS_ALIAS);
         else
-            unread_note(f);
+            unread_note(f, visit->frame->module);
     }
 }
 

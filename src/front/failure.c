@@ -33,6 +33,8 @@ void raise_error(Front *f, const char *type, const char *format, ...)
 
 void report_once(Front *f, Severity severity, const char *format, ...)
 {
+    if (f->guessing)
+        return;
     FORMAT_MESSAGE(f, format);
     const Location *location = location_in_user_code(f->builder.location);
     const char *key = arena_format(f->arena, "%s:%d:%d:%s", location ? location->source->path : "",

@@ -306,7 +306,7 @@ static Object *given_variable(Front *f, const char *name, Object *value, const c
 static Object *read_environment(Front *f, const Call *call)
 {
     const char *name = argument_string(f, call->at[0]);
-    if (f->unread)
+    if (unread_may_store(f, name))
         fail_unknown(f, f->unread);
     return given_variable(f, name, scope_member(f, environment_frame(f)->owner, name), getenv(name));
 }

@@ -113,6 +113,16 @@ static Scope *parent_package(Front *f, const Scope *scope)
                : NULL;
 }
 
+const char *module_library(Front *f, const Scope *scope)
+{
+    enum { DEEPEST_FOLDER = 64 };
+    const char *library = NULL, *folder = scope->folder ? path_real(f, scope->folder) : "/";
+    for (int level = 0; level < DEEPEST_FOLDER && strlen(folder) > 1;
+         level++, folder = path_parent(f, folder))
+        library = package_in(f, folder, true) ? folder : library;
+    return library;
+}
+
 const char *module_name(Front *f, const Scope *scope)
 {
     const char *name = scope->name;
@@ -241,7 +251,7 @@ static Object *enter_module(Front *f, const Scope *from, Object *module)
     if (scope->doubt || scope->raised)
         f->doubt = scope->doubt ? scope->doubt : scope->failure->unknown;
     else if (!scope->started)
-        unread_note(f);
+        unread_note(f, from);
     return module;
 }
 
@@ -297,7 +307,7 @@ static Object *import_later(Front *f, const Node *statement, const Node *alias)
     if (!f->frame->module->builtin)
         f->doubt = doubt_at(f, NULL, "this module has not been read");
     if (!f->frame->module->builtin && !imports_at_once(f, f->frame->module))
-        unread_note(f);
+        unread_note(f, f->frame->module);
     return object;
 }
 

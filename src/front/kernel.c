@@ -236,7 +236,7 @@ static FoundList search_file(Front *f, const char *name, bool everywhere)
         is_unsure = unread_may_matter(f, search.found.items[i].doubt ? NULL : search.found.items[i].function);
     if (!is_unsure)
         return search.found;
-    f->reads_all = true;
+    unread_read_more(f);
     restart_modules(f);
     front_reset(f);
     return search_file(f, name, everywhere);

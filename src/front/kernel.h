@@ -56,6 +56,8 @@ Binder bind_parameters(Front *f, const Kernel *kernel, const Request *request);
 /* NULL if the name is no parameter's. */
 Slot *slot_named(const Binder *binder, const Object *name);
 bool slot_is_open(const Slot *slot);
+/* It has neither a type nor a value. */
+bool slot_is_missing(const Slot *slot);
 /* Whether some parameter has neither a type nor a value. */
 bool needs_decorators(const Binder *binder);
 /* Starts a function with the run-time parameters. The objects of those with no type or value are NULL. */
@@ -94,5 +96,22 @@ bool signature_is_type(Front *f, const char *item);
 /* The items between commas, of which the last may be left empty. */
 Strings signature_split(Front *f, const char *text);
 
-/* usage.c: the option that would most likely suit each parameter, from how the kernel uses it. */
-const char **usage_options(Front *f, const Kernel *kernel);
+/* usage.c: what would suit each parameter, from how the kernel uses it. */
+typedef struct Usage Usage;
+
+typedef struct Guess {
+    bool is_type; /* for -T; else a value for -D */
+    const char *text;
+} Guess;
+
+typedef VEC(Guess) Guesses;
+
+const Usage *usage_analyse(Front *f, const Callable *function);
+/* The likeliest first. With `is_value`, there are no types among them. */
+Guesses usage_guesses(const Usage *usage, const KernelParameter *parameter, bool is_value);
+/* The names that the statement at a place is computed from or depends on, nearest first. For a place outside
+ * the body, all the parameters. */
+Strings usage_feeding(const Usage *usage, const Location *place);
+
+/* guess.c: options for the parameters that lack them, each after a space. */
+const char *guess_options(Front *f, const Binder *binder);

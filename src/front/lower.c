@@ -21,6 +21,11 @@ bool slot_is_open(const Slot *slot)
     return !slot->value && !slot->has_heuristic && !slot->typed_by_name;
 }
 
+bool slot_is_missing(const Slot *slot)
+{
+    return slot_is_open(slot) && !slot->type;
+}
+
 /* ---- What the options say ---- */
 
 static bool is_float_literal(const char *text)
@@ -89,7 +94,7 @@ static void read_options(Front *f, const Binder *binder, int index)
 bool needs_decorators(const Binder *binder)
 {
     for (int i = 0; i < binder->kernel->parameters.count; i++)
-        if (slot_is_open(&binder->slots[i]) && !binder->slots[i].type)
+        if (slot_is_missing(&binder->slots[i]))
             return true;
     return false;
 }
@@ -147,23 +152,21 @@ static void read_default(Front *f, const Binder *binder, int index)
 
 static void report_missing(Front *f, const Binder *binder)
 {
-    Text names = {.arena = f->arena}, options = {.arena = f->arena};
-    const char **likely = NULL;
+    Text names = {.arena = f->arena};
     const Location *first = NULL;
     int count = 0;
     for (int i = 0; i < binder->kernel->parameters.count; i++) {
-        if (!slot_is_open(&binder->slots[i]) || binder->slots[i].type)
+        if (!slot_is_missing(&binder->slots[i]))
             continue;
-        likely = likely ? likely : usage_options(f, binder->kernel);
         first = first ? first : parameter_at(binder, i)->location;
         text_printf(&names, "%s'%s'", count++ ? ", " : "", parameter_at(binder, i)->name);
-        text_printf(&options, " %s", likely[i]);
     }
     if (!count)
         return;
+    const char *options = f->guessing ? "" : guess_options(f, binder);
     report_at(f->context, SEVERITY_ERROR, first,
               "the parameter%s %s of '%s' %s no type or value; add, for example:%s", count > 1 ? "s" : "",
-              names.data, binder->kernel->name, count > 1 ? "have" : "has", options.data);
+              names.data, binder->kernel->name, count > 1 ? "have" : "has", options);
     if (binder->obstacle.object) {
         report_at(f->context, SEVERITY_NOTE, binder->obstacle.location,
                   "this may give some of them, but it cannot be known without running host code");
@@ -257,7 +260,8 @@ LoweredKernel front_lower(Front *f, const Kernel *kernel, const Request *request
     /* Even in a release build: a closure can take a value out of its branch. */
     ir_verify(f->context, f->builder.function, "front");
     const_check(f, f->builder.function, read_only);
-    LoweredKernel lowered = {.function = ir_pass_done(f->context, "front", f->builder.function),
+    LoweredKernel lowered = {.function = f->guessing ? f->builder.function
+                                                     : ir_pass_done(f->context, "front", f->builder.function),
                              .unfused = binder.unfused};
     for (int i = 0; i < objects.count; i++) {
         if (!binder.slots[i].value)

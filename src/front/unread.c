@@ -3,7 +3,8 @@
  * A large library's modules import most of one another, and running them all costs many times what compiling
  * a kernel does. So past a budget an import waits until a name is wanted from it. Such a module may have
  * changed any other, and what it could have changed is unknown. If a kernel mentions anything unknown, the
- * modules are run again with a far larger budget. */
+ * modules are run again with a far larger budget. For the largest libraries there is a step between, in which
+ * only what can change in place is unknown, and the names that the library's text assigns. */
 #include "front/kernel.h"
 
 #include <string.h>
@@ -17,25 +18,67 @@ bool imports_at_once(const Front *f, const Scope *from)
 
 bool imports_are_affordable(const Front *f)
 {
-    return f->imported_bytes < (f->reads_all ? MAX_IMPORTED_BYTES : FIRST_IMPORTED_BYTES);
+    return f->imported_bytes < (f->reading == READING_ALL ? MAX_IMPORTED_BYTES : FIRST_IMPORTED_BYTES);
 }
 
-void unread_note(Front *f)
+void unread_note(Front *f, const Scope *from)
 {
     f->doubt = doubt_at(f, NULL, "this module has not been read, and may change others");
     f->unread = f->unread ? f->unread : f->doubt;
     f->unread_count++;
+    if (!f->importers.count || f->importers.items[f->importers.count - 1] != from)
+        VEC_PUSH(f->arena, &f->importers, from);
 }
 
-const Unknown *unread_change(const Front *f, const Scope *module, const char *name, const Object *value)
+bool unread_may_store(const Front *f, const char *name)
 {
-    if (!f->unread || module->builtin || module->kind != SCOPE_FILE ||
-        (value && value->kind == OBJECT_MODULE) ||
-        (value && serves_kernels(value) && (f->reads_all || value->kind == OBJECT_BUILTIN)))
+    return f->unread && (!f->stored_in_text.count || map_get(&f->stored_in_text, name, strlen(name)));
+}
+
+static bool holds_what_can_change(const Object *value, int depth)
+{
+    bool holds = is_mutable(value) || !depth;
+    bool has_items = value->kind >= OBJECT_TUPLE && value->kind <= OBJECT_METHOD;
+    for (int i = 0; has_items && !holds && i < value->items.count; i++)
+        holds = holds_what_can_change(value->items.items[i], depth - 1);
+    return holds;
+}
+
+const Unknown *unread_change(Front *f, const Scope *scope, const char *name, const Object *value)
+{
+    enum { DEEPEST_ITEM = 4 };
+    const Scope *module = scope->frame->module;
+    if (!f->unread || !value || module->builtin || scope->kind > SCOPE_CLASS || scope->settled ||
+        scope == f->environment || value->kind == OBJECT_MODULE || value->kind == OBJECT_BUILTIN ||
+        (serves_kernels(value) && f->reading == READING_ALL))
         return NULL;
-    int slot = frame_slot(module->frame, name);
     bool is_own = module == f->main || (!module->finished && f->frame->module == module);
-    return slot >= 0 && (!is_own || slot < module->bound_before_unread) ? f->unread : NULL;
+    if (is_own && frame_slot(scope->frame, name) >= scope->bound_before_unread)
+        return NULL;
+    return unread_may_store(f, name) || holds_what_can_change(value, DEEPEST_ITEM) ||
+                   unread_may_store(f, arena_format(f->arena, "%s.*", scope->name))
+               ? f->unread
+               : NULL;
+}
+
+void unread_read_more(Front *f)
+{
+    Strings folders = {0};
+    Map known = {0};
+    size_t bytes = 0;
+    bool may_scan = f->reading == READING_LITTLE;
+    for (int i = 0; may_scan && i < f->importers.count; i++) {
+        const char *folder = module_library(f, f->importers.items[i]);
+        void **seen = folder ? map_slot(f->arena, &known, folder, strlen(folder)) : NULL;
+        may_scan = folder != NULL;
+        if (!seen || *seen)
+            continue;
+        VEC_PUSH(f->arena, &folders, *seen = (void *)folder);
+        bytes += stores_survey(f, folder, false);
+    }
+    f->reading = may_scan && bytes > LARGE_LIBRARY_BYTES ? READING_TEXT : READING_ALL;
+    for (int i = 0; f->reading == READING_TEXT && i < folders.count; i++)
+        stores_survey(f, folders.items[i], true);
 }
 
 /* ---- Whether a kernel may depend on them ---- */
@@ -86,7 +129,7 @@ static void add_function(Reach *r, const Callable *function)
         return;
     for (int i = 0; i < function->decorations.count; i++) {
         const Decoration *decoration = &function->decorations.items[i];
-        if (!decoration->builtin)
+        if (!decoration->builtin && f->reading == READING_LITTLE)
             fail_unknown(f, f->unread);
         for (int k = 0; k < decoration->arguments.count; k++)
             add(r, decoration->arguments.items[k].object);
@@ -122,13 +165,18 @@ static Object *require_all_known(Front *f, void *function)
     while (r.pending.count) {
         Object *object = r.pending.items[--r.pending.count];
         spend(f, 1);
-        if (object->kind != OBJECT_MODULE)
-            add_parts(&r, require_certain(f, object));
+        const Unknown *cause = object->kind == OBJECT_MODULE ? NULL : object->unknown;
+        while (cause && cause != f->unread && f->reading == READING_TEXT)
+            cause = cause->cause;
+        if (cause)
+            fail_unknown(f, cause);
+        add_parts(&r, object);
     }
     return NULL;
 }
 
 bool unread_may_matter(Front *f, const Callable *function)
 {
-    return f->unread && !f->reads_all && (!function || attempt_apart(f, require_all_known, (void *)function));
+    return f->unread && f->reading != READING_ALL &&
+           (!function || attempt_apart(f, require_all_known, (void *)function));
 }

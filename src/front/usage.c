@@ -12,7 +12,13 @@ typedef enum Use {
     ROLE_SIZE = 1 << 2,  /* part of a block's shape */
     ROLE_DATA = 1 << 3,  /* part of a value that is stored */
     ROLE_TEST = 1 << 4,
-    ROLE_DESCRIPTOR = 1 << 5,
+    ROLE_INDEX_TABLE = 1 << 5,   /* a pointer to integers that are indices */
+    ROLE_ADDRESS_TABLE = 1 << 6, /* a pointer to addresses */
+    ROLE_DTYPE = 1 << 7,
+    ROLE_PRECISION = 1 << 8,
+    ROLE_TUPLE = 1 << 9,
+    ROLE_DESCRIPTOR = 1 << 10,
+    ADDRESS_ROLES = ROLE_POINTER | ROLE_INDEX_TABLE | ROLE_ADDRESS_TABLE,
 } Use;
 
 enum { DEEPEST_HELPER = 4, LONGEST_FLOW = 200 };
@@ -20,14 +26,15 @@ enum { DEEPEST_HELPER = 4, LONGEST_FLOW = 200 };
 typedef struct Name {
     unsigned roles;
     VEC(const Node *) values;
+    Strings texts; /* the string literals that it is compared with */
 } Name;
 
-typedef struct Usage {
+struct Usage {
     Front *front;
     const Callable *function;
     Map names;
     int call_depth, flow_depth;
-} Usage;
+};
 
 static Name *name_entry(Usage *u, const char *text)
 {
@@ -53,19 +60,24 @@ static bool surely_no_pointer(Usage *u, const Node *node, int depth)
         return depth && surely_no_pointer(u, node->first, depth - 1) &&
                surely_no_pointer(u, node->second, depth - 1);
     return node->kind == NODE_BINARY || node->kind == NODE_NUMBER || calls(node, "arange") ||
-           calls(node, "program_id");
+           calls(node, "program_id") || calls(node, "load");
 }
 
 static void flow(Usage *u, const Node *node, Use role);
 
 static void flow_into_call(Usage *u, const Node *node, Use role)
 {
-    bool own_roles = calls(node, "load") || calls(node, "atomic_") || calls(node, "rand");
-    if (calls(node, "to") || calls(node, "advance"))
+    bool reads = calls(node, "load") || calls(node, "atomic_"),
+         casts = calls(node, "to") || calls(node, "cast");
+    if (reads && node->items.count && role & (ROLE_INDEX | ADDRESS_ROLES))
+        flow(u, node->items.items[0], role == ROLE_INDEX ? ROLE_INDEX_TABLE : ROLE_ADDRESS_TABLE);
+    if (casts || calls(node, "advance"))
         flow(u, node->first->first, role);
-    for (int i = 0; i < node->items.count && !own_roles && !calls(node, "to"); i++)
+    if (casts && node->items.count > 1)
+        flow(u, node->items.items[0], role);
+    for (int i = 0; i < node->items.count && !reads && !casts && !calls(node, "rand"); i++)
         flow(u, node->items.items[i],
-             role == ROLE_POINTER && (i > 0) != calls(node, "where") ? ROLE_INDEX : role);
+             role & ADDRESS_ROLES && (i > 0) != calls(node, "where") ? ROLE_INDEX : role);
 }
 
 static void flow(Usage *u, const Node *node, Use role)
@@ -82,7 +94,11 @@ static void flow(Usage *u, const Node *node, Use role)
             flow(u, name->values.items[i], role);
     } else if (node->kind == NODE_CALL) {
         flow_into_call(u, node, role);
-    } else if (role == ROLE_POINTER && (node->kind == NODE_BINARY || node->kind == NODE_AUGMENTED)) {
+    } else if (node->kind == NODE_COMPARE && role != ROLE_TEST && role != ROLE_INDEX) {
+        flow(u, node, ROLE_TEST);
+    } else if (node->kind == NODE_SUBSCRIPT) {
+        flow(u, node->first, role);
+    } else if (role & ADDRESS_ROLES && (node->kind == NODE_BINARY || node->kind == NODE_AUGMENTED)) {
         bool moves = node->op == OPERATOR_ADD || node->op == OPERATOR_SUBTRACT,
              swapped = surely_no_pointer(u, node->first, 6);
         flow(u, node->first, moves && !swapped ? role : ROLE_INDEX);
@@ -141,6 +157,9 @@ static void flow_through_helper(Usage *u, const Node *call)
         for (Use role = ROLE_POINTER; name && role <= ROLE_DESCRIPTOR; role <<= 1)
             if (name_entry(*analysed, name)->roles & role)
                 flow(u, argument, role);
+        const Node *value = argument->kind == NODE_KEYWORD ? argument->first : argument;
+        if (name && value->kind == NODE_NAME && !name_entry(u, value->text)->texts.count)
+            name_entry(u, value->text)->texts = name_entry(*analysed, name)->texts;
     }
 }
 
@@ -149,6 +168,14 @@ static Use role_of_argument(const Node *call, int index)
     const Node *argument = call->items.items[index];
     const char *keyword = argument->kind == NODE_KEYWORD ? argument->text : NULL;
     bool writes = calls(call, "store") || calls(call, "atomic_"), window = calls(call, "make_");
+    if (keyword ? strstr(keyword, "dtype") != NULL
+                : index == (calls(call, "to")      ? 0
+                            : calls(call, "zeros") ? 1
+                            : calls(call, "full")  ? 2
+                                                   : -1))
+        return ROLE_DTYPE;
+    if (keyword && strcmp(keyword, "input_precision") == 0)
+        return ROLE_PRECISION;
     if (writes || window || calls(call, "load")) {
         if (keyword ? !strcmp(keyword, "pointer") || !strcmp(keyword, "base") : index == 0)
             return ROLE_POINTER;
@@ -163,10 +190,28 @@ static Use role_of_argument(const Node *call, int index)
     return calls(call, "ran") || calls(call, "static_range") || calls(call, "advance") ? ROLE_INDEX : 0;
 }
 
+/* `name == "text"` or `name in ("a", "b")`. */
+static void note_texts(Usage *u, const Node *comparison)
+{
+    const Node *other = comparison->items.items[0]->first;
+    Name *name = name_entry(u, comparison->first->text);
+    other = other->kind != NODE_STRINGS && other->items.count ? other->items.items[0] : other;
+    const char *text = other->kind == NODE_STRINGS ? node_source(u->front->context, other) : "";
+    size_t length = strlen(text);
+    name->texts.capacity = name->texts.count;
+    if (length > 1 && strchr("'\"", *text) && strcspn(text + 1, "'\"\\$`!\n") == length - 2)
+        VEC_PUSH(u->front->arena, &name->texts,
+                 arena_format(u->front->arena, "'%.*s'", (int)length - 2, text + 1));
+}
+
 static bool find_uses(const Node *node, void *state)
 {
     Usage *u = state;
-    if (node->kind == NODE_IF || node->kind == NODE_WHILE)
+    if (node->kind == NODE_COMPARE && node->first->kind == NODE_NAME)
+        note_texts(u, node);
+    if (node->kind == NODE_SUBSCRIPT && node->second->kind == NODE_NUMBER && node->first->kind == NODE_NAME)
+        name_entry(u, node->first->text)->roles |= ROLE_TUPLE;
+    if (node->kind == NODE_IF || node->kind == NODE_WHILE || node->kind == NODE_CONDITIONAL)
         flow(u, node->first, ROLE_TEST);
     if (node->kind == NODE_RETURN)
         flow(u, node->first, ROLE_DATA);
@@ -195,29 +240,136 @@ static void analyse(Usage *u)
     node_walk(u->front->context, u->function->node->second, find_uses, u);
 }
 
-static const char *likely_option(Front *f, const KernelParameter *parameter, unsigned roles)
+const Usage *usage_analyse(Front *f, const Callable *function)
 {
-    const char *name = parameter->name;
-    if (roles & ROLE_POINTER && !parameter->is_constexpr)
-        return arena_format(f->arena, "-T '%s=*fp32'", name);
-    if (roles & ROLE_DESCRIPTOR)
-        return arena_format(f->arena, "-T '%s=tensordesc<fp16[64,64]>'", name);
-    if (parameter->is_constexpr || roles & ROLE_SIZE)
-        return arena_format(f->arena, "-D %s=%s", name,
-                            roles & (ROLE_SIZE | ROLE_INDEX) ? "64"
-                            : roles == ROLE_TEST             ? "False"
-                                                             : "1");
-    return arena_format(f->arena, "-T %s=%s", name,
-                        roles & ROLE_DATA && !(roles & ROLE_INDEX) ? "fp32" : "i32");
+    Usage *u = arena_copy(f->arena, &(Usage){.front = f, .function = function}, sizeof *u);
+    analyse(u);
+    return u;
 }
 
-const char **usage_options(Front *f, const Kernel *kernel)
+/* ---- Guesses ---- */
+
+/* `texts` has spaces between them. */
+static void add_guesses(Front *f, Guesses *guesses, bool is_type, const char *texts)
 {
-    Usage u = {.front = f, .function = ((const KernelDefinition *)kernel->definition)->function};
-    analyse(&u);
-    const char **options = NEW_ARRAY(f->arena, const char *, kernel->parameters.count);
-    for (int i = 0; i < kernel->parameters.count; i++)
-        options[i] = likely_option(f, &kernel->parameters.items[i],
-                                   name_entry(&u, kernel->parameters.items[i].name)->roles);
-    return options;
+    Strings items = strings_split(f->arena, texts, ' ');
+    for (int i = 0; i < items.count; i++) {
+        bool is_new = true;
+        for (int k = 0; k < guesses->count; k++)
+            is_new &= strcmp(guesses->items[k].text, items.items[i]) != 0;
+        if (is_new)
+            VEC_PUSH(f->arena, guesses, ((Guess){is_type, items.items[i]}));
+    }
+}
+
+static const char *likely_types(const char *name, unsigned roles)
+{
+    if (roles & ROLE_DESCRIPTOR)
+        return "tensordesc<fp16[32,32]> tensordesc<fp16[1,32,32]> tensordesc<fp16[1,1,32,32]> "
+               "tensordesc<fp16[32]> "
+               "tensordesc<fp32[32,32]>";
+    if (roles & ROLE_TUPLE && !(roles & ADDRESS_ROLES))
+        return "(i32,i32,i32,i32) (i32,i32) (i32,i32,i32) (i32,i32,i32,i32,i32)";
+    if (roles & ADDRESS_ROLES || strcasestr(name, "ptr"))
+        return roles & ROLE_ADDRESS_TABLE ? "*i64 *i32 *fp32 i32 *u64 *u8"
+               : roles & ROLE_INDEX_TABLE ? "*i32 *fp32 *i64 *i1 i32 *u8 *fp16 *u32"
+                                          : "*fp32 *i32 *fp16 *u8 *i64 i32 *bf16 *i1 *i8 *fp8e4nv";
+    return roles & ROLE_DATA && !(roles & ROLE_INDEX) ? "fp32 i32 *fp32 i64 *i32" : "i32 *fp32 fp32 i64 *i32";
+}
+
+static const char *likely_values(const char *name, unsigned roles)
+{
+    if (roles & ROLE_DTYPE || strcasestr(name, "dtype"))
+        return "tl.float32 tl.float16 tl.int32 tl.bfloat16 tl.float8e4nv tl.int8 tl.int64";
+    if (roles & ROLE_PRECISION)
+        return "'ieee'";
+    if (roles & ROLE_TUPLE)
+        return "(32,32) (32,32,32,32)";
+    if (roles & (ROLE_SIZE | ROLE_INDEX))
+        return strcasestr(name, "stages") || strcasestr(name, "split") ? "2 1" : "64 32 16 128 1";
+    return roles == ROLE_TEST ? "False True" : "1 32";
+}
+
+Guesses usage_guesses(const Usage *usage, const KernelParameter *parameter, bool is_value)
+{
+    Front *f = usage->front;
+    const Name *name = map_get(&usage->names, parameter->name, strlen(parameter->name));
+    unsigned roles = name ? name->roles : 0;
+    Guesses guesses = {0};
+    is_value |= parameter->is_constexpr;
+    for (int i = 0; name && i < name->texts.count; i++)
+        VEC_PUSH(f->arena, &guesses, ((Guess){false, name->texts.items[i]}));
+    if (!is_value && (roles & ADDRESS_ROLES || !(roles & (ROLE_SIZE | ROLE_DTYPE | ROLE_PRECISION))))
+        add_guesses(f, &guesses, true, likely_types(parameter->name, roles));
+    add_guesses(f, &guesses, false, likely_values(parameter->name, roles));
+    if (!guesses.items[0].is_type)
+        add_guesses(f, &guesses, false, "32 1 2 4 128 8 16 64 256 512 0 1024 tl.float32 None");
+    if (!is_value)
+        add_guesses(f, &guesses, true, "i32 *fp32");
+    return guesses;
+}
+
+/* ---- What feeds a line ---- */
+
+typedef struct Feeding {
+    const Usage *usage;
+    int line;
+    Map seen;
+    Strings names;
+} Feeding;
+
+static bool add_name(const Node *node, void *state)
+{
+    Feeding *feeding = state;
+    Arena *arena = feeding->usage->front->arena;
+    void **seen =
+        node->kind == NODE_NAME ? map_slot(arena, &feeding->seen, node->text, strlen(node->text)) : NULL;
+    if (seen && !*seen) {
+        *seen = feeding;
+        VEC_PUSH(arena, &feeding->names, node->text);
+    }
+    return true;
+}
+
+static int line_at(const Source *source, int offset)
+{
+    int line = 1;
+    for (const char *at = source->text; (at = memchr(at, '\n', (size_t)(source->text + offset - at))); at++)
+        line++;
+    return line;
+}
+
+/* The statement itself comes first, then the conditions and ranges around it. */
+static void add_statement(Feeding *feeding, const Node *node)
+{
+    const Source *source = node ? node->location.source : NULL;
+    if (!node || (node->kind != NODE_BLOCK && (line_at(source, node->start) > feeding->line ||
+                                               line_at(source, node->end - 1) < feeding->line)))
+        return;
+    for (int i = 0; node->kind == NODE_BLOCK && i < node->items.count; i++)
+        add_statement(feeding, node->items.items[i]);
+    bool has_blocks = node->kind == NODE_IF || node->kind == NODE_FOR || node->kind == NODE_WHILE;
+    if (has_blocks) {
+        add_statement(feeding, node->second);
+        add_statement(feeding, node->third);
+    }
+    if (node->kind != NODE_BLOCK)
+        node_walk(feeding->usage->front->context, has_blocks ? node->first : node, add_name, feeding);
+}
+
+Strings usage_feeding(const Usage *usage, const Location *place)
+{
+    const Node *definition = usage->function->node;
+    Feeding feeding = {.usage = usage,
+                       .line = place && place->source == definition->location.source ? place->line : 0};
+    add_statement(&feeding, definition->second);
+    for (int i = 0; i < feeding.names.count; i++) {
+        const Name *name = map_get(&usage->names, feeding.names.items[i], strlen(feeding.names.items[i]));
+        for (int k = 0; name && k < name->values.count; k++)
+            node_walk(usage->front->context, name->values.items[k], add_name, &feeding);
+    }
+    for (int i = 0, count = feeding.names.count; !count && i < definition->first->items.count; i++)
+        if (definition->first->items.items[i]->text)
+            VEC_PUSH(usage->front->arena, &feeding.names, definition->first->items.items[i]->text);
+    return feeding.names;
 }

@@ -1,6 +1,7 @@
 """Compiles the kernels of public libraries, unchanged, and counts how many of those that Triton accepts tritonc does.
 
-Exits with 1 unless 90% compile with no module-level -D, 99% with, and none crashes.
+Exits with 1 unless 90% compile with no module-level -D, 99.5% with, and none crashes; or, with --suggested, unless 95%
+compile with the options that tritonc's error suggests. The judge is the Triton of the Python that runs this.
 """
 
 import argparse
@@ -28,6 +29,10 @@ def children_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
+def first_error(messages: str) -> str:
+    return next((line for line in messages.splitlines() if "error: " in line), messages)
+
+
 def compile_kernel(command: list[str]) -> tuple[str, str]:
     """The outcome (plain, defined, refused or crashed) and its reason. Adds each -D that tritonc asks for."""
     definitions: dict[str, str] = {}
@@ -36,7 +41,7 @@ def compile_kernel(command: list[str]) -> tuple[str, str]:
         done = subprocess.run(words, capture_output=True, text=True, errors="replace", preexec_fn=limit_time)
         if done.returncode == 0:
             return ("defined" if definitions else "plain"), " ".join(definitions)
-        error = next((line for line in done.stderr.splitlines() if "error: " in line), done.stderr)
+        error = first_error(done.stderr)
         if "ptxas was killed by signal 9" in error:
             return "refused", "ptxas ran out of time"
         if done.returncode != 1 or re.search("internal error|ptxas|Sanitizer|runtime error:", done.stderr):
@@ -45,6 +50,17 @@ def compile_kernel(command: list[str]) -> tuple[str, str]:
         if not wanted or wanted[1] in definitions or len(definitions) == MOST_DEFINITIONS:
             return "refused", error
         definitions[wanted[1]] = FACTS.get(wanted[1], "False")
+
+
+def suggestion_compiles(command: list[str], verbose: bool) -> bool:
+    """Whether the options that the error suggests are enough, where only the file and the kernel are given."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", preexec_fn=limit_time)
+    if suggested := re.search("for example: (.*)", done.stderr):
+        command = [*command, *shlex.split(suggested[1])]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", preexec_fn=limit_time)
+    if done.returncode and verbose:
+        print(f"not as suggested: {first_error(done.stderr)}\n    {shlex.join(command)}", flush=True)
+    return done.returncode == 0
 
 
 def with_promise(option: str) -> str:
@@ -61,6 +77,9 @@ def survey(name: str, options: argparse.Namespace, output: str) -> Counter[str]:
             if arguments is None or options.output == "none":
                 continue
             command = [options.tritonc, str(path), "-n", kernel, "-t", options.target, "--std", STANDARD, "-o", output]
+            if options.suggested:
+                counts["suggested"] += suggestion_compiles(command, options.verbose)
+                continue
             command += map(with_promise, arguments) if options.promises else arguments
             start = children_seconds()
             outcome, reason = compile_kernel(command)
@@ -75,7 +94,8 @@ def survey(name: str, options: argparse.Namespace, output: str) -> Counter[str]:
 
 
 def print_row(name: str, counts: Counter[str]) -> None:
-    compiled = (counts["plain"], counts["plain"] + counts["defined"])
+    compiled = [counts["plain"], counts["plain"] + counts["defined"]]
+    compiled = [counts["suggested"]] if "suggested" in counts else compiled
     shares = "".join(f"{count:>8}{count / max(counts['triton'], 1):>7.1%}" for count in compiled)
     print(f"{name:<22}{counts['found']:>7}{counts['triton']:>8}{shares}{counts['crashed']:>9}", flush=True)
 
@@ -97,6 +117,7 @@ def parse_options() -> argparse.Namespace:
         help="by default cubin, or ptx where there is no ptxas; none only asks Triton",
     )
     parser.add_argument("--promises", action="store_true", help="add :16 to every pointer and integer")
+    parser.add_argument("--suggested", action="store_true", help="compile with the options that tritonc suggests")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth file")
     parser.add_argument("--verbose", action="store_true", help="show what was refused, needed a -D or was slow")
     options = parser.parse_args()
@@ -113,7 +134,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     options.cache.mkdir(parents=True, exist_ok=True)
-    print(f"{'library':<22}{'found':>7}{'Triton':>8}{'with no -D':>15}{'with -D':>15}{'crashed':>9}")
+    shares = f"{'as suggested':>15}" if options.suggested else f"{'with no -D':>15}{'with -D':>15}"
+    print(f"{STANDARD:<22}{'found':>7}{'Triton':>8}{shares}{'crashed':>9}")
     total: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.libraries or LIBRARIES:
@@ -121,7 +143,8 @@ def main() -> int:
             print_row(name, counts)
             total += counts
     print_row("all", total)
-    enough = total["plain"] >= 0.9 * total["triton"] and total["plain"] + total["defined"] >= 0.99 * total["triton"]
+    enough = total["plain"] >= 0.9 * total["triton"] and total["plain"] + total["defined"] >= 0.995 * total["triton"]
+    enough = total["suggested"] >= 0.95 * total["triton"] if options.suggested else enough
     return 0 if options.output == "none" or (total["triton"] and enough and not total["crashed"]) else 1
 
 

@@ -237,6 +237,29 @@ def test_a_change_from_deep_in_a_large_library(tritonc, use):
     assert value_of(tritonc, f"import os, settings, large\n{use}") == want
 
 
+@pytest.mark.parametrize(
+    "patch, use, want",
+    [
+        ("settings.SIZE = 5", "SIZE", "5"),
+        ("settings.OTHER, settings.SIZE = 4, 5", "OTHER", "4"),
+        ("settings.SIZE <<= 2", "SIZE", "4"),
+        ("setattr(\n    settings,\n    'SI' + 'ZE', 5)", "SIZE", "5"),
+        ("settings.Shape.ROWS = 3", "Shape.ROWS", "3"),
+        ("settings.resize()", "OTHER", "9"),
+        ("alias = settings.TABLE\nalias.append(2)", "TABLE", "[2]"),
+        ("settings.OTHER = 5", "SIZE", "1"),
+    ],
+)
+def test_a_library_too_large_to_run_is_searched_as_text(tritonc, patch, use, want):
+    settings = "SIZE = OTHER = 1\nTABLE = []\nclass Shape:\n ROWS = 1\ndef resize():\n global OTHER\n OTHER = 9"
+    files = {"__init__": "", "settings": settings, "plugin": f"from . import settings\n{patch}"}
+    files |= {"large": f"# {'x' * 300_000}\nfrom . import plugin"} | {f"unused{i}": "#" * 3_000_000 for i in range(3)}
+    for name, text in files.items():
+        tritonc.source(text, f"pkg/{name}.py")
+    assert value_of(tritonc, f"from pkg import settings, large\nX = settings.{use}", "-MD", "-MF", "k.d") == want
+    assert ("plugin.py" in (tritonc.folder / "k.d").read_text()) == (want != "1")
+
+
 def test_a_large_library_is_read_only_if_it_may_matter(tritonc):
     tritonc.source("@triton.jit\ndef f():\n    return 1\n@triton.jit\ndef g():\n    return 2", "helpers.tri")
     tritonc.source(f"# {'x' * 300_000}\nimport plugin", "large.py")

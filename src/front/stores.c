@@ -1,0 +1,120 @@
+/* Which names a library's text may assign from outside their module, found without parsing it: `x.NAME =
+ * ...`, `global NAME`, `setattr(x, "NAME", ...)` and `environ["NAME"]`. The `x` of a setattr is taken too, as
+ * "x.*". */
+#include "front/evaluator.h"
+
+#include <ctype.h>
+#include <fts.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct Scan {
+    Front *front;
+    const char *text, *end;
+} Scan;
+
+static bool is_in_name(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || (unsigned char)c >= 0x80;
+}
+
+static void add_name(const Scan *s, const char *start, const char *end)
+{
+    *map_slot(s->front->arena, &s->front->stored_in_text, start, (size_t)(end - start)) = s->front;
+}
+
+static const char *name_start(const Scan *s, const char *end)
+{
+    while (end > s->text && is_in_name(end[-1]))
+        end--;
+    return end;
+}
+
+/* Each `x.NAME` among the targets that end at an `=`. */
+static void add_targets(const Scan *s, const char *equals)
+{
+    const char *end = equals;
+    while (end > s->text && end[-1] && strchr("+-*/%&|^<>@", end[-1]))
+        end--;
+    for (bool more = true; more;) {
+        while (end > s->text && (end[-1] == ' ' || end[-1] == '\t' || end[-1] == ')'))
+            end--;
+        const char *start = name_start(s, end);
+        bool is_attribute = start > s->text && start[-1] == '.';
+        const char *owner = is_attribute ? name_start(s, start - 1) : start;
+        if (is_attribute && strncmp(owner, "self.", 5) != 0)
+            add_name(s, start, end);
+        while (owner > s->text && (is_in_name(owner[-1]) || owner[-1] == '.' || owner[-1] == ' '))
+            owner--;
+        more = is_attribute && owner > s->text && owner[-1] == ',';
+        end = owner - more;
+    }
+}
+
+/* Every word from `at` to the first of `stops`. A word that a comma follows also stands for all that it
+ * holds. */
+static void add_words(const Scan *s, const char *at, const char *stops, int commas)
+{
+    for (const char *start = at; at <= s->end; at++) {
+        if (is_in_name(*at))
+            continue;
+        if (at > start)
+            add_name(s, start, at);
+        if (at > start && *at == ',' && commas == 2) {
+            const char *all = arena_format(s->front->arena, "%.*s.*", (int)(at - start), start);
+            add_name(s, all, all + strlen(all));
+        }
+        if (strchr(stops, *at) || (*at == ',' && !--commas))
+            return;
+        start = at + 1;
+    }
+}
+
+static void scan_text(const Scan *s)
+{
+    static const struct {
+        const char *start, *stops;
+        int commas;
+    } forms[] = {{"global ", "\n", -1},           {"setattr(", "", 2}, {"environ[", "]", 1},
+                 {"environ.setdefault(", ")", 1}, {"putenv(", ")", 1}, {"__dict__[", "]", 1},
+                 {"globals()[", "]", 1}};
+    for (const char *at = s->text; (at = memchr(at, '=', (size_t)(s->end - at))); at += 1 + (at[1] == '='))
+        if (at[1] != '=')
+            add_targets(s, at);
+    for (int i = 0; i < COUNT_OF(forms); i++)
+        for (const char *at = s->text; (at = strstr(at, forms[i].start));)
+            add_words(s, at += strlen(forms[i].start), forms[i].stops, forms[i].commas);
+}
+
+static void scan_file(Front *f, const char *path, size_t size)
+{
+    FILE *file = fopen(path, "rbe");
+    char *text = file ? malloc(size + 1) : NULL;
+    if (text) {
+        size = fread(text, 1, size, file);
+        text[size] = '\0';
+        scan_text(&(Scan){f, text, text + size});
+    }
+    free(text);
+    if (file)
+        (void)fclose(file);
+}
+
+size_t stores_survey(Front *f, const char *folder, bool scans)
+{
+    size_t bytes = 0;
+    FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+        const char *extension = strrchr(entry->fts_name, '.');
+        if (entry->fts_info != FTS_F || !extension || !is_among(extension, " .py .tri "))
+            continue;
+        bytes += (size_t)entry->fts_statp->st_size;
+        if (scans && entry->fts_statp->st_size <= MAX_IMPORTED_BYTES)
+            scan_file(f, entry->fts_path, (size_t)entry->fts_statp->st_size);
+    }
+    if (tree)
+        fts_close(tree);
+    return bytes;
+}
