@@ -320,13 +320,22 @@ Object *triton_knob(Front *f, const char *name)
     return value->kind == OBJECT_STRING && *value->string ? value : NULL;
 }
 
+static Object *read_variable(Front *f, void *call)
+{
+    return read_environment(f, call);
+}
+
+/* A value that is unknown spoils only its own variable. The variant is for `setdefault`. */
 static Object *write_environment(Front *f, const Call *call)
 {
-    if (call->at[1].object)
+    Object *value = call->at[1].object ? call->at[1].object : object_none(f);
+    const char *name = argument_string(f, argument_part(call->at[0], require_certain(f, call->at[0].object)));
+    if (call->at[1].object && value->kind != OBJECT_UNKNOWN)
         argument_string(f, call->at[1]);
-    frame_store(f, environment_frame(f), argument_string(f, call->at[0]),
-                call->at[1].object ? call->at[1].object : object_none(f));
-    return object_none(f);
+    Object *old = call->builtin->variant ? attempt(f, read_variable, (void *)call) : object_none(f);
+    value = old->kind == OBJECT_NONE ? value : old;
+    frame_store(f, environment_frame(f), name, value);
+    return value;
 }
 
 static Object *make_unknown(Front *f, const Call *call)
@@ -367,7 +376,8 @@ const Builtin host_builtins[] = {
     {"find_module", "name", import_by_name, 0, BUILTIN_STATIC},
     {"import_module", "name", import_by_name, 1, BUILTIN_STATIC},
     {"read_environment", "name", read_environment, 0, BUILTIN_STATIC},
-    {"write_environment", "name value?", write_environment, 0, BUILTIN_STATIC},
+    {"write_environment", "name value=", write_environment, 0, BUILTIN_STATIC | BUILTIN_LAZY},
+    {"default_environment", "name value", write_environment, 1, BUILTIN_STATIC | BUILTIN_LAZY},
     {"unknown", "reason", make_unknown, 0, BUILTIN_STATIC},
     {"refuse", "reason", make_unknown, 1, BUILTIN_STATIC},
     {0},

@@ -72,6 +72,13 @@ static void add_words(const Scan *s, const char *at, const char *stops, int comm
     }
 }
 
+static bool starts_statement(const Scan *s, const char *at)
+{
+    while (at > s->text && (at[-1] == ' ' || at[-1] == '\t'))
+        at--;
+    return at == s->text || strchr("\r\n;:", at[-1]);
+}
+
 static void scan_text(const Scan *s)
 {
     static const struct {
@@ -84,8 +91,9 @@ static void scan_text(const Scan *s)
         if (at[1] != '=')
             add_targets(s, at);
     for (int i = 0; i < COUNT_OF(forms); i++)
-        for (const char *at = s->text; (at = strstr(at, forms[i].start));)
-            add_words(s, at += strlen(forms[i].start), forms[i].stops, forms[i].commas);
+        for (const char *at = s->text; (at = strstr(at, forms[i].start)); at++)
+            if (i || starts_statement(s, at))
+                add_words(s, at + strlen(forms[i].start), forms[i].stops, forms[i].commas);
 }
 
 static void scan_file(Front *f, const char *path, size_t size)

@@ -42,10 +42,18 @@ static Name *name_entry(Usage *u, const char *text)
     return *slot ? *slot : (*slot = NEW(u->front->arena, Name));
 }
 
-static bool calls(const Node *call, const char *prefix)
+/* A name that ends in `_` stands for all that start so. */
+static bool calls(const Node *call, const char *name)
 {
+    size_t length = strlen(name);
     return call->kind == NODE_CALL && call->first->text &&
-           strncmp(call->first->text, prefix, strlen(prefix)) == 0;
+           strncmp(call->first->text, name, length + (name[length - 1] != '_')) == 0;
+}
+
+static bool draws(const Node *call)
+{
+    return call->first->text &&
+           is_among(call->first->text, " rand randn randint rand4x randn4x randint4x philox ");
 }
 
 static bool surely_no_pointer(Usage *u, const Node *node, int depth)
@@ -75,14 +83,16 @@ static void flow_into_call(Usage *u, const Node *node, Use role)
         flow(u, node->first->first, role);
     if (casts && node->items.count > 1)
         flow(u, node->items.items[0], role);
-    for (int i = 0; i < node->items.count && !reads && !casts && !calls(node, "rand"); i++)
+    for (int i = 0; i < node->items.count && !reads && !casts && !draws(node); i++)
         flow(u, node->items.items[i],
              role & ADDRESS_ROLES && (i > 0) != calls(node, "where") ? ROLE_INDEX : role);
 }
 
 static void flow(Usage *u, const Node *node, Use role)
 {
-    if (!node || u->flow_depth == LONGEST_FLOW)
+    bool is_computed =
+        node && (node->kind == NODE_BINARY || node->kind == NODE_CALL || node->kind == NODE_COMPARE);
+    if (!node || u->flow_depth == LONGEST_FLOW || (is_computed && role >= ROLE_DTYPE))
         return;
     u->flow_depth++;
     spend(u->front, 1);
@@ -179,7 +189,7 @@ static Use role_of_argument(const Node *call, int index)
     if (writes || window || calls(call, "load")) {
         if (keyword ? !strcmp(keyword, "pointer") || !strcmp(keyword, "base") : index == 0)
             return ROLE_POINTER;
-        if (keyword ? !strcmp(keyword, "block_shape") : window && index >= 4 - calls(call, "make_tensor"))
+        if (keyword ? !strcmp(keyword, "block_shape") : window && index >= 4 - calls(call, "make_tensor_"))
             return ROLE_SIZE;
         bool data = keyword ? !strcmp(keyword, "other") || !strncmp(keyword, "val", 3)
                             : !window && index == 2 - writes;
@@ -187,7 +197,9 @@ static Use role_of_argument(const Node *call, int index)
     }
     if (calls(call, "arange") || ((calls(call, "zeros") || calls(call, "full")) && index == 0))
         return ROLE_SIZE;
-    return calls(call, "ran") || calls(call, "static_range") || calls(call, "advance") ? ROLE_INDEX : 0;
+    return calls(call, "range") || draws(call) || calls(call, "static_range") || calls(call, "advance")
+               ? ROLE_INDEX
+               : 0;
 }
 
 /* `name == "text"` or `name in ("a", "b")`. */

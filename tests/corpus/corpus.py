@@ -16,7 +16,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from library import FACTS, LIBRARIES, ROOT, fetch, kernel_files
+from library import CHOICES, FACTS, LIBRARIES, ROOT, fetch, kernel_files
 from search import STANDARD
 from verdicts import cached_verdicts, limit_time, triton_makes_machine_code
 
@@ -49,7 +49,7 @@ def compile_kernel(command: list[str]) -> tuple[str, str]:
         wanted = WANTED_DEFINITION.search(error)
         if not wanted or wanted[1] in definitions or len(definitions) == MOST_DEFINITIONS:
             return "refused", error
-        definitions[wanted[1]] = FACTS.get(wanted[1], "False")
+        definitions[wanted[1]] = (FACTS | CHOICES).get(wanted[1], "False")
 
 
 def suggestion_compiles(command: list[str], verbose: bool) -> bool:

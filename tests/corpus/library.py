@@ -47,6 +47,8 @@ FACTS = {
     "pre_hook": "None",
     "tl_extra_shim": "triton.language.extra.libdevice",
 }
+# Triton's side works these out. They follow a variable of the environment, which code that is not followed may set.
+CHOICES = {name: f"triton.language.{name}" for name in ("exp", "exp2", "log", "log2")}
 REAL_PACKAGES = {"triton", "numpy", "packaging", *sys.stdlib_module_names}
 
 

@@ -196,6 +196,12 @@ def test_the_environment_is_an_option(tritonc):
     assert value_of(tritonc, "import os\nunused = os.environ['PATH']\nX = 1") == "1"
 
 
+def test_an_unknown_value_spoils_only_its_own_variable_of_the_environment(tritonc):
+    header = "import os, nowhere\nfor k, v in {'A': nowhere.a(), 'B': 'b'}.items():\n os.environ.setdefault(k, v)\n"
+    assert value_of(tritonc, header + "X = os.getenv('B'), os.getenv('C')") == "('b', None)"
+    assert "cannot be known" in tritonc.error(header + "X = os.getenv('A')\n@triton.jit\ndef k():\n X")
+
+
 def test_a_definition_of_a_parameter_leaves_the_modules_name_alone(tritonc):
     source = """
     N = 4
