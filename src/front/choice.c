@@ -258,6 +258,16 @@ static bool gives_open_parameter(const Binder *binder, const Object *configs)
     return false;
 }
 
+bool configs_give(Front *f, const Binder *binder, int index)
+{
+    const Object *configs = kernel_configs(f, binder->definition);
+    for (int i = 0; configs->kind != OBJECT_UNKNOWN && i < configs->items.count; i++)
+        if (object_field(object_field(configs->items.items[i], "kwargs"),
+                         binder->kernel->parameters.items[index].name))
+            return true;
+    return false;
+}
+
 static void take_config(Front *f, Binder *binder, Object *config, const char *which)
 {
     const Object *values = object_field(config, "kwargs");

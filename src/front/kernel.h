@@ -83,6 +83,8 @@ int config_setting(const Object *config, const char *name);
 Tuning tuning_with_configs(Front *f, const Kernel *kernel, Objects configs);
 
 /* choice.c */
+/* Whether some config has a value for parameter number `index`. */
+bool configs_give(Front *f, const Binder *binder, int index);
 /* Gives the open parameters the values of a config that may be used, or fails if there is none. */
 void choose_config(Front *f, Binder *binder);
 

@@ -195,11 +195,31 @@ Binder bind_options(Front *f, const Kernel *kernel, const Request *request)
     return binder;
 }
 
+static Object *try_configs(Front *f, void *binder)
+{
+    choose_config(f, binder);
+    return NULL;
+}
+
+/* While a run-time parameter has no type, that is the thing to report, whatever else is wrong with the
+ * configs. */
+static void choose_config_once_typed(Front *f, Binder *binder)
+{
+    bool lacks_type = false;
+    for (int i = 0; i < binder->kernel->parameters.count; i++)
+        lacks_type |= slot_is_missing(&binder->slots[i]) && !parameter_at(binder, i)->is_constexpr &&
+                      !parameter_at(binder, i)->has_default && !configs_give(f, binder, i);
+    if (lacks_type)
+        attempt(f, try_configs, binder);
+    else
+        choose_config(f, binder);
+}
+
 Binder bind_parameters(Front *f, const Kernel *kernel, const Request *request)
 {
     Binder binder = bind_options(f, kernel, request);
     if (kernel->autotuned)
-        choose_config(f, &binder);
+        choose_config_once_typed(f, &binder);
     for (int i = 0; i < kernel->parameters.count; i++)
         read_default(f, &binder, i);
     report_missing(f, &binder);

@@ -39,7 +39,7 @@ MOST_DRAWS = 6
 SECONDS_FOR_TRITON, SECONDS_FOR_TRITONC = 15, 300
 DEVICES = (["--device", "sim", "-t", "sm_90a"], ["--device", "sim", "-t", "sm_80", "--no-hints"], ["--device", "cpu"])
 # Made-up arguments may break a kernel's assertion, or send two stores to one place. corpus.py counts the refusals.
-NO_COMPARISON = "assertion failed|overwrites .* which warp|add -D|does not exist for fp32|bytes of shared memory, but"
+NO_COMPARISON = "assertion failed|overwrites .* which warp|add -D|bytes of shared memory, but"
 # Of an array's typical result. Dots may be in tf32 on one side only, and narrow floats round at other places.
 TOLERANCES = {"*fp32": 1e-4, "*fp16": 1e-2, "*bf16": 5e-2}
 TOLERANCE_OF_DOTS = 2e-2

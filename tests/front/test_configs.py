@@ -1,6 +1,7 @@
 """A config that early_config_prune rules out, or that needs its pre_hook, is not used."""
 
 import ctypes
+import shlex
 
 import numpy as np
 import pytest
@@ -142,3 +143,8 @@ def test_the_targets_must_agree_on_the_grid(tritonc):
     options = ["-t", "sm_80,sm_90a", "--ptxas=none", "-g"]
     tritonc.compile(BY_TARGET, *options, "cdiv(n, 16)", output="o")
     assert "different grids" in tritonc.error(BY_TARGET, *options, "cdiv(n, BLOCK)", output="o")
+
+
+def test_missing_types_come_before_a_choice_that_cannot_be_made(tritonc):
+    source = BY_SIZE.replace(': "*i32"', "").replace(": tl.int32", "")
+    tritonc.compile(source, *shlex.split(tritonc.error(source).splitlines()[0].split("for example:")[1]))

@@ -34,7 +34,7 @@ def kernel(x: "*fp32", n: tl.int32):
         ("v[0] = 1", "[", "build a new one, with tl.where"),
         ("a, b = v, v, v", "a, b", "cannot unpack 3 values into 2 names"),
         ("tl.exp(i)", "exp", "needs a float"),
-        ("tl.atomic_or(x, 1)", "atomic_or", "does not exist for fp32"),
+        ("tl.atomic_add(x.to(tl.pointer_type(tl.int1)), 1)", "atomic_add", "does not exist for i1"),
         ("for j in range(n): pass\nx + j", "j", "the index 'j' has no value after its loop"),
         ("while n > 0: t = n; n -= 1\nx + t", "t", "it is first set inside a loop"),
         (

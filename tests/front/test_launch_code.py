@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -142,3 +143,37 @@ def test_a_heuristic_cannot_change_a_list_on_one_side_of_a_branch(tritonc):
 def test_a_heuristic_that_divides_by_zero_refuses_the_call(tritonc):
     call = c_function(tritonc, HEURISTICS.replace("FIRST", "lambda a: 64 % a['n'] == 0"), 1, ctypes.c_int32)
     assert [call(0), call(4)] == [None, [1, 2, 0]]
+
+
+ON_FLOATS = """
+@triton.heuristics({"A": lambda a: TEST})
+@triton.jit
+def kernel(out: "*i32", x: tl.float32, y: tl.float32, z: tl.float64, A: tl.constexpr):
+    tl.store(out, A)
+"""
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "x > 0.0",
+        "x != 1",
+        "bool(z)",
+        "x == 0.1",
+        "-0.1 <= z < 0.1",
+        "x < y",
+        "abs(x) > 0.5 and -y >= 2",
+        "4 if x else 8",
+    ],
+)
+def test_heuristics_on_floats(tritonc, test):
+    source = ON_FLOATS.replace("TEST", re.sub(r"\b([xyz])\b", r"a['\1']", test))
+    call = c_function(tritonc, source, 1, ctypes.c_float, ctypes.c_float, ctypes.c_double)
+    for x, y in itertools.product([0.0, -0.0, 0.1, -0.1, 1.0, -2.0, 1e-40, math.inf, -math.inf, math.nan], repeat=2):
+        assert call(x, y, x)[0] == eval(test, dict(x=x, y=y, z=x)), (x, y)
+
+
+def test_a_heuristic_that_computes_with_floats(tritonc):
+    assert "arithmetic on floating" in tritonc.error(
+        ON_FLOATS.replace("TEST", "a['x'] * 3 > 1"), "-t", "cpu", output="so"
+    )

@@ -106,6 +106,16 @@ def test_an_unknown_value_asks_for_a_definition(tritonc, header, asked, definiti
         "D = {}\nkeys = D.keys()\nD['a'] = 1\nX = len(keys)",
         "L = [1]\nfor item in L:\n if item < 3:\n  L.append(item + 1)\nX = L",
         "import functools\nL = []\n@functools.cache\ndef f():\n L.append(1)\nf()\nf()\nX = L",
+        "from enum import IntEnum, auto\nclass M(IntEnum):\n A = auto()\n B = 7\n C = auto()\nX = M.A + 0, M.C.value",
+        "import collections\nP = collections.namedtuple('Point', 'x, y z', defaults=[7])\n"
+        "p = P(1, y=2)\nX = repr(p), p[2], p._replace(x=5).x, P._fields, P._make([1, 2, 3]) == (1, 2, 3)",
+        "from collections import namedtuple\nclass P(namedtuple('P', ['a'])):\n"
+        " def f(self):\n  return -self.a\nX = P(2).f()",
+        "import struct\nX = struct.unpack('<i', struct.pack('<f', -1.5))",
+        "import struct\nX = struct.unpack('f', struct.pack('I', 0x3dcccccd))",
+        "import struct\nX = list(struct.pack('>2hxe?d', -2, 258, 0.1, 3, 1e-310)), struct.calcsize('bqbl')",
+        "from struct import Struct\nX = Struct('!Hb').unpack(Struct('3B').pack(1, 2, 255))",
+        "X = 'ab'.removeprefix('a'), 'ab'.removesuffix('a'), 'ab'.removesuffix(''), 'ab'.removesuffix('b')",
         "N = 1\ndef f(n=N):\n return n\nN = 2\nX = f()",
         "X = '{:>3}{{}}{a}'.format(1, a=2.0), f'{True:3}|{0.1 + 0.2!r}'",
     ],
@@ -143,6 +153,10 @@ def test_evaluation_gives_what_python_does(tritonc, header):
         "X = list({3, 1, 2})",
         "X = hasattr('', 'title')",
         "X = b'a'[0]",
+        "import struct\nX = len(struct.pack('b', 200))",
+        "import struct\nX = len(struct.pack('f', 1e300))",
+        "import struct\nX = struct.calcsize('4s')",
+        "import importlib.util as u\nX = u.module_from_spec(u.find_spec('math')).pi",
         "X = 'É'.lower()",
         "X = str(tl.constexpr(3))",
         "import math\nmath.pi = 3\nX = math.pi",
@@ -180,6 +194,14 @@ def test_random_modules_agree_with_cpython(tritonc):
     for kind, floor in (("without", 0.92), ("with", 0.78)):
         right, refused = counts[f"right {kind} hidden code"], counts[f"refused {kind} hidden code"]
         assert right + refused > 3500 and right >= floor * (right + refused), counts
+
+
+def test_a_module_of_triton_that_is_loaded_by_hand(tritonc):
+    header = """import importlib.util
+spec = importlib.util.find_spec("triton.language.extra.libdevice")
+module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)"""
+    assert evaluate(tritonc, ["module.sqrt(4.0).dtype"], header) == ["fp32"]
 
 
 def test_enums_in_a_kernel(tritonc):

@@ -112,6 +112,28 @@ def test_the_options_suggested_for_untyped_parameters_work(tritonc):
     tritonc("k.tri", *options, "-o", "k.ir")
 
 
+@pytest.mark.parametrize(
+    "parameters, body, wanted",
+    [
+        ("rows, x", "tl.store(x + tl.load(rows + tl.arange(0, 4)) * 2, 1)", "rows=*i32"),
+        ("table", "tl.store(tl.load(table).to(tl.pointer_type(tl.int8)), 1)", "table=*i64"),
+        ("x, K: tl.constexpr", "tl.store(x, tl.load(x).to(K))", "K=tl.float32"),
+        ("x, A: tl.constexpr", "tl.static_assert(A == 'relu' or A == 'gelu')", "A='relu'"),
+        ("x, y", "tl.store(x, tl.load(x) & tl.load(y))", "y=*i32"),
+        ("x, B: tl.constexpr", "tl.static_assert(B % 128 == 0); tl.store(x + tl.arange(0, B), 1)", "B=128"),
+        ("x", "tl.static_assert(x.dtype.element_ty == tl.float8e4nv)", "x=*fp8e4nv"),
+        ("x, strides", "tl.store(x + strides[0] + strides[1], 1)", "strides=(i32,i32,i32,i32)"),
+        ("x, WIDE: tl.constexpr", "tl.store(x, WIDE + 1)", "WIDE=1"),
+    ],
+)
+def test_suggestions_are_tried_first(tritonc, parameters, body, wanted):
+    heuristics = "@triton.heuristics({'WIDE': lambda a: a['x'].shape[0]})\n" * ("WIDE" in parameters)
+    source = f"{heuristics}@triton.jit\ndef kernel({parameters}):\n    {body}"
+    options = shlex.split(tritonc.error(source).splitlines()[0].split("for example:")[1])
+    assert wanted in options
+    tritonc("check", "k.tri", *options)
+
+
 @pytest.mark.parametrize("annotation, promise", [("*fp32:16", 16), ("const float*:32", 32)])
 def test_a_promise_in_an_annotation(tritonc, annotation, promise):
     source = f"@triton.jit\ndef kernel(x: '{annotation}', n: 'i32:16'):\n    pass"

@@ -1,7 +1,7 @@
 """Loads and stores, with addresses and masks in the many forms that the compiler tries to see through."""
 
 import windows
-from blocks import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64
+from blocks import BF16, BOOL, F16, F32, F64, I8, I16, I32, U8, U16, I64, U32, U64
 from writer import Place, cdiv, shape, spread
 
 INTERLEAVED = (F16, F32, I32)
@@ -261,7 +261,7 @@ def overwrite(w, value):
 
 def exchange(w, value):
     """An atomic on elements that nothing else touches, so that its old values are known."""
-    if value.is_rough or value.dtype not in (I32, U32, I64):
+    if value.is_rough or value.dtype not in (I8, U16, I32, U32, I64):
         return value
     pointer, mask = address(w, w.array(value.dtype), value.axes, True)
     if not mask and w.chance(0.6):
@@ -273,7 +273,7 @@ def exchange(w, value):
 
 def accumulate(w, value):
     """Atomics, at addresses that elements and programs may share."""
-    if value.is_rough or value.dtype not in (F16, BF16, F32, F64, I32, U32, I64, U64):
+    if value.is_rough or value.dtype not in (F16, BF16, F32, F64, I8, U8, I16, U16, I32, U32, I64, U64):
         return store(w, value)
     value.is_used = True
     pointer, mask = address(w, w.array(value.dtype), value.axes, False)

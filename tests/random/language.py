@@ -153,6 +153,14 @@ class Language:
     def atomic_cas(self, pointer, expected, value):
         return self.atomic_xchg(pointer, self.where(self.load(pointer) == expected, value, self.load(pointer)))
 
+    atomic_store = atomic_xchg
+
+    def atomic_load(self, pointer):
+        return self.atomic_add(pointer, 0)
+
+    def atomic_poll(self, pointer, expected):
+        return self.atomic_load(pointer) == expected
+
     def atomic_and(self, pointer, value, mask=None):
         return self.atomic_xchg(pointer, self.load(pointer, mask) & value, mask)
 

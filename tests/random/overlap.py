@@ -42,6 +42,8 @@ def take_turns(w):
         f"tl.load({flags} + {turn} - 1, volatile=True)",
         f"tl.atomic_add({flags} + {turn} - 1, 0)",
         f"tl.atomic_cas({flags} + {turn} - 1, 1, 1)",
+        f"tl.atomic_load({flags} + {turn} - 1)",
+        f"tl.atomic_poll({flags} + {turn} - 1, 1).to(tl.int32)",
     )
     total, seen, span = w.let("n", "1"), w.let("n", "0"), f"tl.arange(0, {w.pick(32, 256, 1024)})"
     with w.suite(f"if {turn} > 0:"):
@@ -54,4 +56,4 @@ def take_turns(w):
         w.line(f"{total} += tl.atomic_add({totals} + {turn} - 1, 0)")
     w.line(f"tl.store({totals} + {turn}, {total})")
     w.line("tl.debug_barrier()")
-    w.line(f"tl.atomic_xchg({flags} + {turn}, 1)")
+    w.line(f"tl.atomic_{w.pick('xchg', 'store')}({flags} + {turn}, 1)")
