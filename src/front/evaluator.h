@@ -124,8 +124,8 @@ void import_all(Front *f, Object *module);
 
 /* unread.c */
 /* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
-bool imports_at_once(const Front *f, const Scope *from);
-bool imports_are_affordable(const Front *f);
+bool imports_at_once(Front *f, const Scope *from);
+bool imports_are_affordable(Front *f, const Scope *from);
 /* For an import that is put off. */
 void unread_note(Front *f, const Scope *from);
 /* Whether such a module may assign a variable of this name. */
@@ -137,8 +137,8 @@ bool unread_may_matter(Front *f, const Callable *function);
 /* Prepares for the modules to be run again, so that less is unknown. */
 void unread_read_more(Front *f);
 
-/* stores.c: the bytes of source below a folder. With `scans`, adds to Front.stored_in_text. */
-size_t stores_survey(Front *f, const char *folder, bool scans);
+/* stores.c: the bytes of source in a folder. With `scans`, adds to Front.stored_in_text. */
+size_t stores_survey(Front *f, const char *folder, bool recurses, bool scans);
 
 /* namespace.c */
 Scope *namespace_scope(Front *f, ScopeKind kind);
@@ -246,7 +246,7 @@ struct Front {
     int unread_count;
     VEC(const Scope *) importers;                               /* the modules that put one off */
     enum { READING_LITTLE, READING_TEXT, READING_ALL } reading; /* see unread.c */
-    Map stored_in_text;
+    Map stored_in_text, libraries;
     int generation; /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];

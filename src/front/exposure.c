@@ -321,7 +321,7 @@ static void walk_import(Walk *w, const Visit *visit)
 {
     Front *f = w->front;
     for (int i = 0; i < visit->node->items.count; i++) {
-        if (imports_are_affordable(f) && !f->stored_in_text.count)
+        if (imports_are_affordable(f, visit->frame->module) && !f->stored_in_text.count)
             add_object(w, attempt_apart(f, run_import, (const void *[]){visit, visit->node->items.items[i]}),
                        ACCESS_ALIAS);
         else if (!f->stored_in_text.count)

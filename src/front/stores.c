@@ -110,12 +110,14 @@ static void scan_file(Front *f, const char *path, size_t size)
         (void)fclose(file);
 }
 
-size_t stores_survey(Front *f, const char *folder, bool scans)
+size_t stores_survey(Front *f, const char *folder, bool recurses, bool scans)
 {
     size_t bytes = 0;
     FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         const char *extension = strrchr(entry->fts_name, '.');
+        if (entry->fts_info == FTS_D && entry->fts_level && !recurses)
+            fts_set(tree, entry, FTS_SKIP);
         if (entry->fts_info != FTS_F || !extension || !is_among(extension, " .py .tri "))
             continue;
         bytes += (size_t)entry->fts_statp->st_size;

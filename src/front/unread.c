@@ -7,23 +7,68 @@
  * only what can change in place is unknown, and the names that the library's text assigns. */
 #include "front/kernel.h"
 
+#include "base/file.h"
+
 #include <string.h>
 
-bool imports_at_once(const Front *f, const Scope *from)
+typedef struct Library {
+    const char *folder;
+    bool is_package; /* else it is the modules that lie loose in the folder */
+    size_t bytes;    /* 0 until it is asked */
+    bool is_in_use;  /* it put off an import before the modules were read again */
+} Library;
+
+static Library *library_of(Front *f, const Scope *module)
 {
-    if (from->builtin)
-        return false;
-    return from == f->main || f->try_depth || imports_are_affordable(f);
+    void **own = memo_slot(f, module, &f->libraries);
+    if (*own)
+        return *own;
+    const char *package = module_library(f, module), *folder = package          ? package
+                                                               : module->folder ? module->folder
+                                                                                : ".";
+    void **known = map_slot(f->arena, &f->libraries, folder, strlen(folder));
+    if (!*known)
+        *known = arena_copy(f->arena, &(Library){.folder = folder, .is_package = package != NULL},
+                            sizeof(Library));
+    return *own = *known;
 }
 
-bool imports_are_affordable(const Front *f)
+static size_t bytes_of(Front *f, Library *library)
 {
-    return f->imported_bytes < (f->reading == READING_ALL ? MAX_IMPORTED_BYTES : FIRST_IMPORTED_BYTES);
+    if (!library->bytes)
+        library->bytes = stores_survey(f, library->folder, library->is_package, false);
+    return library->bytes;
+}
+
+/* These are taken to change only themselves: torch and Triton, for which the prelude stands in; and a large
+ * library that only reading more has reached. */
+static bool is_set_aside(Front *f, const Scope *module)
+{
+    Library *library = module == f->main ? NULL : library_of(f, module);
+    if (!library || !library->is_package)
+        return false;
+    return is_among(path_name(library->folder), " torch triton ") ||
+           (f->reading == READING_ALL && !library->is_in_use && bytes_of(f, library) > LARGE_LIBRARY_BYTES);
+}
+
+bool imports_at_once(Front *f, const Scope *from)
+{
+    return !from->builtin && (from == f->main || f->try_depth || imports_are_affordable(f, from));
+}
+
+bool imports_are_affordable(Front *f, const Scope *from)
+{
+    if (f->reading != READING_ALL)
+        return f->imported_bytes < FIRST_IMPORTED_BYTES && !is_set_aside(f, from);
+    return f->imported_bytes < MAX_IMPORTED_BYTES && f->top_level_steps < MAX_TOP_LEVEL_STEPS / 2 &&
+           used_mebibytes(f) < MAX_MEMORY_MIB / 2 && !is_set_aside(f, from);
 }
 
 void unread_note(Front *f, const Scope *from)
 {
     f->doubt = doubt_at(f, NULL, "this module has not been read, and may change others");
+    if (is_set_aside(f, from))
+        return;
     f->unread = f->unread ? f->unread : f->doubt;
     f->unread_count++;
     if (!f->importers.count || f->importers.items[f->importers.count - 1] != from)
@@ -63,22 +108,19 @@ const Unknown *unread_change(Front *f, const Scope *scope, const char *name, con
 
 void unread_read_more(Front *f)
 {
-    Strings folders = {0};
-    Map known = {0};
+    VEC(const Library *) found = {0};
     size_t bytes = 0;
-    bool may_scan = f->reading == READING_LITTLE;
-    for (int i = 0; may_scan && i < f->importers.count; i++) {
-        const char *folder = module_library(f, f->importers.items[i]);
-        void **seen = folder ? map_slot(f->arena, &known, folder, strlen(folder)) : NULL;
-        may_scan = folder != NULL;
-        if (!seen || *seen)
+    for (int i = 0; i < f->importers.count; i++) {
+        Library *library = library_of(f, f->importers.items[i]);
+        if (library->is_in_use)
             continue;
-        VEC_PUSH(f->arena, &folders, *seen = (void *)folder);
-        bytes += stores_survey(f, folder, false);
+        library->is_in_use = true;
+        bytes += bytes_of(f, library);
+        VEC_PUSH(f->arena, &found, library);
     }
-    f->reading = may_scan && bytes > LARGE_LIBRARY_BYTES ? READING_TEXT : READING_ALL;
-    for (int i = 0; f->reading == READING_TEXT && i < folders.count; i++)
-        stores_survey(f, folders.items[i], true);
+    f->reading = f->reading == READING_LITTLE && bytes > LARGE_LIBRARY_BYTES ? READING_TEXT : READING_ALL;
+    for (int i = 0; f->reading == READING_TEXT && i < found.count; i++)
+        stores_survey(f, found.items[i]->folder, found.items[i]->is_package, true);
 }
 
 /* ---- Whether a kernel may depend on them ---- */
