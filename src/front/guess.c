@@ -183,6 +183,25 @@ static const char *options_text(const Search *s)
     return text_string(&text);
 }
 
+/* An integer serves wherever a float does, and several wrong floats are hard to mend one by one. */
+static void prefer_integers(const Search *s)
+{
+    for (int i = 0; i < s->binder->kernel->parameters.count; i++)
+        if (s->choices[i].guesses.count > 1 && strcmp(s->choices[i].guesses.items[0].text, "fp32") == 0)
+            s->choices[i].taken = 1;
+}
+
+/* Takes back each change that the kernel turns out not to need. */
+static void restore_likeliest(Search *s)
+{
+    for (int i = 0; i < s->binder->kernel->parameters.count && !is_spent(s); i++) {
+        int taken = s->choices[i].taken;
+        s->choices[i].taken = 0;
+        if (taken && !try_choices(s).compiles)
+            s->choices[i].taken = taken;
+    }
+}
+
 const char *guess_options(Front *f, const Binder *binder)
 {
     const Kernel *kernel = binder->kernel;
@@ -197,8 +216,14 @@ const char *guess_options(Front *f, const Binder *binder)
     f->guessing = true;
     Outcome outcome = try_with_heuristics(&s);
     const char *likeliest = options_text(&s);
+    if (!outcome.compiles) {
+        prefer_integers(&s);
+        outcome = try_with_heuristics(&s);
+    }
     while (!outcome.compiles && !is_spent(&s) && improve(&s, &outcome))
         continue;
+    if (outcome.compiles)
+        restore_likeliest(&s);
     f->guessing = false;
     return outcome.compiles ? options_text(&s) : likeliest;
 }

@@ -286,12 +286,13 @@ static const char *likely_types(const char *name, unsigned roles)
         return roles & ROLE_ADDRESS_TABLE ? "*i64 *i32 *fp32 i32 *u64 *u8"
                : roles & ROLE_INDEX_TABLE ? "*i32 *fp32 *i64 *i1 i32 *u8 *fp16 *u32"
                                           : "*fp32 *i32 *fp16 *u8 *i64 i32 *bf16 *i1 *i8 *fp8e4nv";
-    return roles & ROLE_DATA && !(roles & ROLE_INDEX) ? "fp32 i32 *fp32 i64 *i32" : "i32 *fp32 fp32 i64 *i32";
+    return roles & ROLE_DATA && !(roles & ROLE_INDEX) && !strstr(name, "stride") ? "fp32 i32 *fp32 i64 *i32"
+                                                                                 : "i32 *fp32 fp32 i64 *i32";
 }
 
 static const char *likely_values(const char *name, unsigned roles)
 {
-    if (roles & ROLE_DTYPE || strcasestr(name, "dtype"))
+    if (roles & ROLE_DTYPE || (!roles && strcasestr(name, "dtype")))
         return "tl.float32 tl.float16 tl.int32 tl.bfloat16 tl.float8e4nv tl.int8 tl.int64";
     if (roles & ROLE_PRECISION)
         return "'ieee'";
