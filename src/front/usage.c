@@ -312,10 +312,12 @@ Guesses usage_guesses(const Usage *usage, const KernelParameter *parameter, bool
     is_value |= parameter->is_constexpr;
     for (int i = 0; name && i < name->texts.count; i++)
         VEC_PUSH(f->arena, &guesses, ((Guess){false, name->texts.items[i]}));
-    if (!is_value && (roles & ADDRESS_ROLES || !(roles & (ROLE_SIZE | ROLE_DTYPE | ROLE_PRECISION))))
+    bool wants_type =
+        !is_value && (roles & ADDRESS_ROLES || !(roles & (ROLE_SIZE | ROLE_DTYPE | ROLE_PRECISION)));
+    if (wants_type)
         add_guesses(f, &guesses, true, likely_types(parameter->name, roles));
     add_guesses(f, &guesses, false, likely_values(parameter->name, roles));
-    if (!guesses.items[0].is_type)
+    if (!wants_type)
         add_guesses(f, &guesses, false, "32 1 2 4 128 8 16 64 256 512 0 1024 tl.float32 None");
     if (!is_value)
         add_guesses(f, &guesses, true, "i32 *fp32");
