@@ -26,7 +26,7 @@ include(cmake/LLVM.cmake)
 include(cmake/Component.cmake)
 
 # Each folder uses only those before it.
-foreach(folder runtime sim base syntax ir prelude front llvm gpu cpu package compiler export cli)
+foreach(folder runtime sim device base syntax ir prelude front llvm gpu cpu package compiler manifest export cli)
   add_subdirectory(src/${folder})
 endforeach()
 

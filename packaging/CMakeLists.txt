@@ -18,10 +18,10 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${data_dir})
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
-# The binaries contain LLVM, zlib and zstd, whose notices are taken from the packages that they came from.
+# The binaries contain LLVM, zlib, zstd and LibYAML, whose notices are taken from the packages that they came from.
 install(FILES NOTICE TYPE DOC)
 string(REGEX MATCH "^[0-9]+" llvm_major ${LLVM_VERSION})
-foreach(package llvm-${llvm_major}-dev zlib1g-dev libzstd-dev)
+foreach(package llvm-${llvm_major}-dev zlib1g-dev libzstd-dev libyaml-dev)
   get_filename_component(notice /usr/share/doc/${package}/copyright REALPATH)
   install(FILES ${notice} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licences RENAME ${package}.txt OPTIONAL)
   list(APPEND notices ${notice})

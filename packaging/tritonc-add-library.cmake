@@ -2,8 +2,8 @@
 #                     [TYPES name=type...] [DEFINES name=value...] [GRID expression] [TUNED file]
 #                     [INCLUDE_DIRECTORIES folder...] [OPTIONS word...])
 #
-# A library with a C function for each kernel. What links it includes k.h for k.tri. It is rebuilt when a source,
-# a module that one imports, the tuning file or the compiler changes.
+# A library with a C function for each kernel. What links it includes k.h for k.tri, or for the manifest k.kernels.
+# It is rebuilt when a source, a module that one imports, the tuning file or the compiler changes.
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20)

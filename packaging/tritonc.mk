@@ -6,10 +6,14 @@
 #     include $(shell pkg-config --variable=makefile tritonc)
 
 TRITONC ?= $(shell pkg-config --variable=tritonc tritonc)
+CPPFLAGS += $(shell pkg-config --cflags tritonc)
 LDLIBS += $(shell pkg-config --libs tritonc)
 
 # One run writes both files, and a list of the modules that the kernel imports.
 %.o %.h: %.tri
+	$(TRITONC) $< $(TRITONCFLAGS) -o $*.o -o $*.h -MF $*.tri.d
+
+%.o %.h: %.kernels
 	$(TRITONC) $< $(TRITONCFLAGS) -o $*.o -o $*.h -MF $*.tri.d
 
 %.ptx: %.tri

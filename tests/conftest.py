@@ -86,6 +86,14 @@ class Tritonc:
         data = (self.folder / f"k.{output}").read_bytes()
         return data if output in ("o", "so", "cubin", "npubin") else data.decode()
 
+    def program(self, main, *objects):
+        """Links C source text with objects and the runtime. Returns the program's path."""
+        runtime = Path(self.path).with_name("libtritonc_runtime.a")
+        flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'include'}", "-I.", "-pthread", "-ldl", "-lm"]
+        command = ["cc", self.source(main, "main.c"), *objects, runtime, *flags, "-o", "main"]
+        subprocess.run(command, cwd=self.folder, check=True)
+        return self.folder / "main"
+
     def error(self, source, *options, output="ptx"):
         """The messages of a compilation that must fail and write nothing."""
         done = self(self.source(source), *options, "-o", f"refused.{output}", status=1)

@@ -1,4 +1,4 @@
-tritonc_component(cli USES tc_export tc_sim)
+tritonc_component(cli USES tc_export tc_manifest tc_device)
 add_executable(tritonc main.c)
 target_link_libraries(tritonc PRIVATE tc_cli)
 tritonc_sanitize(tritonc)

@@ -1,15 +1,12 @@
 /* Each candidate is a job of its own, so they compile on as many threads as there are processors. */
 #include "cli/candidates.h"
 
-#include "base/bits.h"
+#include "base/parallel.h"
 #include "compiler/tuning_file.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
 #include <string.h>
 
-enum { MOST_PROPOSED = 64, MOST_THREADS = 256 };
+enum { MOST_PROPOSED = 64 };
 
 typedef VEC(TuningConfig) Configs;
 
@@ -138,39 +135,14 @@ void candidate_drop(Candidate *candidate, const Context *context, int first)
             candidate->dropped = context->diagnostics.items[i].message;
 }
 
-typedef struct Queue {
-    Candidates candidates;
-    atomic_int next;
-} Queue;
-
-static void *compile_some(void *state)
+static void compile_one(void *candidates, int index)
 {
-    Queue *queue = state;
-    for (int i; (i = queue->next++) < queue->candidates.count && !cli_interrupted();) {
-        Candidate *candidate = &queue->candidates.items[i];
-        if (candidate->object.data || candidate->dropped)
-            continue;
-        candidate->object.data = (char *)tritonc_output(candidate->job, "o", &candidate->object.length);
-        if (!candidate->object.data)
-            candidate_drop(candidate, &candidate->job->context, 0);
-    }
-    return NULL;
-}
-
-static void compile_in_parallel(Candidates candidates, int64_t jobs)
-{
-    cpu_set_t allowed;
-    if (!jobs)
-        jobs = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    Queue queue = {candidates, 0};
-    pthread_t threads[MOST_THREADS];
-    int started = 0;
-    while (started + 1 < min64(min64(jobs, candidates.count), MOST_THREADS) &&
-           pthread_create(&threads[started], NULL, compile_some, &queue) == 0)
-        started++;
-    compile_some(&queue);
-    while (started)
-        pthread_join(threads[--started], NULL);
+    Candidate *candidate = (Candidate *)candidates + index;
+    if (candidate->object.data || candidate->dropped || cli_interrupted())
+        return;
+    candidate->object.data = (char *)tritonc_output(candidate->job, "o", &candidate->object.length);
+    if (!candidate->object.data)
+        candidate_drop(candidate, &candidate->job->context, 0);
 }
 
 /* A grid that had this point's numbers folded into it would serve no other point. Only heuristics need them.
@@ -214,7 +186,7 @@ void candidates_compile(Point *point, Candidates candidates, Context *lasting, M
         if (*slots[i])
             candidate->object = *(Text *)*slots[i];
     }
-    compile_in_parallel(candidates, point->cli.options.jobs);
+    parallel_for(candidates.count, parallel_threads(point->cli.options.jobs), compile_one, candidates.items);
     for (int i = 0; i < candidates.count; i++) {
         Text object = candidates.items[i].object;
         if (object.data && !*slots[i]) {

@@ -16,6 +16,7 @@ static const Option output_options[] = {
     {"write-depfile", "MD", NULL, FIELD(SWITCH, write_depfile),
      "list the inputs for make, in the first output's name with .d"},
     {"depfile", "MF", "FILE", FIELD(TEXT, depfile), "list them in FILE"},
+    {"jobs", "j", "N", FIELD(NUMBER, jobs), "how many kernels of a manifest to compile at once"},
     {0},
 };
 
@@ -98,10 +99,12 @@ const Command commands[] = {
      command_compile,
      false,
      "FILE [options] -o OUT [-o OUT]...",
-     "Compile the Triton kernels in a .tri or .py file. Its host code is never run.",
+     "Compile the Triton kernels in a .tri or .py file, or those that a .kernels manifest lists. Host code "
+     "is never run.",
      "tritonc add.tri -T '*_ptr=*fp32' -T n=i32 -D BLOCK=1024 -o add.ptx\n"
      "tritonc add.tri -s '*fp32,*fp32,*fp32,i32,1024' -t sm_80,sm_90a -g 'cdiv(n, BLOCK)' -o add.o -o "
-     "add.h\n",
+     "add.h\n"
+     "tritonc app.kernels -t cpu,sm_90a -o app.o -o app.h -MD\n",
      {{"Outputs", output_options}, {"Compiling", compile_options}, {"General", general_options}}},
     {"check",
      command_check,

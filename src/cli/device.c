@@ -1,4 +1,4 @@
-/* A GPU and the simulator are both reached through a CudaDriver, so one path serves the two. */
+/* The devices of tritonc_device.h as the commands use them: a failure is an error of the job. */
 #include "cli/device.h"
 
 #include "cli/sim_report.h"
@@ -13,10 +13,7 @@ void device_check(TritoncJob *job, const Device *device, int result, const char 
         sim_report_fault(job, sim_fault(device->sim));
     if (!result)
         return;
-    const char *text = NULL;
-    if (result > 0 && device->driver)
-        device->driver->cuGetErrorString(result, &text);
-    error_at(&job->context, NULL, "cannot %s: %s", action, text ? text : tritonc_error_text(result));
+    error_at(&job->context, NULL, "cannot %s: %s", action, tritonc_device_error_text(device->opened, result));
 }
 
 static const char *target_for(TritoncJob *job, const Device *device, int sm)
@@ -27,32 +24,19 @@ static const char *target_for(TritoncJob *job, const Device *device, int sm)
     error_at(&job->context, NULL, "the GPU, %s, is an sm_%d; tritonc needs sm_75 or later", device->name, sm);
 }
 
-static void open_cuda(TritoncJob *job, Device *device)
+static void close_device(void *opened)
 {
-    enum { LONGEST_NAME = 256 };
-    const char *action = "use the GPU (--device sim needs none)";
-    device_check(job, device, cuda_driver_load(&device->driver), action);
-    void *context;
-    int sm = 0, ordinal = 0;
-    char *name = arena_alloc(&job->context.arena, LONGEST_NAME);
-    device_check(job, device, cuda_driver_enter(device->driver, NULL, &context), action);
-    device_check(job, device, cuda_driver_architecture(device->driver, &sm), action);
-    device_check(job, device, device->driver->cuCtxGetDevice(&ordinal), action);
-    device_check(job, device, device->driver->cuDeviceGetName(name, LONGEST_NAME - 1, ordinal), action);
-    device->name = name;
-    if (!job->options.target)
-        job->options.target = target_for(job, device, sm);
+    tritonc_device_close(opened);
 }
 
-static void print_from_kernel(void *user, const char *text)
+/* `result` is that of opening `device->opened`. */
+static void adopt(TritoncJob *job, Device *device, int result, const char *action)
 {
-    (void)user;
-    fputs(text, stdout);
-}
-
-static void close_simulator(void *sim)
-{
-    sim_destroy(sim);
+    device_check(job, device, result, action);
+    context_defer(&job->context, close_device, device->opened);
+    device->driver = device->opened->driver;
+    device->sim = device->opened->sim;
+    device->name = device->opened->name;
 }
 
 static void open_simulator(Cli *cli, Device *device)
@@ -67,15 +51,8 @@ static void open_simulator(Cli *cli, Device *device)
                           .seed = (uint64_t)cli->options.seed,
                           .collect_stats = cli->options.stats || cli->options.stats_json,
                           .allow_global_races = cli->options.allow_races,
-                          .print = print_from_kernel};
-    device->sim = sim_create(&options);
-    if (!device->sim)
-        error_at(&job->context, NULL, "out of memory");
-    context_defer(&job->context, close_simulator, device->sim);
-    device->driver = sim_driver();
-    device->name = "simulator";
-    void *context;
-    device_check(job, device, cuda_driver_enter(device->driver, NULL, &context), "start the simulator");
+                          .print = device_print};
+    adopt(job, device, device_open_simulator(&options, &device->opened), "start the simulator");
 }
 
 static DeviceKind kind_of(Cli *cli)
@@ -98,11 +75,14 @@ Device *device_open(Cli *cli)
         job_wrong_call(job, "the target %s needs --device %s", target,
                        device->kind == DEVICE_CPU ? "cuda or --device sim" : "cpu");
     if (device->kind == DEVICE_CUDA) {
-        open_cuda(job, device);
+        adopt(job, device, tritonc_device_open("cuda", &device->opened),
+              "use the GPU (--device sim needs none)");
+        job->options.target = target ? target : target_for(job, device, device->opened->sm);
     } else if (device->kind == DEVICE_SIM) {
         open_simulator(cli, device);
     } else {
         job->options.target = target ? target : "cpu";
+        adopt(job, device, tritonc_device_open("cpu", &device->opened), "use the CPU");
         job_open(job);
         CpuTarget here = job->cpu;
         cpu_target_here(&job->cpu, &here);
@@ -113,45 +93,36 @@ Device *device_open(Cli *cli)
 
 void buffer_store(TritoncJob *job, const DeviceBuffer *buffer, const void *data)
 {
-    const Device *device = buffer->device;
-    size_t bytes = array_bytes(buffer->array);
-    if (!device->driver)
-        memmove(buffer->array->data, data, bytes);
-    else if (bytes)
-        device_check(job, device, device->driver->cuMemcpyHtoD(buffer->address, data, bytes),
-                     "copy to the GPU");
+    int result =
+        device_copy_in(buffer->device->opened, NULL, buffer->memory, data, array_bytes(buffer->array));
+    device_check(job, buffer->device, result, "copy to the GPU");
 }
 
 void buffer_fetch(TritoncJob *job, const DeviceBuffer *buffer, void *data)
 {
-    const Device *device = buffer->device;
-    size_t bytes = array_bytes(buffer->array);
-    if (!device->driver)
-        memmove(data, buffer->array->data, bytes);
-    else if (bytes)
-        device_check(job, device, device->driver->cuMemcpyDtoH(data, buffer->address, bytes),
-                     "copy from the GPU");
+    int result =
+        device_copy_out(buffer->device->opened, NULL, data, buffer->memory, array_bytes(buffer->array));
+    device_check(job, buffer->device, result, "copy from the GPU");
 }
 
 static void free_buffer(void *object)
 {
     const DeviceBuffer *buffer = object;
-    buffer->device->driver->cuMemFree(buffer->address);
+    tritonc_free(buffer->device->opened, buffer->memory);
 }
 
 DeviceBuffer *buffer_create(TritoncJob *job, const Device *device, Array *array, const char *name)
 {
     DeviceBuffer *buffer = NEW(&job->context.arena, DeviceBuffer);
-    *buffer = (DeviceBuffer){device, array, name, (uintptr_t)array->data, false, false};
+    *buffer = (DeviceBuffer){device, array, name, array->data, false, false};
     if (!device->driver)
         return buffer;
-    /* The driver has no empty allocations; the simulator does, and checks to the byte. */
     size_t bytes = array_bytes(buffer->array);
-    device_check(job, device, device->driver->cuMemAlloc(&buffer->address, bytes || device->sim ? bytes : 1),
+    device_check(job, device, tritonc_allocate(device->opened, bytes, &buffer->memory),
                  arena_format(&job->context.arena, "allocate %zu bytes for %s", bytes, buffer->name));
     context_defer(&job->context, free_buffer, buffer);
     if (device->sim)
-        sim_name_allocation(device->sim, buffer->address, buffer->name,
+        sim_name_allocation(device->sim, (uintptr_t)buffer->memory, buffer->name,
                             element_bytes(buffer->array->element));
     buffer_store(job, buffer, buffer->array->data);
     return buffer;
@@ -176,7 +147,7 @@ Placed device_place(TritoncJob *job, const Device *device, const Launcher *launc
         buffer->read |= parameter->read;
         buffer->written |= parameter->written;
         placed.values[i].integer =
-            (int64_t)buffer->address + matched[i].offset * element_bytes(buffer->array->element);
+            (intptr_t)buffer->memory + matched[i].offset * element_bytes(buffer->array->element);
     }
     return placed;
 }

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "device/device.h"
 #include "package/npubin.h"
-#include "runtime/launch.h"
-#include "sim/sim.h"
 
 typedef enum DeviceKind { DEVICE_CPU, DEVICE_CUDA, DEVICE_SIM } DeviceKind;
 
 /* Released with its context. */
 typedef struct Device {
     DeviceKind kind;
+    TritoncDevice *opened;
     const CudaDriver *driver; /* NULL for the CPU */
     Simulator *sim;
     const char *name;
@@ -27,7 +27,7 @@ typedef struct DeviceBuffer {
     const Device *device;
     Array *array;
     const char *name;
-    CudaAddress address;
+    void *memory;
     bool read, written; /* as far as the compiler can tell */
 } DeviceBuffer;
 

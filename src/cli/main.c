@@ -1,5 +1,6 @@
 /* Picks the command, runs it, and turns the job's end into messages and an exit status. */
 #include "cli/cli.h"
+#include "manifest/manifest.h"
 
 #include <llvm/Config/llvm-config.h>
 #include <signal.h>
@@ -27,6 +28,10 @@ static void run_command(TritoncJob *job, void *state)
     else if (!job->path)
         job_wrong_call(job, "no file is given; see 'tritonc %s%s--help'", call->command->name,
                        *call->command->name ? " " : "");
+    else if (manifest_is_named(job->path) && call->command->run != command_compile &&
+             call->command->run != command_check)
+        job_wrong_call(job, "'tritonc %s' takes no manifest; those are compiled or checked",
+                       call->command->name);
     else
         call->command->run(cli);
     if (job->options.dump && !job->context.dumps.length && !cli->options.help &&

@@ -1,6 +1,7 @@
 /* Words into options. The short forms are those of Triton's own tool, some of two letters (-ns, -on), so they
  * cannot be run together; a value may still be attached to one of a single letter, as in -DN=4. */
 #include "cli/cli.h"
+#include "manifest/manifest.h"
 
 #include <string.h>
 
@@ -48,7 +49,8 @@ static _Noreturn void refuse_option(Cli *cli, const Command *command, const char
 static bool names_input(const char *word)
 {
     const char *extension = path_extension(word);
-    return !strcmp(extension, "tri") || !strcmp(extension, "py") || !strcmp(extension, "npubin");
+    return !strcmp(extension, "tri") || !strcmp(extension, "py") || !strcmp(extension, "npubin") ||
+           manifest_is_named(word);
 }
 
 static void add_operand(Cli *cli, const Command *command, const char *word)

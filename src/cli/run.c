@@ -140,7 +140,8 @@ static void summarise(const Run *run)
 {
     for (int i = 0; i < run->placed.buffers.count; i++) {
         const DeviceBuffer *buffer = run->placed.buffers.items[i];
-        if (run->device->sim ? sim_allocation_written(run->device->sim, buffer->address) : buffer->written)
+        if (run->device->sim ? sim_allocation_written(run->device->sim, (uintptr_t)buffer->memory)
+                             : buffer->written)
             printf("%s: %s\n", buffer->name, array_summary(&run->job->context, buffer->array));
     }
 }

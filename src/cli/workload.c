@@ -21,9 +21,8 @@ Device *workload_device(Cli *cli)
         job_wrong_call(job, "%s code can only be timed on such a processor", job->cpu.name);
     int64_t cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
     if (device->driver) {
-        int ordinal = 0, bytes = 0;
-        device->driver->cuCtxGetDevice(&ordinal);
-        device->driver->cuDeviceGetAttribute(&bytes, CUDA_DEVICE_L2_BYTES, ordinal);
+        int bytes = 0;
+        device->driver->cuDeviceGetAttribute(&bytes, CUDA_DEVICE_L2_BYTES, device->opened->ordinal);
         cache = 2 * (int64_t)bytes;
     }
     int64_t words = min64(max64(2 * cache, device->driver ? MEBIBYTE : 32 * MEBIBYTE), 256 * MEBIBYTE) / 4;
@@ -100,14 +99,11 @@ static void prepare(const Workload *workload, bool warm)
     for (int i = 0; i < workload->resets.count; i++) {
         const Reset *reset = &workload->resets.items[i];
         size_t bytes = array_bytes(reset->buffer->array);
-        if (driver)
-            driver->cuMemcpyDtoDAsync(reset->buffer->address, reset->pristine->address, bytes, NULL);
-        else
-            memcpy(reset->buffer->array->data, reset->pristine->array->data, bytes);
+        device_copy(workload->device->opened, NULL, reset->buffer->memory, reset->pristine->memory, bytes);
     }
     const DeviceBuffer *flush = workload->device->flush;
     if (!warm && driver)
-        driver->cuMemsetD32Async(flush->address, 0, (size_t)flush->array->count, NULL);
+        driver->cuMemsetD32Async((uintptr_t)flush->memory, 0, (size_t)flush->array->count, NULL);
     /* Not memset, which goes around the cache for so large a size. */
     for (size_t at = 0; !warm && !driver && at < array_bytes(flush->array); at += CACHE_LINE)
         ((volatile char *)flush->array->data)[at]++;

@@ -124,14 +124,21 @@ static const GpuTarget *find_gpu(TritoncJob *job, const char *name)
     return gpu ? gpu : gpu_target(arena_format(arena, "%sa", name));
 }
 
-static void add_gpu(TritoncJob *job, const char *name)
+const GpuTarget *job_find_gpu(TritoncJob *job, const char *name)
 {
     const GpuTarget *gpu = find_gpu(job, name);
     if (!gpu && cpu_is_target(name))
-        job_wrong_call(job, "%s cannot be one of several targets; only GPUs can", name);
+        job_wrong_call(
+            job, "%s cannot be one of several targets; only GPUs can, unless the file is a manifest", name);
     if (!gpu)
         job_wrong_call(job, "unknown target '%s'; there are %s, cpu, x86_64, aarch64 and ascend", name,
                        gpu_target_names(&job->context.arena));
+    return gpu;
+}
+
+static void add_gpu(TritoncJob *job, const char *name)
+{
+    const GpuTarget *gpu = job_find_gpu(job, name);
     for (int i = 0; i < job->targets.count; i++)
         if (strcmp(job->targets.items[i].gpu->name, gpu->name) == 0)
             return;

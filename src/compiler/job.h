@@ -53,6 +53,8 @@ void job_drop_repeats(TritoncJob *job, int first);
 /* Applies --werror now, for a body that is about to do something that cannot be undone. */
 void job_check_warnings(TritoncJob *job);
 
+/* A wrong call unless `name` is a GPU. */
+const GpuTarget *job_find_gpu(TritoncJob *job, const char *name);
 void job_open(TritoncJob *job);
 /* The kernels that the options select. */
 Kernels job_kernels(TritoncJob *job, Front *front);

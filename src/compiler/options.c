@@ -145,6 +145,26 @@ const char *option_store(Arena *arena, const Option *option, void *fields, Setti
     return add_once(arena, given, (Setting){option->name, copy}, arena_format(arena, "--%s", option->name));
 }
 
+Strings option_values(Arena *arena, const Option *option, const void *fields, Settings given)
+{
+    const void *field = (const char *)fields + option->offset;
+    if (option->kind == OPTION_TEXTS)
+        return *(const Strings *)field;
+    Strings values = {0};
+    if (option->kind == OPTION_SETTINGS || option->kind == OPTION_PAIRS) {
+        const Settings *settings = field;
+        for (const Setting *at = settings->items; at < settings->items + settings->count; at++)
+            VEC_PUSH(arena, &values, arena_format(arena, "%s=%s", at->name, at->value));
+        return values;
+    }
+    const char *value = option->kind == OPTION_SWITCH ? (*(const bool *)field ? "" : NULL)
+                        : option->kind == OPTION_LIST ? *(const char *const *)field
+                                                      : settings_find(given, option->name);
+    if (value)
+        VEC_PUSH(arena, &values, value);
+    return values;
+}
+
 Setting setting_parse(Arena *arena, const char *text)
 {
     const char *equals = strchr(text, '=');

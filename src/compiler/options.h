@@ -40,6 +40,8 @@ const Option *option_find(const Option *table, const char *name);
  * wrong to replace a value with another, which `given` serves to notice. */
 const char *option_store(Arena *arena, const Option *option, void *fields, Settings *given,
                          const char *value);
+/* The values that option_store has been given for one option; "" for a switch that is on. */
+Strings option_values(Arena *arena, const Option *option, const void *fields, Settings given);
 
 /* Splits NAME=VALUE; the name is NULL if the text is not of that form. */
 Setting setting_parse(Arena *arena, const char *text);

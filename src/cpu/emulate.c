@@ -105,10 +105,15 @@ static const char *find_tool(Context *context, const char *const *names, const c
              package);
 }
 
-Text cpu_link(Context *context, Text object, const char *entry)
+const char *cpu_find_lld(Context *context, const char *purpose)
 {
     static const char *const names[] = {"ld.lld", "ld.lld-22", "ld.lld-21", "ld.lld-20", "ld.lld-19", NULL};
-    const char *linker = find_tool(context, names, "linking AArch64 code", "lld");
+    return find_tool(context, names, purpose, "lld");
+}
+
+Text cpu_link(Context *context, Text object, const char *entry)
+{
+    const char *linker = cpu_find_lld(context, "linking AArch64 code");
     const char *folder = file_scratch_folder(context);
     const char *input = arena_format(&context->arena, "%s/kernel.o", folder);
     const char *output = arena_format(&context->arena, "%s/kernel.so", folder);

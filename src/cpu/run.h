@@ -21,6 +21,8 @@ uint64_t invocation_programs(Context *context, const Invocation *invocation);
 
 /* Links an AArch64 object into a shared object that imports nothing. `entry` may be NULL. */
 Text cpu_link(Context *context, Text object, const char *entry);
+/* `purpose` is for the error if there is none. */
+const char *cpu_find_lld(Context *context, const char *purpose);
 
 /* Calls the function at `entry` in such a shared object as a CpuRange over the whole grid, on one thread of
  * another process: under qemu-aarch64, unless this machine is an AArch64. Returns what it returned; a crash

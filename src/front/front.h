@@ -173,3 +173,5 @@ OpenHeuristics front_open_heuristics(Front *front, const Kernel *kernel, const R
 
 /* Warns of each -D and -T that matched nothing; for after the last kernel is lowered. */
 void front_warn_unused(Front *front, const Request *request);
+/* Whether a -D of this name, or a -T of this pattern, has matched something so far. */
+bool front_has_used(const Front *front, const char *name, bool is_type);

@@ -309,3 +309,11 @@ void front_warn_unused(Front *f, const Request *request)
             report_at(f->context, SEVERITY_WARNING, NULL, "-T %s matches no run-time parameter", pattern);
     }
 }
+
+bool front_has_used(const Front *f, const char *name, bool is_type)
+{
+    bool used = is_type && map_get(&f->matched_types, name, strlen(name));
+    for (int i = 0; !is_type && i < f->options.definitions.count; i++)
+        used |= f->definitions[i].used && strcmp(f->options.definitions.items[i].name, name) == 0;
+    return used;
+}

@@ -5,8 +5,8 @@
 #include "cpu/cpu.h"
 #include "front/front.h"
 #include "gpu/gpu.h"
-#include "runtime/blob.h"
 #include "runtime/element.h"
+#include "runtime/launch.h"
 #include "llvm/unit.h"
 
 typedef struct Choice {
@@ -28,6 +28,12 @@ typedef struct LauncherParameter {
     bool read, written;
 } LauncherParameter;
 
+/* A LaunchForm whose module is in another object. */
+typedef struct SwitchForm {
+    const char *symbol;
+    const FormUse *uses;
+} SwitchForm;
+
 /* One C function. */
 typedef struct Launcher {
     const char *name, *kernel_name;
@@ -38,6 +44,9 @@ typedef struct Launcher {
     VEC(Choice) choices;
     VEC(uint32_t) keys;
     VEC(Tuned) tuned;
+    /* That of a manifest's entry has these in place of code of its own. */
+    VEC(SwitchForm) forms;
+    Settings enumerators;
 } Launcher;
 
 /* Every kernel's code for one GPU. */
@@ -60,8 +69,9 @@ typedef struct Bundle {
     VEC(TunedDevice) devices;
     int kernel_count;
     const char *targets; /* their names, with commas */
-    bool is_cpu;
-    Image *images; /* the newest architecture first */
+    bool is_cpu, is_mixed;
+    const char *only_module; /* the symbol of the module, if the object is to have no C functions */
+    Image *images;           /* the newest architecture first */
     int image_count;
 } Bundle;
 
@@ -76,6 +86,7 @@ const Blob *bundle_blob(Context *context, const Bundle *bundle);
 Text bundle_header(Context *context, const Bundle *bundle);
 Text bundle_json(Context *context, const Bundle *bundle);
 
+bool bundle_is_identifier(const char *name);
 /* Fails, or warns, if a launcher's name cannot be that of a C function. */
 void bundle_check_names(Context *context, const Bundle *bundle);
 
@@ -84,6 +95,8 @@ typedef VEC(CpuKernel) CpuKernels;
 
 /* Adds the blob and the C functions to a module. For a CPU, `kernels` has each kernel's code. */
 void bundle_add_launchers(Unit *unit, const Bundle *bundle, const CpuKernels *kernels);
+/* Adds the C functions of launchers that have forms. */
+void bundle_add_switches(Unit *unit, const Bundle *bundle);
 /* An empty module for this machine's processor family, to hold the launchers of GPU kernels. */
 Unit *bundle_host_unit(Context *context);
 /* The hidden symbol of an object's LaunchModule is this, then its first function's name. */

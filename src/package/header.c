@@ -21,7 +21,7 @@ static bool is_listed(Context *context, const char *list, const char *name)
     return strstr(list, arena_format(&context->arena, " %s ", name));
 }
 
-static bool is_identifier(const char *name)
+bool bundle_is_identifier(const char *name)
 {
     static const char allowed[] = "_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     return *name && !isdigit((unsigned char)*name) && !name[strspn(name, allowed)];
@@ -41,16 +41,16 @@ void bundle_check_names(Context *context, const Bundle *bundle)
 {
     for (int i = 0; i < bundle->launchers.count; i++) {
         const Launcher *launcher = &bundle->launchers.items[i];
-        const char *name = launcher->name;
-        if (!is_identifier(name) || is_listed(context, reserved, name) || strcmp(name, "main") == 0 ||
+        const char *name = launcher->name, *option = launcher->forms.count ? "'name:'" : "--out-name";
+        if (!bundle_is_identifier(name) || is_listed(context, reserved, name) || strcmp(name, "main") == 0 ||
             is_listed(context, " tritonc tritonc_module ", name))
             error_at(context, launcher->location,
-                     "'%s' cannot be the name of a C function; choose another with --out-name", name);
+                     "'%s' cannot be the name of a C function; choose another with %s", name, option);
         if (in_c_library(name))
             report_at(context, SEVERITY_WARNING, launcher->location,
                       "the C library also has a '%s', which this one would replace in a program; choose "
-                      "another name with --out-name",
-                      name);
+                      "another name with %s",
+                      name, option);
     }
 }
 
@@ -65,7 +65,7 @@ static bool is_taken(const Launcher *launcher, const char *name)
 static const char *parameter_name(Context *context, const Launcher *launcher, int index)
 {
     const char *name = launcher->parameters.items[index].parameter.name;
-    if (!is_identifier(name))
+    if (!bundle_is_identifier(name))
         name = arena_format(&context->arena, "parameter_%d", index);
     else if (!is_listed(context, reserved, name) &&
              !is_listed(context, " stream grid_x grid_y grid_z ", name))
@@ -129,6 +129,10 @@ static void describe(Context *context, const Launcher *launcher, Text *text)
 
 static void declare(Context *context, const Launcher *launcher, Text *text)
 {
+    Settings enumerators = launcher->enumerators;
+    for (int i = 0; i < enumerators.count; i++)
+        text_printf(text, "%s    %s = %s%s", i ? "" : "enum {\n", enumerators.items[i].name,
+                    enumerators.items[i].value, i + 1 < enumerators.count ? ",\n" : "\n};\n");
     describe(context, launcher, text);
     text_printf(text, "int %s(void *stream%s", launcher->name,
                 launcher->grid ? "" : ", uint32_t grid_x, uint32_t grid_y, uint32_t grid_z");
@@ -142,11 +146,13 @@ Text bundle_header(Context *context, const Bundle *bundle)
 {
     Text text = {.arena = &context->arena};
     const char *guard = bundle->launchers.items[0].name;
-    text_printf(&text,
-                "/* Written by tritonc " TRITONC_VERSION ". Do not edit.\n *\n * Compiled for %s.\n * %s\n",
-                bundle->targets,
-                bundle->is_cpu ? "Each function returns when its work is done; `stream` is NULL."
-                               : "Each function enqueues its work on `stream`, a CUstream or cudaStream_t.");
+    text_printf(
+        &text, "/* Written by tritonc " TRITONC_VERSION ". Do not edit.\n *\n * Compiled for %s.\n * %s\n",
+        bundle->targets,
+        bundle->is_mixed ? "A `stream` of NULL runs the CPU's code, and a CUstream the GPU's; one of "
+                           "tritonc_device.h, its device's."
+        : bundle->is_cpu ? "Each function returns when its work is done; `stream` is NULL."
+                         : "Each function enqueues its work on `stream`, a CUstream or cudaStream_t.");
     text_printf(&text,
                 " * It returns 0, or a code that NAME_error_text turns into a sentence. */\n"
                 "#ifndef TRITONC_KERNEL_%s_H\n#define TRITONC_KERNEL_%s_H\n\n"

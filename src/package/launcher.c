@@ -6,7 +6,7 @@ typedef struct Emitter {
     Unit *unit;
     LLVMTypeRef pointer, i32, i64;
     LLVMValueRef module;
-    const char *launch; /* the runtime's entry */
+    const char *launch, *error_text; /* the runtime's entries, which take the module and a number */
 } Emitter;
 
 Unit *bundle_host_unit(Context *context)
@@ -61,8 +61,9 @@ static LLVMValueRef add_module(const Emitter *e, const Bundle *bundle, const Cpu
             add_constant(unit, "tritonc.entries", LLVMConstArray2(e->pointer, entries, bundle->kernel_count));
     }
     LLVMValueRef value = LLVMConstStructInContext(unit->llvm, fields, COUNT_OF(fields), false);
-    const char *name =
-        arena_format(&unit->context->arena, BUNDLE_MODULE_PREFIX "%s", bundle->launchers.items[0].name);
+    const char *name = bundle->only_module ? bundle->only_module
+                                           : arena_format(&unit->context->arena, BUNDLE_MODULE_PREFIX "%s",
+                                                          bundle->launchers.items[0].name);
     LLVMValueRef module = LLVMAddGlobal(unit->module, LLVMTypeOf(value), name);
     LLVMSetInitializer(module, value);
     LLVMSetVisibility(module, LLVMHiddenVisibility);
@@ -141,21 +142,59 @@ static void add_error_text(const Emitter *e, const Launcher *launcher, int index
     const char *name = arena_format(&e->unit->context->arena, "%s_error_text", launcher->name);
     LLVMValueRef function = begin_function(e, launcher, name, LLVMFunctionType(e->pointer, &code, 1, false));
     LLVMValueRef call[] = {e->module, LLVMConstInt(e->i32, index, false), LLVMGetParam(function, 0)};
-    LLVMBuildRet(e->unit->builder,
-                 unit_call(e->unit, "tritonc_module_error_text", e->pointer, call, COUNT_OF(call)));
+    LLVMBuildRet(e->unit->builder, unit_call(e->unit, e->error_text, e->pointer, call, COUNT_OF(call)));
+}
+
+static Emitter start(Unit *unit, const char *launch, const char *error_text)
+{
+    return (Emitter){unit,
+                     LLVMPointerTypeInContext(unit->llvm, 0),
+                     LLVMInt32TypeInContext(unit->llvm),
+                     LLVMInt64TypeInContext(unit->llvm),
+                     NULL,
+                     launch,
+                     error_text};
 }
 
 void bundle_add_launchers(Unit *unit, const Bundle *bundle, const CpuKernels *kernels)
 {
-    Emitter e = {unit,
-                 LLVMPointerTypeInContext(unit->llvm, 0),
-                 LLVMInt32TypeInContext(unit->llvm),
-                 LLVMInt64TypeInContext(unit->llvm),
-                 NULL,
-                 kernels ? "tritonc_module_launch_cpu" : "tritonc_module_launch_cuda"};
+    Emitter e = start(unit, kernels ? "tritonc_module_launch_cpu" : "tritonc_module_launch_cuda",
+                      "tritonc_module_error_text");
     e.module = add_module(&e, bundle, kernels);
-    for (int i = 0; i < bundle->launchers.count; i++) {
+    for (int i = 0; !bundle->only_module && i < bundle->launchers.count; i++) {
         add_launcher(&e, &bundle->launchers.items[i], i);
         add_error_text(&e, &bundle->launchers.items[i], i);
+    }
+}
+
+/* An array of LaunchForm, which ends with an empty one. */
+static LLVMValueRef add_forms(const Emitter *e, const Launcher *launcher)
+{
+    Unit *unit = e->unit;
+    LLVMValueRef *items = NEW_ARRAY(&unit->context->arena, LLVMValueRef, launcher->forms.count + 1);
+    for (int i = 0; i < launcher->forms.count; i++) {
+        const SwitchForm *form = &launcher->forms.items[i];
+        unsigned bytes = (unsigned)launcher->parameters.count * sizeof(FormUse);
+        LLVMValueRef fields[] = {
+            LLVMAddGlobal(unit->module, e->pointer, form->symbol),
+            add_constant(unit, "tritonc.uses",
+                         LLVMConstStringInContext(unit->llvm, (const char *)form->uses, bytes, true))};
+        LLVMSetVisibility(fields[0], LLVMHiddenVisibility);
+        LLVMSetAlignment(fields[1], _Alignof(FormUse));
+        items[i] = LLVMConstStructInContext(unit->llvm, fields, COUNT_OF(fields), false);
+    }
+    LLVMTypeRef type = LLVMTypeOf(items[0]);
+    items[launcher->forms.count] = LLVMConstNull(type);
+    return add_constant(unit, "tritonc.forms", LLVMConstArray2(type, items, launcher->forms.count + 1));
+}
+
+void bundle_add_switches(Unit *unit, const Bundle *bundle)
+{
+    Emitter e = start(unit, "tritonc_switch_launch", "tritonc_switch_error_text");
+    for (int i = 0; i < bundle->launchers.count; i++) {
+        const Launcher *launcher = &bundle->launchers.items[i];
+        e.module = add_forms(&e, launcher);
+        add_launcher(&e, launcher, launcher->parameters.count);
+        add_error_text(&e, launcher, launcher->parameters.count);
     }
 }

@@ -1,6 +1,8 @@
-/* Makes a `.so`. The runtime's archive is part of the compiler's own binary, so nothing need be installed. */
+/* Joins objects, and makes a `.so`. The runtime's archive is part of the compiler's own binary, so nothing
+ * need be installed. */
 #include "base/file.h"
 #include "base/process.h"
+#include "cpu/run.h"
 #include "package/tools.h"
 
 __asm__(".pushsection .rodata.runtime_archive, \"a\"\n"
@@ -21,6 +23,27 @@ const char *link_find_compiler(Context *context, bool is_cpp)
     for (int i = 0; i < COUNT_OF(names) && !path; i++)
         path = process_find(context, names[i][is_cpp]);
     return path;
+}
+
+Text link_objects(Context *context, const Text *objects, int count, bool is_foreign)
+{
+    enum { FIXED_WORDS = 4 };
+    Arena *arena = &context->arena;
+    const char *linker = is_foreign ? NULL : process_find(context, "ld");
+    const char *folder = file_scratch_folder(context), *output = arena_format(arena, "%s/all.o", folder);
+    const char **command = NEW_ARRAY(arena, const char *, FIXED_WORDS + count + 1);
+    command[0] = linker ? linker
+                        : cpu_find_lld(context, is_foreign ? "joining a manifest's objects"
+                                                           : "without ld, joining a manifest's objects");
+    command[1] = "-r";
+    command[2] = "-o";
+    command[3] = output;
+    for (int i = 0; i < count; i++) {
+        command[FIXED_WORDS + i] = arena_format(arena, "%s/%d.o", folder, i);
+        file_write(context, command[FIXED_WORDS + i], objects[i].data, objects[i].length);
+    }
+    process_check(context, command);
+    return file_read(context, output);
 }
 
 Text link_shared_library(Context *context, Text object)

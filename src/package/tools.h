@@ -13,5 +13,8 @@ void ptxas_assemble(Context *context, const char *ptxas, Image *image, bool debu
 Text link_runtime_archive(void);
 /* The system's compiler for C or for C++; NULL if there is none. */
 const char *link_find_compiler(Context *context, bool is_cpp);
+/* Makes one object file of several, with the system's linker; or with lld if they are for another processor.
+ */
+Text link_objects(Context *context, const Text *objects, int count, bool is_foreign);
 /* Links an object file for this machine with the runtime, using the system's cc. */
 Text link_shared_library(Context *context, Text object);

@@ -39,7 +39,18 @@
     X(cuEventCreate, "")                     \
     X(cuEventDestroy, "_v2")                 \
     X(cuEventRecord, "")                     \
-    X(cuEventElapsedTime, "")
+    X(cuEventElapsedTime, "")                \
+    X(cuStreamCreate, "")                    \
+    X(cuStreamDestroy, "_v2")                \
+    X(cuStreamSynchronize, "")               \
+    X(cuMemcpyHtoDAsync, "_v2")              \
+    X(cuMemcpyDtoHAsync, "_v2")              \
+    X(cuStreamBeginCapture, "_v2")           \
+    X(cuStreamEndCapture, "")                \
+    X(cuGraphInstantiateWithFlags, "")       \
+    X(cuGraphDestroy, "")                    \
+    X(cuGraphLaunch, "")                     \
+    X(cuGraphExecDestroy, "")
 
 static const struct {
     char symbol[36];
@@ -62,9 +73,12 @@ static void open_driver(void)
         system_status = TRITONC_ERROR_NO_DRIVER;
         return;
     }
+    system_driver.has_streams = true;
     for (size_t i = 0; i < sizeof symbols / sizeof symbols[0]; i++) {
         void *function = dlsym(library, symbols[i].symbol);
-        if (!function)
+        if (!function && symbols[i].offset >= offsetof(CudaDriver, cuStreamCreate))
+            system_driver.has_streams = false;
+        else if (!function)
             system_status = TRITONC_ERROR_OLD_DRIVER;
         memcpy((char *)&system_driver + symbols[i].offset, &function, sizeof function);
     }

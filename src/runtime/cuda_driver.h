@@ -2,6 +2,7 @@
  * Signatures and numbers are those of the driver API, so that no CUDA header is needed. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,7 +22,7 @@ enum {
     CUDA_DEVICE_MINOR = 76,
     CUDA_DEVICE_MAX_SHARED_OPT_IN = 97,
 };
-enum { CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8, CUDA_CAPTURE_MODE_RELAXED = 2 };
+enum { CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8, CUDA_CAPTURE_MODE_RELAXED = 2, CUDA_STREAM_NON_BLOCKING = 1 };
 enum { CUDA_L2_PROMOTION_128B = 2, CUDA_L2_PROMOTION_256B = 3 };
 
 typedef struct CudaLaunchAttribute {
@@ -81,6 +82,21 @@ typedef struct CudaDriver {
     CudaResult (*cuEventDestroy)(void *event);
     CudaResult (*cuEventRecord)(void *event, void *stream);
     CudaResult (*cuEventElapsedTime)(float *milliseconds, void *start, void *end);
+
+    /* For the streams of tritonc_device.h, on a real GPU. Nothing else needs them to be there. */
+    CudaResult (*cuStreamCreate)(void **stream, unsigned flags);
+    CudaResult (*cuStreamDestroy)(void *stream);
+    CudaResult (*cuStreamSynchronize)(void *stream);
+    CudaResult (*cuMemcpyHtoDAsync)(CudaAddress to, const void *from, size_t bytes, void *stream);
+    CudaResult (*cuMemcpyDtoHAsync)(void *to, CudaAddress from, size_t bytes, void *stream);
+    CudaResult (*cuStreamBeginCapture)(void *stream, int mode);
+    CudaResult (*cuStreamEndCapture)(void *stream, void **graph);
+    CudaResult (*cuGraphInstantiateWithFlags)(void **executable, void *graph, unsigned long long flags);
+    CudaResult (*cuGraphDestroy)(void *graph);
+    CudaResult (*cuGraphLaunch)(void *executable, void *stream);
+    CudaResult (*cuGraphExecDestroy)(void *executable);
+
+    bool has_streams, takes_only_ptx;
 } CudaDriver;
 
 /* The system's driver, opened on the first call. Returns 0 or one of the runtime's error codes. */

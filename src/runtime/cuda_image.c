@@ -21,7 +21,7 @@ static bool runs_on(const BlobImage *image, int sm)
 static CudaResult load_code(const CudaDriver *driver, const Blob *blob, const BlobImage *image, int sm,
                             void **module)
 {
-    bool has_cubin = image->cubin.count && image->sm / 10 == sm / 10;
+    bool has_cubin = image->cubin.count && !driver->takes_only_ptx && image->sm / 10 == sm / 10;
     if (has_cubin) {
         CudaResult result = driver->cuModuleLoadData(module, blob_items(blob, image->cubin));
         if (!result || result == CUDA_OUT_OF_MEMORY)
@@ -165,6 +165,7 @@ static int add_image(const CudaDriver *driver, LaunchModule *module, unsigned lo
         free_image(loaded);
         return result;
     }
+    loaded->driver = driver;
     loaded->context_id = id;
     loaded->next = atomic_load_explicit(&module->loaded, memory_order_relaxed);
     atomic_store_explicit(&module->loaded, loaded, memory_order_release);
@@ -172,10 +173,10 @@ static int add_image(const CudaDriver *driver, LaunchModule *module, unsigned lo
     return TRITONC_SUCCESS;
 }
 
-static LoadedImage *look_up(LaunchModule *module, unsigned long long id)
+static LoadedImage *look_up(const CudaDriver *driver, LaunchModule *module, unsigned long long id)
 {
     LoadedImage *loaded = atomic_load_explicit(&module->loaded, memory_order_acquire);
-    while (loaded && loaded->context_id != id)
+    while (loaded && (loaded->context_id != id || loaded->driver != driver))
         loaded = loaded->next;
     return loaded;
 }
@@ -189,13 +190,13 @@ int cuda_image_find(const CudaDriver *driver, LaunchModule *module, void *stream
         result = driver->cuCtxGetId(context, &id);
     if (result)
         return result;
-    *loaded = look_up(module, id);
+    *loaded = look_up(driver, module, id);
     if (*loaded)
         return TRITONC_SUCCESS;
 
     static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&loading);
-    *loaded = look_up(module, id);
+    *loaded = look_up(driver, module, id);
     if (!*loaded)
         result = add_image(driver, module, id, loaded);
     pthread_mutex_unlock(&loading);

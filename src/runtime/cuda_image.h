@@ -8,6 +8,7 @@ enum { STREAM_COUNTERS = 1024 };
 /* Constant once it is in its module's list, but for what `streams` holds. */
 struct LoadedImage {
     LoadedImage *next;
+    const CudaDriver *driver;
     unsigned long long context_id;
     const BlobImage *image;
     void *module;

@@ -33,6 +33,15 @@ const char *tritonc_error_text(int code)
         return "an assertion in the kernel failed";
     case TRITONC_ERROR_NO_VARIANT:
         return "no compiled form of the kernel takes these arguments";
+    case TRITONC_ERROR_WRONG_DEVICE:
+        return "the kernel has no code for the stream's device: add cpu, or a GPU's architecture, to "
+               "--target";
+    case TRITONC_ERROR_DEVICE_NAME:
+        return "unknown device: there are cpu, cuda, cuda:N, sim and sim:sm_N";
+    case TRITONC_ERROR_STREAM:
+        return "the stream is not from tritonc_stream_create for this device, or is in the wrong state: "
+               "while it "
+               "records a graph it takes only kernels, tritonc_copy and tritonc_graph_end";
     default:
         if (code <= TRITONC_ERROR_PROMISE)
             return "an argument breaks the promise that its type was compiled with";

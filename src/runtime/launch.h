@@ -33,7 +33,29 @@ int tritonc_module_launch_cpu(LaunchModule *module, uint32_t function, void *str
 /* As tritonc_error_text, but names the parameter whose promise is broken. */
 const char *tritonc_module_error_text(const LaunchModule *module, uint32_t function, int code);
 
-/* As tritonc_module_launch_cuda, through any driver; NULL is the system's. A module keeps to one driver.
+/* What one form of a manifest's C function does with one of that function's parameters. */
+typedef struct FormUse {
+    int64_t kind, value;
+} FormUse;
+
+enum {
+    FORM_PASS,
+    FORM_PASS_UNLESS_NULL,
+    FORM_IGNORE,
+    FORM_EQUAL /* to `value`, in the bits of a TritoncArgument */
+};
+
+/* One variant for one kind of device. Generated objects hold lists of these, which end with a zeroed one. */
+typedef struct LaunchForm {
+    LaunchModule *module; /* with one function */
+    const FormUse *uses;
+} LaunchForm;
+
+int tritonc_switch_launch(const LaunchForm *forms, uint32_t parameter_count, void *stream,
+                          const uint32_t grid[3], const TritoncArgument *arguments);
+const char *tritonc_switch_error_text(const LaunchForm *forms, uint32_t parameter_count, int code);
+
+/* As tritonc_module_launch_cuda, through any driver; NULL is the system's.
  * `chosen`, unless it is NULL, is set to the variant that was launched, if one was. */
 int launch_on_driver(const CudaDriver *driver, LaunchModule *module, uint32_t function, void *stream,
                      const uint32_t grid[3], const TritoncArgument *arguments, const BlobVariant **chosen);

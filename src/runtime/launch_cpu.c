@@ -1,6 +1,6 @@
 /* Runs a blob's function on the CPU: packs the arguments into the block that cpu_pool.h describes. */
 #include "runtime/element.h"
-#include "runtime/launch.h"
+#include "runtime/stream.h"
 
 #include <string.h>
 
@@ -24,7 +24,9 @@ static size_t pack(char *block, size_t offset, const BlobParameter *parameter, i
 int tritonc_module_launch_cpu(LaunchModule *module, uint32_t function, void *stream, const uint32_t grid[3],
                               const TritoncArgument *arguments)
 {
-    (void)stream;
+    StreamHead *head = stream_head(stream);
+    if (head)
+        return head->launch(head, module, function, grid, arguments);
     Launch launch;
     int result = launch_begin(&launch, module->blob, function, grid, arguments);
     if (!result && !launch_is_empty(&launch))

@@ -1,6 +1,7 @@
 /* Enqueues a kernel: takes the first variant whose plan fits the arguments, and hands it to the driver.
  * Everything lives on the stack, so launches share nothing but the loaded image. */
 #include "runtime/cuda_image.h"
+#include "runtime/stream.h"
 
 enum { MAX_GRID_YZ = 65535, MAP_MAX_BYTES_LOG2 = 40, LARGEST_L2_BYTES = 128 << 20 };
 
@@ -170,5 +171,8 @@ int launch_on_driver(const CudaDriver *driver, LaunchModule *module, uint32_t fu
 int tritonc_module_launch_cuda(LaunchModule *module, uint32_t function, void *stream, const uint32_t grid[3],
                                const TritoncArgument *arguments)
 {
+    StreamHead *head = stream_head(stream);
+    if (head)
+        return head->launch(head, module, function, grid, arguments);
     return launch_on_driver(NULL, module, function, stream, grid, arguments, NULL);
 }

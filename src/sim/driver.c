@@ -325,6 +325,7 @@ static CudaResult copy_to_host(void *to, CudaAddress from, size_t bytes)
 const CudaDriver *sim_driver(void)
 {
     static const CudaDriver driver = {
+        .takes_only_ptx = true,
         .cuCtxGetCurrent = get_context,
         .cuCtxGetId = get_context_id,
         .cuCtxGetDevice = get_device,

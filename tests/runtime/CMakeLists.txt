@@ -1,6 +1,7 @@
 tritonc_unit_test(test_element tc_runtime tc_ir)
 tritonc_unit_test(test_launch tc_package)
 tritonc_python_test(test_c_function)
+tritonc_python_test(test_device)
 
 # A mock of libcuda.so.1 that runs kernels on the simulator. It has no sanitizers, so that any program can load it.
 get_target_property(sim_sources tc_sim SOURCES)
