@@ -42,6 +42,15 @@ void tritonc_destroy(TritoncJob *job);
  * are repeatable there are so here, "target" too. To give any other a second, different value is an error. */
 bool tritonc_set(TritoncJob *job, const char *option, const char *value);
 
+/* Evaluates `question`, a Python expression, in a running Python, and gives the value as another expression,
+ * which must last until the next question. NULL fails the job. */
+typedef const char *(*TritoncInterpreter)(void *data, const char *question);
+
+/* Lets the source take functions and constants from a running Python, through `import _live`, as the Python
+ * package does. Call it before the first output. The job asks on the thread that wants an output, and asks
+ * nothing twice for one target. */
+void tritonc_set_interpreter(TritoncJob *job, TritoncInterpreter interpreter, void *data);
+
 /* Compiles, as far as earlier calls have not, and gives what a file with this extension would hold: "ptx",
  * "cubin", "o", "so", "h", "json", "npubin", "ir", "ll" or "s". A zero byte follows the `*size` bytes. NULL
  * after an error. */

@@ -19,7 +19,9 @@ file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tritonc
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tritonc/${module} ${package}/${module} SYMBOLIC)
 endforeach()
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tritonc/ops ${package}/ops SYMBOLIC)
+foreach(folder ops _startup)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tritonc/${folder} ${package}/${folder} SYMBOLIC)
+endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/ops ${package}/kernels SYMBOLIC)
 
 if(SKBUILD)

@@ -75,14 +75,15 @@ def _front_end(function: Any, key: Any, signature: Any, device: int, constants: 
 def _compile_only() -> None:
     from tritonc import _compile, _cuda, _kernel, _reference
 
-    def compile_for_h100(*arguments: Any) -> Any:
-        snapshot, kinds, constants, options, _, example = arguments
-        return _compile.CompiledKernel(snapshot, kinds, constants, options, 0, example)
+    def construct_for_h100(kernel: Any, *request: Any) -> None:
+        construct(kernel, *request[:4], 0, request[5])
 
+    construct = _compile.CompiledKernel.__init__
     bind = _kernel.Kernel.__getitem__
     vars(_cuda).update(target=lambda device: "sm_90a")
     vars(_compile).update(_gpu_code=lambda *arguments: types.SimpleNamespace())
-    vars(_kernel).update(CompiledKernel=compile_for_h100)
+    mock.patch.object(_compile.CompiledKernel, "__init__", construct_for_h100).start()
+    mock.patch.object(_compile.CompiledKernel, "run", lambda *arguments: None).start()
     vars(_reference).update(run=lambda *arguments: _Unlaunched())
     mock.patch.object(_kernel.Kernel, "__getitem__", lambda kernel, grid: bind(kernel, ...)).start()
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 import torch
 from launches import Buffer, Launch, save
-from tritonc import _arguments, _kernel, _precompiled
+from tritonc import CompiledKernel, _arguments, _kernel
 
 MOST_INTEGER_BYTES, MOST_FLOAT_BYTES, SAMPLE = 1 << 20, 1 << 12, 1 << 16
 
@@ -74,7 +74,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self._launches: dict[str, Launch] | None = None
-        bind, run = _kernel.Kernel.__getitem__, _precompiled.Precompiled.run
+        bind, run = _kernel.Kernel.__getitem__, CompiledKernel.run
 
         def with_grid(kernel: Any, grid: Any) -> Callable[..., Any]:
             def note_and_launch(*arguments: Any, **keywords: Any) -> Any:
@@ -87,11 +87,11 @@ class Recorder:
             return bind(kernel, grid) if grid is ... or self._launches is None else note_and_launch
 
         def note_and_run(compiled: Any, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
-            self._add(compiled, (x, y, z), [rest[5 + position] for position in compiled._positions])
+            self._add(compiled, (x, y, z), [rest[5 + place] for place in compiled._places[len(rest) - 5]])
             run(compiled, x, y, z, stream, *rest)
 
         mock.patch.object(_kernel.Kernel, "__getitem__", with_grid).start()
-        mock.patch.object(_precompiled.Precompiled, "run", note_and_run).start()
+        mock.patch.object(CompiledKernel, "run", note_and_run).start()
 
     def _add(self, compiled: Any, grid: Any, values: list[Any]) -> None:
         """Comes before the launch, which may change the arrays."""
@@ -104,7 +104,7 @@ class Recorder:
             buffers = _Buffers()
             self._launches[key] = {
                 "kernel": compiled.name,
-                "source": compiled._snapshot.text,
+                "source": compiled.source,
                 "options": compiled._options,
                 "types": [parameter["type"] for parameter in compiled.parameters],
                 "grid": grid,

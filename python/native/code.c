@@ -21,15 +21,30 @@ bool numbers_push(Numbers *numbers, Number number)
     return true;
 }
 
+static Number read_number(PyObject *item)
+{
+    if (PyFloat_Check(item))
+        return (Number){true, {.real = PyFloat_AsDouble(item)}};
+    if (PyLong_Check(item))
+        return (Number){.value.integer = (int64_t)PyLong_AsUnsignedLongLongMask(item)};
+    if (item == Py_None)
+        return (Number){0};
+    PyObject *plain = PyObject_CallMethod(item, "data_ptr", NULL);
+    if (!plain && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+        plain = PyIndex_Check(item) ? PyNumber_Index(item) : PyNumber_Float(item);
+    }
+    Number number = plain && (PyLong_Check(plain) || PyFloat_Check(plain)) ? read_number(plain) : (Number){0};
+    if (plain && !PyLong_Check(plain) && !PyFloat_Check(plain))
+        PyErr_Format(PyExc_TypeError, "data_ptr() must give an integer, not %R", plain);
+    Py_XDECREF(plain);
+    return number;
+}
+
 bool numbers_extend(Numbers *numbers, PyObject *tuple)
 {
     for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++) {
-        PyObject *item = PyTuple_GetItem(tuple, i);
-        Number number = {.is_real = PyFloat_Check(item)};
-        if (number.is_real)
-            number.value.real = PyFloat_AsDouble(item);
-        else
-            number.value.integer = (int64_t)PyLong_AsUnsignedLongLongMask(item);
+        Number number = read_number(PyTuple_GetItem(tuple, i));
         if (PyErr_Occurred() || !numbers_push(numbers, number))
             return false;
     }
@@ -52,6 +67,8 @@ static bool read_grid(PyObject *grid, uint32_t sizes[3])
         return read_size(grid, sizes);
     PyObject *tuple = PySequence_Tuple(grid);
     Py_ssize_t count = tuple ? PyTuple_Size(tuple) : 0;
+    for (uint32_t last; count > 3 && read_size(PyTuple_GetItem(tuple, count - 1), &last) && last == 1;)
+        count--;
     bool sound = count >= 1 && count <= 3;
     if (!sound) {
         PyErr_Clear();
@@ -61,6 +78,13 @@ static bool read_grid(PyObject *grid, uint32_t sizes[3])
         sound = read_size(PyTuple_GetItem(tuple, i), &sizes[i]);
     Py_XDECREF(tuple);
     return sound;
+}
+
+PyObject *native_read_grid(PyObject *module, PyObject *grid)
+{
+    (void)module;
+    uint32_t sizes[3] = {1, 1, 1};
+    return read_grid(grid, sizes) ? Py_BuildValue("III", sizes[0], sizes[1], sizes[2]) : NULL;
 }
 
 static bool read_arguments(const Code *code, const Numbers *numbers, TritoncArgument *arguments)

@@ -12,6 +12,22 @@ static bool set_options(TritoncJob *job, PyObject *options)
     return true;
 }
 
+typedef struct Asker {
+    PyObject *function, *answer;
+} Asker;
+
+/* An exception stays set, and ends the compilation. */
+static const char *ask(void *data, const char *question)
+{
+    Asker *asker = data;
+    PyGILState_STATE state = PyGILState_Ensure();
+    Py_XDECREF(asker->answer);
+    asker->answer = PyErr_Occurred() ? NULL : PyObject_CallFunction(asker->function, "s", question);
+    const char *answer = asker->answer ? PyUnicode_AsUTF8AndSize(asker->answer, NULL) : NULL;
+    PyGILState_Release(state);
+    return answer;
+}
+
 /* None if the job fails. Other threads go on meanwhile, and may compile too. */
 static PyObject *make_output(TritoncJob *job, const char *format)
 {
@@ -19,6 +35,8 @@ static PyObject *make_output(TritoncJob *job, const char *format)
     PyThreadState *thread = PyEval_SaveThread();
     const char *data = tritonc_output(job, format, &size);
     PyEval_RestoreThread(thread);
+    if (PyErr_Occurred())
+        return NULL;
     return data ? PyBytes_FromStringAndSize(data, (Py_ssize_t)size) : Py_NewRef(Py_None);
 }
 
@@ -39,14 +57,18 @@ PyObject *native_compile(PyObject *module, PyObject *arguments)
     (void)module;
     const char *path, *text;
     PyObject *options, *formats;
-    if (!PyArg_ParseTuple(arguments, "ssO!O!", &path, &text, &PyList_Type, &options, &PyList_Type, &formats))
+    Asker asker = {0};
+    if (!PyArg_ParseTuple(arguments, "ssO!O!O", &path, &text, &PyList_Type, &options, &PyList_Type, &formats,
+                          &asker.function))
         return NULL;
     TritoncJob *job = tritonc_create(path, text, strlen(text));
     if (!job)
         return PyErr_NoMemory();
+    tritonc_set_interpreter(job, ask, &asker);
     PyObject *outputs = set_options(job, options) ? make_outputs(job, formats) : NULL;
     PyObject *result = outputs ? Py_BuildValue("Ny", outputs, tritonc_messages(job)) : NULL;
     tritonc_destroy(job);
+    Py_XDECREF(asker.answer);
     return result;
 }
 
@@ -74,6 +96,7 @@ static int fill_module(PyObject *module)
 
 static PyMethodDef functions[] = {
     {"compile", native_compile, METH_VARARGS, NULL},
+    {"read_grid", native_read_grid, METH_O, NULL},
     {"read_dlpack", native_read_dlpack, METH_O, NULL},
     {0},
 };

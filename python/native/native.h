@@ -34,10 +34,12 @@ bool numbers_extend(Numbers *numbers, PyObject *tuple);
 
 extern PyType_Spec code_spec, launcher_spec;
 
-/* `grid` is an integer or a sequence of up to three; `stream` is an integer, or NULL for none. */
+/* `grid` is an integer or a sequence of up to three, and then 1s; `stream` is an integer, or NULL for none.
+ */
 bool code_launch(PyObject *code, PyObject *grid, PyObject *stream, const Numbers *numbers);
 
 PyObject *native_compile(PyObject *module, PyObject *arguments);
+PyObject *native_read_grid(PyObject *module, PyObject *grid);
 PyObject *native_read_dlpack(PyObject *module, PyObject *capsule);
 
 /* Frees an instance of a heap type. */

@@ -5,7 +5,8 @@
 """
 
 from . import language
-from ._compile import CompilationError, CompiledKernel
+from ._compile import CompiledKernel
+from ._errors import CompilationError, OutOfResources
 from ._install import DifferenceWarning, FallbackWarning, install, uninstall
 from ._kernel import Kernel, constexpr_function, jit
 from ._native import version as __version__
@@ -19,6 +20,7 @@ __all__ = [
     "DifferenceWarning",
     "FallbackWarning",
     "Kernel",
+    "OutOfResources",
     "__version__",
     "autotune",
     "cdiv",

@@ -5,7 +5,7 @@ import os
 import runpy
 import sys
 
-from . import install
+from . import _inherit, install
 
 
 def main() -> None:
@@ -19,7 +19,9 @@ def main() -> None:
     if not options.is_module and not os.path.exists(options.program):
         parser.error(f"there is no file {options.program}")
 
-    install(fallback=options.fallback, compare=options.compare)
+    settings = {"fallback": options.fallback, "compare": options.compare}
+    install(**settings)
+    _inherit.pass_to_programs(settings)
     sys.argv = [options.program, *options.arguments]
     if options.is_module:
         runpy.run_module(options.program, run_name="__main__", alter_sys=True)

@@ -3,6 +3,7 @@
 The launcher in C reads the common ones itself, and asks `describe` about the rest.
 """
 
+import dataclasses
 import enum
 import math
 import numbers
@@ -12,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _cuda, _native, language
-from ._source import Part, is_function
-from ._types import element_bytes, element_of, element_of_dlpack, is_language, unwrap
+from ._live import Interpreter
+from ._types import element_bytes, element_of, element_of_dlpack, is_function, is_language, unwrap
 
 # These have twins in native/launcher.c.
 MODE_CONSTANT, MODE_NO_PROMISE, MODE_NO_ALIGNMENT = 1, 2, 4
@@ -36,6 +37,7 @@ class Array:
     read_only: bool
     owner: Any
     capsule: object = None
+    is_sized: bool = True  # False if nothing is known but where it starts
 
     @property
     def span(self) -> tuple[int, int]:
@@ -51,9 +53,9 @@ def device_name(device: int) -> str:
 
 
 def default_device() -> int:
-    """For a launch with no arrays."""
-    torch = _cuda.torch_in_use()
-    return int(torch.cuda.current_device()) if torch else CPU
+    """For a launch with no arrays, or with only their types, as `warmup` takes."""
+    torch = sys.modules.get("torch")
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_available() else CPU
 
 
 def kind_of(kind: type) -> int:
@@ -150,11 +152,17 @@ def as_array(name: str, value: Any, arguments: Iterable[Any]) -> Array | None:
         return Array(0, _element(name, value.dtype), NO_DEVICE, (0,), (0,), False, None)
     if _has_dlpack(value):
         return _from_dlpack(name, value, arguments)
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype") and not isinstance(value, type):
+        address = int(value.data_ptr())
+        device = NO_DEVICE if not address else CPU if (gpu := _cuda.device_at(address)) is None else gpu
+        return Array(address, _element(name, value.dtype), device, (0,), (0,), False, value, is_sized=False)
     return None
 
 
 def allocation_of(array: Array) -> tuple[int, int]:
     """The address and size of all the memory of which the array is a view, as far as its library tells."""
+    if not array.is_sized:
+        raise MemoryError("the size of this array is not known")
     spans, whole = [array.span], array.owner
     while whole is not None:
         if kind_of(type(whole)) == _KIND_TORCH:
@@ -174,6 +182,9 @@ def constant_key(value: Any) -> Any:
         return (type(value), *map(constant_key, value))
     if isinstance(value, dict):
         return (dict, *map(constant_key, value.items()))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = getattr(value, "__dict__", None) or {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        return (type(value), *map(constant_key, fields.values()))
     if is_function(value) or type(value).__hash__ is None:
         return (object, id(value))
     return (type(value), repr(value) if isinstance(value, numbers.Real) else value)
@@ -188,15 +199,11 @@ def _is_constant(value: object) -> bool:
     )
 
 
-def split_tuple(name: str, value: Any, parts: list[Any]) -> Any:
-    """Appends the run-time items of nested tuples to `parts`, and returns a copy that has a `Part` for each."""
-    if isinstance(value, tuple):
-        items = [split_tuple(name, item, parts) for item in value]
-        return value._make(items) if hasattr(value, "_make") else tuple(items)
+def _pattern(value: Any) -> Any:
+    """A key for the classes of nested tuples, and for their constants."""
     if _is_constant(value):
-        return value
-    parts.append(value)
-    return Part(name, len(parts) - 1)
+        return constant_key(value)
+    return (type(value), *map(_pattern, value)) if isinstance(value, tuple) else None
 
 
 def _promise(value: int, mode: int) -> str:
@@ -223,15 +230,28 @@ def _flatten(name: str, value: Any, mode: int, arguments: Iterable[Any], leaves:
         leaves.append(array)
         return f"*{array.element}{_promise(array.address, mode)}"
     if isinstance(value, tuple):
-        parts: list[Any] = []
-        split_tuple(name, value, parts)
-        return f"({','.join(_flatten(name, part, mode, arguments, leaves) for part in parts)})"
+        passed = [item for item in value if not _is_constant(item)]
+        return f"({','.join(_flatten(name, item, mode, arguments, leaves) for item in passed)})"
     if _is_descriptor(value) and (array := as_array(name, value.base, arguments)):
-        if value.strides[-1] != 1 or getattr(value, "padding", "zero") != "zero":
-            raise ValueError(f"the descriptor '{name}' must have a last stride of 1, and be padded with zeros")
+        if value.strides[-1] != 1 or getattr(value, "round_f32_to_tf32", False):
+            raise ValueError(f"the descriptor '{name}' must have a last stride of 1, and cannot round to tf32")
         leaves += [array, *value.shape, *value.strides[:-1]]
-        return f"tensordesc<{array.element}[{','.join(map(str, value.block_shape))}]>"
+        padding = ":nan" if getattr(value, "padding", "zero") == "nan" else ""
+        return f"tensordesc<{array.element}[{','.join(map(str, value.block_shape))}]>{padding}"
     raise TypeError(f"'{name}' is a {type(value).__qualname__}, which cannot be passed to a kernel at run time")
+
+
+def tuple_type(value: Any, items: list[str], interpreter: Interpreter) -> str:
+    return f"{interpreter.constructor(type(value)) if hasattr(value, '_fields') else ''}({','.join(items)},)"
+
+
+def whole_type(name: str, value: Any, mode: int, arguments: Iterable[Any], interpreter: Interpreter) -> str:
+    """With the constants and the classes of tuples, which the type in a key leaves out."""
+    if _is_constant(value):
+        return interpreter.expression(value)
+    if not isinstance(value, tuple):
+        return _flatten(name, value, mode, arguments, [])
+    return tuple_type(value, [whole_type(name, item, mode, arguments, interpreter) for item in value], interpreter)
 
 
 def leaves_of(name: str, value: Any, arguments: Iterable[Any]) -> list[Array | int | float]:
@@ -258,7 +278,7 @@ def describe(
     leaves: list[Array | int | float] = []
     spelling = _flatten(name, value, mode, arguments, leaves)
     places = tuple((leaf.device, leaf.read_only, _is_cupy(leaf.owner)) for leaf in leaves if isinstance(leaf, Array))
-    pattern = constant_key(split_tuple(name, value, [])) if isinstance(value, tuple) else None
+    pattern = _pattern(value)
     values = tuple(leaf.address if isinstance(leaf, Array) else leaf for leaf in leaves)
     return (spelling, places, pattern), 0, values, leaves
 

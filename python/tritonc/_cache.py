@@ -9,13 +9,17 @@ import functools
 import hashlib
 import json
 import os
-import shutil
+import re
 import tempfile
 from pathlib import Path
 
-from . import _native
+from . import _native, _ptxas
 
-_FORMAT = b"tritonc cache 1\n"
+_FORMAT = b"tritonc cache 2\n"
+_DEFAULT_SIZE = "1G"
+_OURS = re.compile(r"[0-9a-f]{64}|\.tritonc-\w+")
+# The folder is measured about this often while as many bytes are written as the limit allows.
+_CHECKS = 128
 
 
 def _folder() -> Path:
@@ -31,8 +35,29 @@ def _stamp(path: str | None) -> tuple[int, int] | None:
 
 @functools.cache
 def _tools() -> object:
-    assembler = shutil.which("ptxas") or os.path.join(os.environ.get("CUDA_HOME", ""), "bin", "ptxas")
-    return _native.version, _stamp(_native.__file__), _stamp(assembler)
+    return _native.version, _stamp(_native.__file__), [_stamp(path) for path in _ptxas.candidates()]
+
+
+def _limit() -> int:
+    text = os.environ.get("TRITONC_CACHE_SIZE") or _DEFAULT_SIZE
+    if not (found := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])i?)?B?\s*", text, re.IGNORECASE)):
+        raise ValueError(f"TRITONC_CACHE_SIZE must be a size such as 500M or 2G, not {text!r}")
+    return int(float(found[1]) * 1024 ** " KMGT".index((found[2] or " ").upper()))
+
+
+def _trim(folder: Path, limit: int) -> None:
+    """Deletes the entries that were used longest ago. It starts short of the limit, since it is not always called."""
+    files = []
+    for path in folder.iterdir():
+        with contextlib.suppress(OSError):
+            if _OURS.fullmatch(path.name):
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size, path))
+    total = sum(size for _, size, _ in files)
+    for _, size, path in sorted(files) if total > limit * 7 // 8 else ():
+        path.unlink(missing_ok=True)
+        if (total := total - size) <= limit * 3 // 4:
+            break
 
 
 @functools.cache
@@ -55,15 +80,17 @@ def read(name: str) -> bytes | None:
         data = (_folder() / name).read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(_folder() / name)
     contents = data[len(_seal(name, b"")) :]
     return contents if data.startswith(_seal(name, contents)) else None
 
 
 def write(name: str, contents: bytes) -> None:
-    folder = _folder()
+    folder, limit = _folder(), _limit()
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, scratch = tempfile.mkstemp(dir=folder, prefix=".")
+        descriptor, scratch = tempfile.mkstemp(dir=folder, prefix=".tritonc-")
         try:
             with open(descriptor, "wb") as file:
                 file.write(_seal(name, contents) + contents)
@@ -72,3 +99,6 @@ def write(name: str, contents: bytes) -> None:
             with contextlib.suppress(OSError):
                 os.unlink(scratch)
             raise
+        # A name is as good as a random number, so short processes share the work with no count between them.
+        if int(name[:8], 16) * limit < _CHECKS * len(contents) << 32:
+            _trim(folder, limit)

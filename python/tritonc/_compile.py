@@ -1,33 +1,25 @@
 """Compiles one form of a kernel for one device, through the cache on disk."""
 
+import functools
 import json
-import os
 import re
 import types
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _cache, _cuda, _native
+from . import _arguments, _cache, _cuda, _hooks, _live, _native, _ptxas
 from ._arguments import CPU
-from ._source import PATH, Snapshot, Unwritable
+from ._errors import PTXASError, failure
+from ._live import Interpreter
+from ._options import Options, compiler_options
+from ._types import is_constexpr
 
-Options = list[tuple[str, str | None]]
-
-# Launch options of Triton's back ends that cannot change a result. libdevice never flushes subnormal numbers here, a
-# launch never overlaps the one before it, and overflow is checked only to stop a kernel.
-_IGNORED_OPTIONS = frozenset(
-    "num_ctas maxnreg enable_reflect_ftz launch_pdl sanitize_overflow "
-    "instrumentation_mode waves_per_eu matrix_instr_nonkdim kpack multibuffer num_consumer_groups "
-    "num_buffers_warp_spec reg_dec_producer reg_inc_consumer".split()
-)
-# These change what a kernel means, so they are an error unless they are off.
-_UNSUPPORTED_OPTIONS = frozenset({"launch_cooperative_grid", "extern_libs", "ir_override"})
-_TRUE = ("1", "true", "yes", "on", "y")
 # A tuner meets configs that spill all the time, so this warning, with its line and caret, becomes `n_spills`.
 _SPILLS = re.compile(
     r"^.*: warning: \w+ spills registers on \w+ \((?P<bytes>\d+) bytes stored.*\n.*\n.*\^~*\n?", re.MULTILINE
 )
+_TRITONS_LISTINGS = {"ttir": "ir", "ttgir": "ir", "llir": "ll"}
 # A GPU's code is never unloaded, so a kernel that is compiled again must not load it again.
 _loaded: dict[tuple[bytes, int], _native.Code] = {}
 
@@ -38,49 +30,43 @@ def _gpu_code(object_file: bytes, device: int, complete: Callable[[], bytes] | N
     return _loaded[object_file, device]
 
 
-class CompilationError(Exception):
-    """tritonc cannot compile a kernel. The text has the file, the line and the reason."""
-
-
-class _Listings(dict[str, str]):
+class _Listings(dict[str, Any]):
     def __init__(self, make: Callable[[str], bytes]) -> None:
         self._make = make
 
-    def __missing__(self, extension: str) -> str:
-        self[extension] = self._make(extension).decode()
+    def __missing__(self, extension: str) -> Any:
+        listing = self._make(_TRITONS_LISTINGS.get(extension, extension))
+        self[extension] = listing if extension == "cubin" else listing.decode()
         return self[extension]
 
 
-def _launch_options(options: dict[str, Any]) -> Options:
-    chosen: Options = [("env", f"{name}={os.environ[name]}") for name in ["TRITON_F32_DEFAULT"] if os.environ.get(name)]
-    fuses = options.get("enable_fp_fusion", os.environ.get("TRITON_DEFAULT_FP_FUSION", "1").lower() in _TRUE)
-    if not fuses or re.search(r"fmad[= ]+false", options.get("ptx_options") or os.environ.get("PTXAS_OPTIONS", "")):
-        chosen.append(("fp-fusion", "off"))
-    for name, value in options.items():
-        if name in ("num_warps", "num_stages"):
-            chosen += [(name.replace("_", "-"), str(value))] if value else []
-        elif name == "debug":
-            chosen += [(name, None)] if value else []
-        elif name in _UNSUPPORTED_OPTIONS:
-            if value:
-                raise CompilationError(f"the launch option {name} is not supported")
-        elif name not in _IGNORED_OPTIONS and name not in ("enable_fp_fusion", "ptx_options"):
-            raise TypeError(f"'{name}' is neither a parameter of the kernel nor a launch option")
-    return sorted(chosen)
+def as_triton_source(function: Any, kinds: dict[str, str], constants: dict[str, Any]) -> Any:
+    """What hooks and libraries read of Triton's `ASTSource`."""
+    places = {name: (position,) for position, name in enumerate(function.arg_names)}
+    return types.SimpleNamespace(
+        fn=function,
+        name=function.__name__,
+        signature={name: kinds[name].partition(":")[0] if name in kinds else "constexpr" for name in places},
+        constants={places[name]: value for name, value in constants.items()},
+        attrs={places[name]: [["tt.divisibility", 16]] for name, kind in kinds.items() if kind.endswith(":16")},
+    )
 
 
 class CompiledKernel:
     """One form of a kernel, as a launch or `warmup` returns it.
 
-    `asm["ptx"]`, `"ir"`, `"ll"` and, for the CPU, `"s"` are its listings. `parameters` describes the run-time
-    parameters as a `.json` output does. `compiled[grid](...)` launches the kernel again with the same options.
+    `asm["ptx"]`, `"cubin"`, `"ir"`, `"ll"` and, for the CPU, `"s"` are its listings. `parameters` describes the
+    run-time parameters as a `.json` output does. `compiled[grid](...)` launches the kernel again with the same options.
+    The other members are those of Triton's compiled kernels that libraries use.
     """
 
-    relaunch: Callable[..., Any]
+    function = module = packed_metadata = launch_enter_hook = launch_exit_hook = None
+    # Gives the launcher for a grid, which compiles again for arguments that this form does not suit.
+    relauncher: Callable[[Any], Callable[..., Any]] | None = None
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        interpreter: Interpreter,
         kinds: dict[str, str],
         constants: dict[str, Any],
         options: dict[str, Any],
@@ -88,23 +74,21 @@ class CompiledKernel:
         example: Sequence[int] | None = None,
     ) -> None:
         """With an `example` of its run-time arguments, a GPU's other entries are compiled when a launch needs one."""
-        self.name, self.device, self._snapshot = snapshot.name, device, snapshot
-        self._constants = constants
-        self._options: Options = [("kernel-name", self.name), ("out-name", "kernel"), *_launch_options(options)]
-        self._options.append(("target", "cpu" if device == CPU else _cuda.target(device)))
+        kernel = interpreter.kernel
+        self.name, self.device, self._interpreter = kernel.__name__, device, interpreter
+        self._kinds, self._constants, self._launch_options = kinds, constants, options
+        self._target = "cpu" if device == CPU else _cuda.target(device)
+        # A -D of a parameter would also replace a kernel of that name.
+        self._entry = re.sub(r"\W", "_", self.name, flags=re.ASCII) + "_" * (self.name in kernel.arg_names)
+        self._options: Options = [("kernel-name", self._entry), ("out-name", "kernel")]
+        self._options += [*compiler_options(kernel, options), ("target", self._target)]
         self._options += [("type", f"{name}={kind}") for name, kind in kinds.items()]
-        for name, value in constants.items():
-            try:
-                self._options.append(("define", f"{name}={snapshot.expression(value)}"))
-            except Unwritable as error:
-                raise CompilationError(f"the argument '{name}' of {self.name} is {error}") from None
-        self.hash = _cache.key(snapshot.text, self._options, _cache.processor() if device == CPU else None)
-        only_for = None if example is None or device == CPU or _cache.read(self.hash) else ",".join(map(str, example))
-        description, messages, object_file = self._build(only_for)
+        self._options += [("define", f"{name}={interpreter.expression(value)}") for name, value in constants.items()]
+        description, messages, object_file, is_whole = self._find_or_build(example)
         text = messages.decode(errors="replace")
         if "warning:" in (others := _SPILLS.sub("", text)):
-            warnings.warn(snapshot.relocate(others), RuntimeWarning, stacklevel=4)
-        complete = None if only_for is None else lambda: self._build(None)[2]
+            warnings.warn(others.rstrip(), RuntimeWarning, stacklevel=4)
+        complete = None if is_whole else lambda: self._build(None)[2]
         self.code = _native.Code(object_file, device) if device == CPU else _gpu_code(object_file, device, complete)
         self.asm = _Listings(lambda extension: self._compile(extension)[0][0])
 
@@ -112,32 +96,137 @@ class CompiledKernel:
         self.parameters: list[dict[str, Any]] = facts["parameters"]
         self.writes_by_address: bool = facts.get("writes_by_address", False)
         threads = facts.get("threads", 32)
+        self.shared, self.num_warps = facts.get("shared_memory", 0), threads // 32
         self.metadata = types.SimpleNamespace(
-            name=self.name, shared=facts.get("shared_memory", 0), num_warps=threads // 32, num_ctas=1
+            name=self.name,
+            hash=self.hash,
+            shared=self.shared,
+            num_warps=self.num_warps,
+            num_stages=options.get("num_stages", 3),
+            num_ctas=1,
+            cluster_dims=(1, 1, 1),
+            global_scratch_size=0,
         )
         # Without ptxas the count is not known; this is the most that a thread can have.
         self.n_regs: int = facts.get("registers", min(255, 65536 // threads))
         self.n_spills = max((int(spill["bytes"]) for spill in _SPILLS.finditer(text)), default=0) // 4
+        self.n_max_threads = threads
+        self._is_flat = device != CPU and not any("(" in kind or "<" in kind for kind in kinds.values())
+
+    # ---- Compiling ----
+
+    def _find_or_build(self, example: Sequence[int] | None) -> list[bytes]:
+        """The description, the messages, the object file, and something if that has every entry.
+
+        An entry of the cache starts with a log. If a question of it now has another answer, that names the next
+        entry to try, so no question is asked that compiling would not ask."""
+        interpreter = self._interpreter
+        machine = _cache.processor() if self.device == CPU else None
+        start = self._slot = _cache.key(interpreter.source.text, self._options, machine)
+        while entry := _cache.read(self._slot):
+            log, *parts = entry.split(b"\0", 4)
+            if not (difference := interpreter.first_difference(json.loads(log))):
+                is_whole, description, messages, object_file = parts
+                found = [description, messages, object_file, is_whole]
+                break
+            self._slot = _cache.key(self._slot, difference)
+        else:
+            found = self._build(None if example is None or self.device == CPU else ",".join(map(str, example)))
+        self.is_new = entry is None
+        self.hash = _cache.key(start, [item for item in interpreter.log.items() if not item[0].startswith("file(")])
+        return found
 
     def _build(self, only_for: str | None) -> list[bytes]:
-        """The description, the messages and the object file. One example's entry stands for any other's."""
-        name = self.hash if only_for is None else _cache.key(self.hash, "one entry")
-        entry = _cache.read(name)
-        if entry is None:
-            (object_file, description), messages = self._compile("o", "json", only_for=only_for)
-            entry = b"\0".join([description, messages.replace(b"\0", b" "), object_file])
-            _cache.write(name, entry)
-        return entry.split(b"\0", 2)
+        """One example's entry stands for any other's."""
+        (object_file, description), messages = self._compile("o", "json", only_for=only_for)
+        log, is_whole = json.dumps(self._interpreter.log).encode(), b"whole" * (only_for is None)
+        _cache.write(self._slot, b"\0".join([log, is_whole, description, messages.replace(b"\0", b" "), object_file]))
+        return [description, messages, object_file, is_whole]
 
     def _compile(self, *extensions: str, only_for: str | None = None) -> tuple[list[bytes], bytes]:
         options = self._options if only_for is None else [*self._options, ("only-for", only_for)]
-        outputs, messages = _native.compile(PATH, self._snapshot.text, options, list(extensions))
-        if None in outputs:
-            raise CompilationError(self._snapshot.relocate(messages.decode(errors="replace")))
-        return [output for output in outputs if output is not None], messages
+        ptxas = "none" if self.device == CPU else _ptxas.choice(self._target)
+        outputs, messages = _native.compile(
+            _live.PATH, _live.program(self._entry), [*options, ("ptxas", ptxas)], list(extensions), self._interpreter
+        )
+        if None not in outputs:
+            return [output for output in outputs if output is not None], messages
+        error = failure(messages.decode(errors="replace").rstrip())
+        if (isinstance(error, PTXASError) or "cannot run" in str(error)) and _ptxas.is_at_fault(ptxas, self._target):
+            return self._compile(*extensions, only_for=only_for)
+        raise error from self._interpreter.failure
+
+    @property
+    def source(self) -> str:
+        """A file from which the command compiles the same code, given the same options."""
+        return _live.program(self._entry, self._interpreter.log)
+
+    # ---- Launching, as Triton's compiled kernels do ----
+
+    @functools.cached_property
+    def src(self) -> Any:
+        return as_triton_source(self._interpreter.kernel, self._kinds, self._constants)
+
+    @functools.cached_property
+    def _names_by_count(self) -> dict[int, list[str]]:
+        """Versions of Triton, and their callers, differ in which constants they pass again."""
+        names = self._interpreter.kernel.arg_names
+        annotations = self._interpreter.source.function.__annotations__
+        undeclared = [name for name in names if not is_constexpr(annotations.get(name))]
+        return {len(each): each for each in (list(self._kinds), undeclared, names)}
+
+    @functools.cached_property
+    def _places(self) -> dict[int, list[int]]:
+        return {count: [names.index(name) for name in self._kinds] for count, names in self._names_by_count.items()}
+
+    def _numbers(self, values: list[Any]) -> list[Any]:
+        leaves = [
+            (name, leaf)
+            for name, value in zip(self._kinds, values, strict=True)
+            for leaf in _arguments.leaves_of(name, value, values)
+        ]
+        for name, leaf in leaves:
+            if self.device == CPU and isinstance(leaf, _arguments.Array) and leaf.device > CPU:
+                raise ValueError(f"'{name}' is on a GPU, but {self.name} was compiled for the CPU")
+        return [leaf.address if isinstance(leaf, _arguments.Array) else leaf for _, leaf in leaves]
+
+    def run(self, x: int, y: int, z: int, stream: int | None, _: object, __: object, *rest: Any) -> None:
+        """After the stream come Triton's function and its packed metadata, what `launch_metadata` gave, the hooks for
+        before and after the launch, and the arguments, of which an array may be an address. Their types are trusted."""
+        facts, before, after, *arguments = rest
+        if (places := self._places.get(len(arguments))) is None:
+            raise TypeError(f"{self.name} takes {max(self._places)} arguments, but got {len(arguments)}")
+        values = [arguments[place] for place in places]
+        if before:
+            before(facts)
+        self.code.launch((x, y, z), stream or 0, tuple(values if self._is_flat else self._numbers(values)))
+        if after:
+            after(facts)
+
+    def launch_metadata(self, grid: Any, stream: int, *arguments: Any) -> Any:
+        return _hooks.launch_metadata(self, grid, stream, arguments)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *arguments, **keywords: self.relaunch(grid, arguments, keywords)
+        return functools.partial(self._relaunch, grid)
+
+    def _relaunch(self, grid: Any, /, *arguments: Any, **keywords: Any) -> "CompiledKernel":
+        everything = self._interpreter.kernel.arg_names
+        stream = None if "stream" in everything else keywords.pop("stream", None)
+        names = everything if keywords else self._names_by_count.get(len(arguments), everything)
+        named = self._constants | dict(zip(names, arguments, strict=False)) | keywords
+        compiled = self
+        if self.relauncher and not any(type(named.get(n)) is int for n, kind in self._kinds.items() if kind[0] == "*"):
+            if stream is None:
+                return self.relauncher(grid)(**self._launch_options | named)  # type: ignore[no-any-return]
+            compiled = self.relauncher(...)(**self._launch_options | named)
+        values = [named[name] for name in everything]
+        if stream is None and self.device != CPU:
+            stream = _arguments.stream_finder(values, self.device)()
+        x, y, z = _native.read_grid(grid(named) if callable(grid) else grid)
+        facts, holder = compiled.launch_metadata((x, y, z), stream or 0, *values), _hooks.launch_holder()
+        hooks = (None, None) if facts is None else (holder.launch_enter_hook, holder.launch_exit_hook)
+        compiled.run(x, y, z, stream, None, None, facts, *hooks, *values)
+        return compiled
 
     def _init_handles(self) -> None:
         """Triton's users call this before they read `n_regs`, which here is known from the start."""

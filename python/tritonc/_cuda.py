@@ -9,6 +9,10 @@ from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 _L2_BYTES, _MAJOR, _MINOR = 38, 75, 76
+_DEVICE_ORDINAL = 9
+# By Triton's names.
+_PROPERTIES = {"max_shared_mem": 97, "max_num_regs": 12, "multiprocessor_count": 16, "warpSize": 10}
+_PROPERTIES |= {"sm_clock_rate": 13, "mem_clock_rate": 36, "mem_bus_width": 37}
 _MOST_FILLER_BYTES = 256_000_000
 
 
@@ -41,10 +45,18 @@ def _attribute(attribute: int, device: int) -> int:
     return value.value
 
 
+def architecture(device: int) -> int:
+    return 10 * _attribute(_MAJOR, device) + _attribute(_MINOR, device)
+
+
+def properties(device: int) -> dict[str, int]:
+    return {name: _attribute(attribute, device) for name, attribute in _PROPERTIES.items()}
+
+
 @functools.cache
 def target(device: int) -> str:
     """The newest target whose code the device runs."""
-    sm = 10 * _attribute(_MAJOR, device) + _attribute(_MINOR, device)
+    sm = architecture(device)
     if sm < 75:
         raise RuntimeError(f"GPU {device} is an sm_{sm}, but tritonc needs sm_75 or later")
     exact = {87: "sm_87"} | {own: f"sm_{own}a" for own in (90, 100, 103, 110, 120, 121)}
@@ -56,6 +68,13 @@ def name(device: int) -> str:
     text = ctypes.create_string_buffer(256)
     _call("cuDeviceGetName", text, len(text), device)
     return text.value.decode()
+
+
+def device_at(address: int) -> int | None:
+    """The GPU that owns some memory, or that has pinned it."""
+    driver, ordinal = _driver(), c_int()
+    is_known = driver and driver.cuPointerGetAttribute(byref(ordinal), _DEVICE_ORDINAL, c_uint64(address)) == 0
+    return ordinal.value if is_known else None
 
 
 def torch_in_use() -> Any:

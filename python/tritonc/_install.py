@@ -5,20 +5,24 @@ Where Triton is not installed, this package is offered under its name.
 """
 
 import contextlib
+import contextvars
 import functools
 import importlib.util
+import multiprocessing.spawn
 import os
 import sys
-import types
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _reference, language
-from ._arguments import CPU
-from ._compile import CompilationError, CompiledKernel
+from . import _cuda, _hooks, _inherit, _reference, _standin
+from ._arguments import CPU, arrays_of, stream_finder
+from ._compile import CompiledKernel, as_triton_source
+from ._errors import CompilationError, failure
 from ._kernel import Kernel, on_trial
-from ._precompiled import Precompiled
+from ._options import triton_minor
+from ._precompiled import precompile
 from ._tuning import Trial
 
 _MISSING = object()
@@ -27,7 +31,7 @@ _undo = contextlib.ExitStack()
 
 # Inductor's worker processes and its own launcher would both go round triton.compile.
 _INDUCTOR_SETTINGS = {"compile_threads": 1, "use_static_cuda_launcher": False, "use_static_triton_launcher": False}
-_LANGUAGE_MODULES = "core math standard random extra extra.libdevice extra.cuda extra.cuda.libdevice".split()
+_is_warmup = contextvars.ContextVar("is_warmup", default=False)
 
 
 class FallbackWarning(UserWarning):
@@ -59,10 +63,34 @@ def _warn_of_fallback(name: str, error: CompilationError) -> None:
     warnings.warn(f"Triton runs {name}, which tritonc cannot compile:\n{error}", FallbackWarning, stacklevel=2)
 
 
-class _LenientKernel(Kernel):
-    def _refuse(self, error: CompilationError) -> object:
-        _warn_of_fallback(self.fn.__name__, error)
-        return _MISSING
+def _is_gluon(function: Any) -> bool:
+    return hasattr(function, "is_gluon") and bool(function.is_gluon())
+
+
+class _TritonsKernel(Kernel):
+    """Launches a jit function of Triton's."""
+
+    def __init__(self, function: Any, fallback: bool) -> None:
+        debug = getattr(function, "debug", None)
+        super().__init__(function, function.do_not_specialize, function.do_not_specialize_on_alignment, debug)
+        self._fallback = fallback
+
+    def _compile(self, *request: Any) -> Any:
+        _, kinds, constants, options, device, _ = request
+        event = as_triton_source(self._origin, kinds, constants), device, options, _is_warmup.get()
+        if _hooks.call_jit_hook("jit_cache_hook", *event):
+            return None
+        start = time.perf_counter_ns()
+        try:
+            compiled = super()._compile(*request)
+        except CompilationError as error:
+            if not self._fallback:
+                raise
+            _warn_of_fallback(self.fn.__name__, error)
+            return _MISSING
+        _hooks.tell_of_code(compiled, (time.perf_counter_ns() - start) // 1000)
+        _hooks.call_jit_hook("jit_post_compile_hook", *event)
+        return compiled
 
 
 class _Shortcut:
@@ -97,17 +125,18 @@ class _Takeover:
         self._fallback, self._compare = fallback, compare
         self._triton_run, self._triton_compile = triton.JITFunction.run, triton.compile
         self._tuner_run, self._tuner_bench = triton.runtime.Autotuner.run, triton.runtime.Autotuner._bench
+        self._hook_holder = _hooks.launch_holder()
 
     def kernel(self, function: Any) -> Kernel:
         owner, kernel = vars(function).get("_tritonc", (None, None))
         if owner is not self:
-            kind = _LenientKernel if self._fallback else Kernel
-            kernel = kind(function, function.do_not_specialize, function.do_not_specialize_on_alignment, function.debug)
+            kernel = _TritonsKernel(function, self._fallback)
             function._tritonc = (self, kernel)
         return kernel  # type: ignore[no-any-return]
 
     def with_grid(self, function: Any, grid: Any) -> Callable[..., Any]:
-        if self._fallback or self._compare or function.pre_run_hooks or type(function).__name__ != "JITFunction":
+        is_plain = type(function).__name__ == "JITFunction" and not function.pre_run_hooks
+        if self._fallback or self._compare or not is_plain or self._is_watched():
             return lambda *arguments, **keywords: function.run(*arguments, grid=grid, warmup=False, **keywords)
         return self.kernel(function)[grid]
 
@@ -117,14 +146,52 @@ class _Takeover:
         shortcut = vars(tuner).get("_tritonc") or vars(tuner).setdefault("_tritonc", _Shortcut(tuner))
         return functools.partial(shortcut.launch, grid)
 
+    def _is_watched(self) -> bool:
+        before, after = self._hook_holder.launch_enter_hook, self._hook_holder.launch_exit_hook
+        return bool(getattr(before, "calls", before) or getattr(after, "calls", after))
+
+    def _launch(self, kernel: Kernel, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if grid is ... or on_trial.get() or not self._is_watched():
+            return kernel[grid](*arguments, **keywords)
+        compiled, facts = kernel[...](*arguments, **keywords), None
+
+        def announce(bound: dict[str, Any]) -> Any:
+            nonlocal facts
+            sizes = grid(bound) if callable(grid) else grid
+            stream = 0 if compiled.device == CPU else stream_finder(bound.values(), compiled.device)()
+            facts = compiled.launch_metadata(sizes, stream, *bound.values())
+            if self._hook_holder.launch_enter_hook:
+                self._hook_holder.launch_enter_hook(facts)
+            return sizes
+
+        if isinstance(compiled, CompiledKernel):
+            kernel[announce](*arguments, **keywords)
+            if self._hook_holder.launch_exit_hook:
+                self._hook_holder.launch_exit_hook(facts)
+        return compiled
+
+    def _run_gluon(self, function: Any, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        named = dict(zip(function.arg_names, arguments, strict=False)) | keywords
+        if {array.device for _, array in arrays_of(named)} == {CPU}:
+            raise failure(f"{function.__name__} is a Gluon kernel, which only Triton compiles, and only for a GPU")
+        return (
+            None
+            if on_trial.get()
+            else self._triton_run(function, *arguments, grid=grid, warmup=grid is ..., **keywords)
+        )
+
     def run(self, function: Any, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if type(function).__name__ != "JITFunction" and _is_gluon(function):
+            return self._run_gluon(function, grid, arguments, keywords)
         for hook in function.pre_run_hooks:
             hook(*arguments, **keywords)
         kernel = self.kernel(function)
         compares = self._compare and grid is not ... and not on_trial.get()
-        compiled = kernel[... if compares else grid](*arguments, **keywords)
+        compiled = self._launch(kernel, ... if compares else grid, arguments, keywords)
+        if compiled is _MISSING and not on_trial.get():
+            return _reference.run(self._triton_run, function, grid, arguments, keywords)
         if not isinstance(compiled, CompiledKernel):
-            return None if on_trial.get() else _reference.run(self._triton_run, function, grid, arguments, keywords)
+            return None
         if compares:
             for difference in _reference.compare(
                 compiled,
@@ -136,10 +203,12 @@ class _Takeover:
         return compiled
 
     def compile(self, source: Any, target: Any = None, options: dict[str, Any] | None = None, **others: Any) -> Any:
+        if _is_gluon(getattr(source, "fn", None)):
+            return self._triton_compile(source, target, options, **others)
         try:
             if not hasattr(source, "fn"):
-                raise CompilationError("tritonc compiles Triton's source, not its intermediate files")
-            return Precompiled(source, target, options or {})
+                raise failure("tritonc compiles Triton's source, not its intermediate files")
+            return precompile(source, target, options or {})
         except CompilationError as error:
             if not self._fallback:
                 raise
@@ -164,7 +233,7 @@ class _Takeover:
         if warmup:
             return configs[0]
         trial = Trial(tuner.fn, arguments, keywords, grid)
-        key = repr([trial.named.get(name) for name in tuner.keys]) if tuner.cache_results else None
+        key = repr([trial.named.get(name) for name in tuner.keys]) if getattr(tuner, "cache_results", False) else None
         # Triton's own hooks would also save and restore arrays, which trials do not change.
         before = tuner.pre_hook if tuner.user_defined_pre_hook else functools.partial(tuner.pre_hook, reset_only=True)
         after = functools.partial(tuner.post_hook, exception=None) if tuner.user_defined_post_hook else lambda _: None
@@ -178,7 +247,13 @@ def _take_over(fallback: bool, compare: bool) -> None:
     takeover = _Takeover(triton, fallback, compare)
 
     def run(function: Any, *arguments: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
-        return takeover.run(function, ... if warmup else grid, arguments, keywords)
+        if not warmup:
+            return takeover.run(function, grid, arguments, keywords)
+        outside = _is_warmup.set(True)
+        try:
+            return takeover.run(function, ..., arguments, keywords)
+        finally:
+            _is_warmup.reset(outside)
 
     def bench(tuner: Any, *arguments: Any, config: Any, **keywords: Any) -> list[float]:
         return takeover.bench(tuner, config, arguments, keywords)
@@ -194,6 +269,10 @@ def _take_over(fallback: bool, compare: bool) -> None:
     _replace(triton.runtime.Autotuner, "_bench", bench)
     _replace(triton.runtime.Autotuner, "check_disk_cache", tune_afresh)
     _replace(triton, "compile", takeover.compile)
+    if triton_minor() < 4 and not _cuda.is_available():
+        # These tuners ask a GPU's driver for a timer as soon as they are made.
+        made = functools.partialmethod(triton.runtime.Autotuner.__init__, do_bench=triton.testing.do_bench)
+        _replace(triton.runtime.Autotuner, "__init__", made)
 
     inductor = sys.modules.get("torch._inductor.config")
     for name, value in _INDUCTOR_SETTINGS.items():
@@ -202,29 +281,23 @@ def _take_over(fallback: bool, compare: bool) -> None:
             _replace(inductor, name, value)
 
 
-def _stand_in() -> None:
-    _set_item(sys.modules, "triton", sys.modules[__package__ or ""])
-    _set_item(sys.modules, "triton.language", language)
-    _replace(language, "__path__", [])
-    for name in _LANGUAGE_MODULES:
-        module = types.ModuleType(f"triton.language.{name}")
-        vars(module).update(__path__=[], __getattr__=language.Name(module.__name__).__getattr__)
-        _set_item(sys.modules, module.__name__, module)
-
-
 def install(*, fallback: bool = False, compare: bool = False) -> None:
     """From now on, tritonc compiles and launches every `@triton.jit` kernel, whenever it was defined.
 
     A kernel that tritonc cannot compile raises CompilationError; with `fallback`, Triton runs it after a
     FallbackWarning. With `compare`, each launch runs in both, and a difference gives a DifferenceWarning.
+    The workers that `multiprocessing` starts do the same.
     """
+    settings = dict(locals())
     uninstall()
     if importlib.util.find_spec("triton"):
         _take_over(fallback, compare)
     elif fallback or compare:
         raise ModuleNotFoundError("`fallback` and `compare` need Triton, which is not installed", name="triton")
     else:
-        _stand_in()
+        for name, module in _standin.modules().items():
+            _set_item(sys.modules, name, module)
+    _replace(multiprocessing.spawn, "get_preparation_data", _inherit.preparation(settings))
 
 
 def uninstall() -> None:

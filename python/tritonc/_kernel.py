@@ -4,25 +4,20 @@ import contextvars
 import functools
 import inspect
 import os
+import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _arguments, _native
 from ._arguments import CPU, MODE_CONSTANT, MODE_NO_ALIGNMENT, MODE_NO_PROMISE, NO_DEVICE, Array
-from ._compile import CompilationError, CompiledKernel
-from ._source import Snapshot, Source, Unwritable
-from ._types import annotated_type, is_constexpr
+from ._compile import CompiledKernel
+from ._live import Interpreter
+from ._source import Source
+from ._types import annotated_type, is_const, is_constexpr, unwrap
 
 _kinds: dict[type, int] = {}
 # Whether the launch is a tuner's, of a config that it may yet drop.
 on_trial = contextvars.ContextVar("on_trial", default=False)
-
-
-def take_snapshot(function: Any, names: tuple[str, ...], patterns: dict[str, Any]) -> Snapshot:
-    try:
-        return Snapshot(function, names, patterns)
-    except Unwritable as error:
-        raise CompilationError(f"{function.__name__} needs {error}") from None
 
 
 def _is_pinned(array: Array) -> bool:
@@ -57,6 +52,17 @@ def _with_annotation(name: str, found: str, annotation: str | None) -> str:
     return annotation + "".join(found.partition(":")[1:]) if keeps_promise else annotation
 
 
+class MockTensor:
+    """An array of which `warmup` needs only the type."""
+
+    def __init__(self, dtype: Any, shape: Any = (1,)) -> None:
+        self.dtype, self.shape = dtype, shape
+
+    @staticmethod
+    def wrap_dtype(value: Any) -> Any:
+        return MockTensor(value) if (type(value).__module__, type(value).__name__) == ("torch", "dtype") else value
+
+
 class Kernel(_native.Launcher):
     """A jit function. `kernel[grid](...)` compiles it for its arguments if need be, and launches it where they are."""
 
@@ -77,8 +83,9 @@ class Kernel(_native.Launcher):
         parameters = list(inspect.signature(self.fn).parameters.values())
         self.arg_names = [parameter.name for parameter in parameters]
         self._annotations = {parameter.name: annotated_type(parameter.annotation) for parameter in parameters}
+        self._read_only = {parameter.name for parameter in parameters if is_const(parameter.annotation)}
         general, unaligned = set(do_not_specialize or ()), set(do_not_specialize_on_alignment or ())
-        modes = bytes(
+        self._modes = bytes(
             MODE_CONSTANT * is_constexpr(parameter.annotation)
             + MODE_NO_PROMISE * bool({position, parameter.name} & general)
             + MODE_NO_ALIGNMENT * bool({position, parameter.name} & unaligned)
@@ -89,7 +96,7 @@ class Kernel(_native.Launcher):
             tuple(self.arg_names),
             {name: position for position, name in enumerate(self.arg_names)},
             {parameter.name: parameter.default for parameter in parameters if parameter.default is not parameter.empty},
-            modes,
+            self._modes,
             _arguments.kind_of,
             _arguments.constant_key,
             _arguments.describe,
@@ -108,58 +115,48 @@ class Kernel(_native.Launcher):
 
     def warmup(self, *arguments: Any, grid: Any = None, **keywords: Any) -> Any:
         """Compiles the kernel for these arguments without launching it."""
-        return self[...](*arguments, **keywords)
+        return self[...](*map(MockTensor.wrap_dtype, arguments), **keywords)
 
-    def _refuse(self, error: CompilationError) -> object:
-        """What a launch that cannot be compiled gives."""
-        raise error
+    def _compile(self, *request: Any) -> Any:
+        """A subclass may give something else than a compiled kernel, which launches then return."""
+        return CompiledKernel(*request)
 
     def _specialise(self, key: tuple[Any, ...], bound: dict[str, Any], options: dict[str, Any] | None) -> Any:
-        kinds, constants = {}, {}
+        kinds, constants, interpreter = {}, {}, Interpreter(self._origin)
         leaves: list[tuple[str, Array | int | float]] = []
         for position, (name, value) in enumerate(bound.items()):
-            if kind := _arguments.type_in_key(name, *key[2 * position : 2 * position + 2]):
-                kinds[name] = _with_annotation(name, kind, self._annotations[name])
-                leaves += [(name, leaf) for leaf in _arguments.leaves_of(name, value, bound.values())]
-            else:
+            if not (kind := _arguments.type_in_key(name, *key[2 * position : 2 * position + 2])):
                 constants[name] = value
+                continue
+            if isinstance(value, tuple):
+                kind = _arguments.whole_type(name, value, self._modes[position], bound.values(), interpreter)
+            kind = _with_annotation(name, kind, self._annotations[name])
+            kinds[name] = f"*k{kind[1:]}" if name in self._read_only and kind[0] == "*" else kind
+            leaves += [(name, leaf) for leaf in _arguments.leaves_of(name, value, bound.values())]
         arrays = [(name, leaf) for name, leaf in leaves if isinstance(leaf, Array)]
         device = common_device(arrays)
-        debug = self.debug or os.environ.get("TRITON_DEBUG") == "1"
-        patterns = {name: _arguments.split_tuple(name, bound[name], []) for name in kinds if kinds[name][0] == "("}
-        snapshot = take_snapshot(self._origin, tuple(self.arg_names), patterns)
+        chosen = {"debug": self.debug or os.environ.get("TRITON_DEBUG") == "1", **(options or {})}
         example = [
-            leaf.address if isinstance(leaf, Array) else leaf if isinstance(leaf, int) else 0 for _, leaf in leaves
+            leaf.address if isinstance(leaf, Array) else int(leaf) if isinstance(leaf, int) else 0 for _, leaf in leaves
         ]
-        try:
-            chosen = {"debug": debug, **(options or {})}
-            compiled = CompiledKernel(snapshot, kinds, constants, chosen, device, [int(value) for value in example])
-        except CompilationError as error:
-            self._entries[key] = entry = (None, snapshot.guards, constants, self._refuse(error))
+        compiled = self._compile(interpreter, kinds, constants, chosen, device, example)
+        if not isinstance(compiled, CompiledKernel):
+            entry = (None, interpreter.guards, constants, compiled)
+            if compiled is not None:
+                self._entries[key] = entry
             return entry
 
         for (name, leaf), parameter in zip(leaves, compiled.parameters, strict=True):
             parameter["argument"] = name
             if isinstance(leaf, Array) and leaf.read_only and "write" in parameter["access"]:
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
-        compiled.relaunch = functools.partial(self._relaunch, constants, options or {})
+        compiled.relauncher = self.__getitem__
         find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
-        result = (compiled.code, snapshot.guards, find_stream, compiled)
+        result = (compiled.code, interpreter.guards, find_stream, compiled)
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.
         if {array.device for _, array in arrays} == {device}:
             self._entries[key] = result
         return result
-
-    def _relaunch(
-        self,
-        constants: dict[str, Any],
-        options: dict[str, Any],
-        grid: Any,
-        arguments: tuple[Any, ...],
-        keywords: dict[str, Any],
-    ) -> Any:
-        omitted = {name: constants[name] for name in self.arg_names[len(arguments) :] if name in constants}
-        return self[grid](*arguments, **(omitted | options | keywords))
 
 
 def jit(
@@ -187,7 +184,10 @@ class ConstexprFunction:
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.fn(*arguments, **keywords)
+        return self.fn(*map(unwrap, arguments), **{name: unwrap(value) for name, value in keywords.items()})
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
 
 constexpr_function = ConstexprFunction

@@ -4,10 +4,11 @@ from typing import Any
 version: str
 
 def compile(
-    path: str, text: str, options: list[tuple[str, str | None]], formats: list[str], /
+    path: str, text: str, options: list[tuple[str, str | None]], formats: list[str], interpreter: Callable[[str], str], /
 ) -> tuple[list[bytes | None], bytes]:
     """The outputs, which are None after an error, and the messages."""
 
+def read_grid(grid: Any, /) -> tuple[int, int, int]: ...
 def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...], bool]:
     """The address, device type, (code, bits, lanes), shape, strides (none if compact), and whether it is read-only."""
 
@@ -15,7 +16,8 @@ class Code:
     """`complete` gives the object with every entry, when a launch finds none that fits."""
 
     def __new__(cls, object_file: bytes, device: int, complete: Callable[[], bytes] | None = None, /) -> Code: ...
-    def launch(self, grid: Any, stream: int, numbers: tuple[int | float, ...], /) -> None: ...
+    def launch(self, grid: Any, stream: int, numbers: tuple[Any, ...], /) -> None:
+        """An object with `data_ptr` stands for its address."""
 
 class Launcher:
     """A subclass has `_specialise(key, bound, options)`, which returns an entry: (Code or None, guards, a function

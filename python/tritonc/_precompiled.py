@@ -5,46 +5,42 @@ from typing import Any
 
 from . import _arguments, _cuda
 from ._compile import CompiledKernel
-from ._kernel import take_snapshot
+from ._live import Interpreter
+from ._options import is_option
 
 
-def _kind(source: Any, position: int, name: str) -> str:
-    kind: str = re.sub(r"\bu1\b", "i1", source.signature[name].replace("*k", "*"))
-    multiples = [value for key, value in source.attrs.get((position,), ()) if key == "tt.divisibility"]
-    return f"{kind}:{multiples[0]}" if multiples and kind[0] in "*iu" else kind
+def _multiple(source: Any, path: tuple[int, ...]) -> int | None:
+    if not isinstance(source.attrs, dict):  # Triton 3.2
+        return 16 if path[0] in getattr(source.attrs, "divisibility_16", ()) else None
+    return next((value for key, value in source.attrs.get(path, ()) if key == "tt.divisibility"), None)
 
 
-class Precompiled(CompiledKernel):
-    """A kernel whose types are stated, with the members of Triton's compiled kernels that their callers use."""
+def _kind(source: Any, interpreter: Interpreter, path: tuple[int, ...], spelling: Any) -> str:
+    if isinstance(spelling, tuple):
+        items = [_kind(source, interpreter, (*path, at), item) for at, item in enumerate(spelling)]
+        return _arguments.tuple_type(spelling, items, interpreter)
+    if spelling == "constexpr":
+        return interpreter.expression(source.constants[path])
+    kind: str = re.sub(r"\bu1\b", "i1", spelling)
+    return f"{kind}:{multiple}" if (multiple := _multiple(source, path)) and kind[0] in "*iu" else kind
 
-    function = packed_metadata = None
 
-    def __init__(self, source: Any, target: Any, options: dict[str, Any]) -> None:
-        self.src = source
-        names = tuple(source.fn.arg_names)
-        constants = {names[path[0]]: value for path, value in source.constants.items()}
-        self._positions = [position for position, name in enumerate(names) if name not in constants]
-        kinds = {names[position]: _kind(source, position, names[position]) for position in self._positions}
-        known = ("num_warps", "num_stages", "debug", "launch_cooperative_grid", "enable_fp_fusion", "ptx_options")
-        chosen = {name: options[name] for name in known if name in options}
-        on_gpu = _cuda.is_available() if target is None else target.backend != "cpu"
-        device = max(_arguments.default_device(), 0) if on_gpu else _arguments.CPU
-        super().__init__(take_snapshot(source.fn, names, {}), kinds, constants, chosen, device)
-        self.shared, self.num_warps = self.metadata.shared, self.metadata.num_warps
-        self._is_flat = not any(kind.startswith("tensordesc") for kind in kinds.values())
-
-    def launch_metadata(self, *details: object) -> None:
-        """There is nothing to tell a profiler's hook."""
-
-    def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
-        """After the stream come five things of Triton's own, then every argument."""
-        values = [rest[5 + position] for position in self._positions]
-        if not self._is_flat:
-            leaves = [leaf for value in values for leaf in _arguments.leaves_of("an argument", value, values)]
-            values = [leaf.address if isinstance(leaf, _arguments.Array) else leaf for leaf in leaves]
-        self.code.launch((x, y, z), stream, tuple([v.data_ptr() if hasattr(v, "data_ptr") else v for v in values]))
-
-    def relaunch(self, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        current = 0 if self.device == _arguments.CPU else _cuda.stream_finder(self.device)()
-        x, y, z = (*grid, 1, 1)[:3]
-        self.run(x, y, z, keywords.get("stream") or current, *[None] * 5, *arguments)
+def precompile(source: Any, target: Any, options: dict[str, Any]) -> CompiledKernel:
+    """Of a kernel whose types are stated. Like Triton, it passes over options that it does not know."""
+    names, interpreter = source.fn.arg_names, Interpreter(source.fn)
+    constants = {
+        path if isinstance(path, str) else names[path[0]]: value
+        for path, value in source.constants.items()
+        if isinstance(path, str) or len(path) == 1
+    }
+    kinds = {
+        name: _kind(source, interpreter, (position,), source.signature[name])
+        for position, name in enumerate(names)
+        if name not in constants
+    }
+    on_gpu = _cuda.is_available() if target is None else target.backend != "cpu"
+    device = max(_arguments.default_device(), 0) if on_gpu else _arguments.CPU
+    known = {name: value for name, value in options.items() if is_option(name)}
+    compiled = CompiledKernel(interpreter, kinds, constants, known, device, None)
+    compiled.src = source
+    return compiled

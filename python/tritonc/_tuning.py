@@ -12,9 +12,11 @@ from typing import Any
 
 from . import _cache, _cuda
 from ._arguments import CPU, Array, arrays_of, has_descriptor, leaves_of, stream_finder
-from ._compile import CompilationError, CompiledKernel
+from ._compile import CompiledKernel
+from ._errors import CompilationError
 from ._kernel import common_device, on_trial
 from ._scratch import Scratch
+from ._testing import time_on_cpu
 from ._types import element_bytes
 
 _SECONDS_PER_CONFIG, _SECONDS_WITH_COPYING, _LEAST_RUNS, _MOST_RUNS = 0.02, 0.2, 3, 25
@@ -61,12 +63,6 @@ def _zero(name: str, array: Array, stream: int) -> None:
 def _numbers(config: Any) -> list[object]:
     """A config may also set run-time arguments, which its kernel's hash lacks."""
     return [value for value in config.kwargs.values() if isinstance(value, int | float)]
-
-
-def _time_on_cpu(launch: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    launch()
-    return time.perf_counter() - start
 
 
 class Trial:
@@ -137,7 +133,7 @@ class Trial:
             return int(known)
         if len(sound) == 1 or self.is_captured() or any(kernel.writes_by_address for _, kernel in sound):
             return 0
-        on_cpu = contextlib.nullcontext(_time_on_cpu)
+        on_cpu = contextlib.nullcontext(time_on_cpu)
         try:
             with (
                 on_cpu if self.device == CPU else _cuda.stopwatch(self.device, self._stream) as measure,

@@ -1,6 +1,8 @@
 """The names that numpy, torch, Triton and DLPack have for types, and the compiler's."""
 
+import functools
 import re
+import types
 from typing import Any
 
 # The compiler's spelling: (the name in triton.language, bytes, other names).
@@ -35,9 +37,26 @@ def language_name(element: str) -> str:
     return f"tl.{_ELEMENTS[element][0]}"
 
 
+@functools.lru_cache(maxsize=1024)
+def _classes_of_language(kind: type) -> frozenset[str]:
+    return frozenset(c.__name__ for c in kind.__mro__ if str(c.__module__).startswith(("triton.", "tritonc.")))
+
+
 def is_language(value: object, name: str) -> bool:
     """Whether `value` is an instance of that class of triton.language or of ours. Triton is not imported for it."""
-    return any(c.__name__ == name and c.__module__.startswith(("triton.", "tritonc.")) for c in type(value).__mro__)
+    return name in _classes_of_language(type(value))
+
+
+def is_tritons(value: object) -> bool:
+    return is_language(value, "JITFunction")
+
+
+def is_jit(value: object) -> bool:
+    return any(is_language(value, name) for name in ("Kernel", "JITFunction", "InterpretedFunction"))
+
+
+def is_function(value: object) -> bool:
+    return isinstance(value, types.FunctionType) or is_jit(value) or is_language(value, "ConstexprFunction")
 
 
 def unwrap(value: Any) -> Any:
@@ -47,6 +66,14 @@ def unwrap(value: Any) -> Any:
 def is_constexpr(annotation: object) -> bool:
     name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
     return "constexpr" in name
+
+
+def is_const(annotation: Any) -> bool:
+    """Whether it is that of a pointer that is only read through."""
+    if isinstance(annotation, str):
+        return re.search(r"\bconst\b|^\*k", annotation) is not None
+    name = annotation.path if is_language(annotation, "Name") else getattr(annotation, "__name__", "")
+    return name.rpartition(".")[2] == "const" or (is_language(annotation, "pointer_type") and annotation.const)
 
 
 def annotated_type(annotation: Any) -> str | None:

@@ -27,6 +27,7 @@ static Image compile_image(TritoncJob *job, const JobTarget *target, BuildKind k
     GpuOptions options = {.target = target->gpu,
                           .has_launcher = kind == BUILD_LAUNCHED,
                           .dependent_launch = job->options.dependent_launch,
+                          .cooperative = job->options.cooperative,
                           .keep_llvm_ir = job->keep_llvm_ir};
     int first = context->diagnostics.count;
     image.module = gpu_compile(context, &options, image.kernels, image.kernel_count);

@@ -209,7 +209,9 @@ void job_open(TritoncJob *job)
                                 .standard = standard_of(job),
                                 .sm = target->gpu ? target->gpu->sm : 0,
                                 .ascend = job->cpu.freestanding,
-                                .debug = options->debug};
+                                .debug = options->debug,
+                                .interpreter = job->interpreter,
+                                .interpreter_data = job->interpreter_data};
         int first = job->context.diagnostics.count;
         target->front = front_open(&job->context, job->path, job->text, job->length, front);
         job_drop_repeats(job, first);

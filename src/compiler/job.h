@@ -25,6 +25,8 @@ struct TritoncJob {
     const char *path, *text;
     size_t length;
     Options options;
+    TritoncInterpreter interpreter;
+    void *interpreter_data;
     /* What `tritonc run` adds to the options: its arguments' types, constexprs and values. */
     Request arguments;
     TuningConfig config;       /* what `tritonc tune` is trying */

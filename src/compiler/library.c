@@ -58,6 +58,12 @@ bool tritonc_set(TritoncJob *job, const char *option, const char *value)
     return job_try(job, set_option, &(Setting){option, value});
 }
 
+void tritonc_set_interpreter(TritoncJob *job, TritoncInterpreter interpreter, void *data)
+{
+    job->interpreter = interpreter;
+    job->interpreter_data = data;
+}
+
 /* The argument and the result of a call. */
 typedef struct Query {
     const char *format;

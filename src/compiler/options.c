@@ -46,6 +46,8 @@ const Option compile_options[] = {
      "overrule parts of a GPU kernel's schedule, as --explain prints it: warps=4,specialised=0"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),
      "let a kernel start while the one before it in the stream finishes"},
+    {"cooperative", NULL, NULL, FIELD(SWITCH, cooperative),
+     "launch on a GPU so that all programs run at once, or else fail"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},
     {"werror", NULL, NULL, FIELD(SWITCH, werror), "make warnings errors"},
     {"explain", NULL, NULL, FIELD(SWITCH, explain),

@@ -29,7 +29,7 @@ typedef struct Options {
     const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump, *fp_fusion, *schedule,
         *only_for, *standard;
     int64_t num_warps, num_stages, local_memory;
-    bool explain, debug, werror, dependent_launch;
+    bool explain, debug, werror, dependent_launch, cooperative;
     Settings given; /* the text of each option that has one value, from any table */
 } Options;
 

@@ -1,6 +1,6 @@
 /* Python's operators on compile-time values. Comparisons go on to comparison.c, and those with a tensor
  * operand to tensor.c. */
-#include "front/evaluator.h"
+#include "front/live.h"
 
 #include "base/bits.h"
 
@@ -278,6 +278,12 @@ Object *apply_binary(Front *f, Operator op, Object *a, Object *b)
     bool computes = op < OPERATOR_IS && (is_tensor(a) || is_number(a)) && (is_tensor(b) || is_number(b));
     if (computes && (is_tensor(a) || is_tensor(b)))
         return tensor_binary(f, op, a, b);
+    if ((is_live(a) || is_live(b)) && op != OPERATOR_IS && op != OPERATOR_IS_NOT) {
+        Object *answer =
+            live_try(f, arena_format(f->arena, "({}) %s ({})", operator_spelling(op)), 2, (Object *[]){a, b});
+        if (answer)
+            return answer;
+    }
     if (op >= OPERATOR_EQUAL)
         return op < OPERATOR_IS ? like_operands(f, op, apply_comparison(f, op, a, b), a, b)
                                 : apply_comparison(f, op, a, b);
@@ -317,6 +323,8 @@ Object *apply_unary(Front *f, Operator op, Object *a)
         return tensor_unary(f, op, a->value);
     if (op == OPERATOR_NOT)
         return object_bool(f, !object_truth(f, a));
+    if (is_live(a))
+        return live_try(f, arena_format(f->arena, "%s{}", operator_spelling(op)), 1, &a);
     const char *name = op == OPERATOR_ADD ? "__pos__" : op == OPERATOR_SUBTRACT ? "__neg__" : "__invert__";
     Object *result = call_special(f, require_certain(f, a), name, NULL);
     if (result)

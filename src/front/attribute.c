@@ -1,5 +1,5 @@
 /* `object.name`, for every kind of object. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <string.h>
 
@@ -101,7 +101,7 @@ static Object *instance_attribute(Front *f, Object *object, const char *name)
            *field = object_field(object->identity && !is_aggregate(object) ? object->identity : object, name);
     if (field || !class_object)
         return field;
-    if (strcmp(name, "__class__") == 0)
+    if (strcmp(name, "__class__") == 0 && !is_live(object))
         return class_object;
     Object *member = class_member(f, class_object, name, 0);
     return member ? bind_member(f, member, object, name)
@@ -168,7 +168,7 @@ static bool surely_lacks(Front *f, const Object *object, const char *name)
     if (scope && (scope->builtin || object->kind == OBJECT_MODULE))
         return !scope->partial && !is_dunder(name) &&
                (scope->builtin || (scope->finished && !scope_member(f, object->scope, "__getattr__")));
-    if (f->frame->jit && !scope)
+    if ((f->frame->jit && !scope) || is_live(object) || (class_object && class_object->scope->handle))
         return true;
     for (int i = 0; class_object && i < class_object->scope->order.count; i++) {
         const Scope *base = class_object->scope->order.items[i]->scope;

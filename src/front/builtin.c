@@ -1,5 +1,5 @@
 /* Binds the arguments of a call to a builtin's parameters, and converts them with errors at the right one. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -70,6 +70,9 @@ Object *builtin_call(Front *f, const Builtin *builtin, Arguments arguments)
     const Parameters *p = parameters_of(f, builtin);
     if (!f->building && !(builtin->flags & BUILTIN_STATIC))
         fail(f, "'%s' can be called only inside a kernel", builtin->name);
+    Object *answer = live_builtin(f, builtin, arguments);
+    if (answer)
+        return answer;
     Call call = {.builtin = builtin};
     for (int i = 0, next = 0; i < arguments.count; i++) {
         Argument argument = arguments.items[i];

@@ -12,11 +12,11 @@ const Node *option_parse(Front *f, const char *expression, const char *origin)
                                    source_from_bytes(f->context, path, expression, strlen(expression)));
 }
 
-Object *option_evaluate(Front *f, const char *expression, const char *origin)
+Object *option_value(Front *f, const Node *node, const Location *user)
 {
-    const Node *node = option_parse(f, expression, origin);
     Front outer = *f;
     f->frame = frame_new(f, f->options_scope);
+    f->frame->call_site = user;
     f->building = f->launching = false;
     Object *object = evaluate_known(f, node);
     f->frame = outer.frame;
@@ -24,6 +24,11 @@ Object *option_evaluate(Front *f, const char *expression, const char *origin)
     f->launching = outer.launching;
     f->builder.location = outer.builder.location;
     return object;
+}
+
+Object *option_evaluate(Front *f, const char *expression, const char *origin)
+{
+    return option_value(f, option_parse(f, expression, origin), NULL);
 }
 
 static Object *evaluate_definition(Front *f, void *state)

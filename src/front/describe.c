@@ -1,5 +1,5 @@
 /* Objects as text: Python's repr, str and format, and the phrases that messages use. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -289,6 +289,8 @@ const char *object_describe(Front *f, const Object *object)
                             object->items.count);
     if (member_name(f, object))
         return member_name(f, object);
+    if (object->kind == OBJECT_INSTANCE && is_live(object))
+        return arena_format(f->arena, "an object of type %s", live_type_name(object));
     if (is_tensor(object))
         phrase = object->value->type->shape.rank ? "a block of type " : "a run-time scalar of type ";
     if (*phrase && phrase[strlen(phrase) - 1] != ' ')

@@ -31,6 +31,7 @@ struct Scope {
     const char *folder;    /* where its relative imports start */
     bool builtin, package; /* a package's folder also holds its submodules */
     bool partial;          /* it stands in for a host module, of which it knows only some names */
+    const char *handle;    /* of the live function or class whose names it has; see live.c */
     const Node *body, *definition;
     Frame *frame; /* which holds its names */
     Map members;  /* of a namespace */
@@ -239,6 +240,8 @@ struct Front {
     FrontOptions options;
     Scope *main, *options_scope, *namespaces[SCOPE_KIND_COUNT];
     Map modules, memos, matched_types;
+    Map answers;            /* of a live interpreter, by question */
+    const Object *recorded; /* a dict that stands for one */
     Scope *environment;
     size_t imported_bytes,
         syntax_bytes;      /* the text of imported modules, and what the arena has for their trees */

@@ -17,16 +17,21 @@ typedef VEC(Setting) Settings;
 /* The N of Triton 3.N. */
 enum { STANDARD_OLDEST = 6, STANDARD_NEWEST = 9 };
 
+/* Answers a Python expression with another, or with NULL; see live.c. */
+typedef const char *(*Interpreter)(void *data, const char *question);
+
 typedef struct FrontOptions {
     Strings include_folders; /* -I */
     /* -D, the last one winning. The name is a kernel's parameter, a module-level NAME in any module,
      * pkg.mod.NAME, or f() for what a host function returns; the value is a Python expression. */
     Settings definitions;
-    Settings environment; /* what os.environ holds */
-    int standard;         /* the Triton whose type rules hold; 0 for the oldest */
-    int sm;               /* 80, 90...; 0 for a target that is no GPU */
-    bool ascend;          /* Triton-Ascend's meanings hold where they differ */
-    bool debug;           /* emit device_print, device_assert and assert */
+    Settings environment;    /* what os.environ holds */
+    int standard;            /* the Triton whose type rules hold; 0 for the oldest */
+    int sm;                  /* 80, 90...; 0 for a target that is no GPU */
+    bool ascend;             /* Triton-Ascend's meanings hold where they differ */
+    bool debug;              /* emit device_print, device_assert and assert */
+    Interpreter interpreter; /* or NULL */
+    void *interpreter_data;
 } FrontOptions;
 
 typedef struct Front Front;

@@ -209,7 +209,7 @@ static void restart_modules(Front *f)
 {
     const Node *body = f->main->body;
     f->generation++;
-    f->modules = f->stored = (Map){0};
+    f->modules = f->stored = f->answers = (Map){0};
     f->environment = NULL;
     f->reaches_modules = false;
     f->imported_bytes = 0;

@@ -41,6 +41,8 @@ typedef struct Binder {
 
 /* definition.c */
 const Node *option_parse(Front *f, const char *expression, const char *origin);
+/* Of an expression in the scope of the options. `user` is where errors in a builtin source are blamed. */
+Object *option_value(Front *f, const Node *node, const Location *user);
 Constant constant_of(Front *f, const Object *object);
 
 /* kernel.c */

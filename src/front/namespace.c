@@ -1,6 +1,6 @@
 /* The namespaces that the compiler supplies: `triton`, `tl`, `prim` and Python's builtins. A name is looked
  * for among the C builtins first, so that the prelude is parsed only by kernels that need it. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <math.h>
 #include <string.h>
@@ -19,7 +19,7 @@ static const struct {
                          window_builtins},
                         {"language", "core"}},
     [SCOPE_MATH] = {"tl.math", {NULL}, {"libdevice"}},
-    [SCOPE_PRIMITIVES] = {"prim", {primitive_builtins, host_builtins}, {NULL}},
+    [SCOPE_PRIMITIVES] = {"prim", {primitive_builtins, host_builtins, live_builtins}, {NULL}},
     [SCOPE_PYTHON] = {"builtins", {python_builtins, reflection_builtins}, {"host/builtins"}},
 };
 

@@ -1,5 +1,5 @@
 /* Python's builtins that look into objects and classes, or make methods of other kinds. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <string.h>
 
@@ -91,6 +91,9 @@ static bool is_instance(Front *f, const Object *object, Argument types)
     ascend(f);
     if (is_sequence(type))
         return holds;
+    const Object *answer = live_is_instance(f, object, type);
+    if (answer)
+        return object_truth(f, answer);
     if (type->kind == OBJECT_BUILTIN)
         return is_of_builtin_type(f, object, types);
     if (type->kind != OBJECT_CLASS || type->scope->exposed)

@@ -1,5 +1,5 @@
 /* The variables of modules and classes, and how a name is looked up. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <assert.h>
 #include <string.h>
@@ -125,6 +125,8 @@ static Object *read_variable(Front *f, Frame *frame, const char *name)
     Scope *scope = frame->owner;
     if (!scope && !frame->marks.count)
         return frame_variable(frame, name);
+    if (scope && scope->handle)
+        return live_member(f, scope, name);
     Object *object =
         scope && !scope->builtin && scope->kind != SCOPE_CLASS ? definition_for_name(f, scope, name) : NULL;
     if (object)
@@ -184,7 +186,9 @@ void scope_set_member(Front *f, Scope *scope, const char *name, Object *object)
 /* What a module knows without an import. */
 static Object *implicit_name(Front *f, const Scope *module, const char *name)
 {
-    const char *extension = module->body ? strrchr(module->body->location.source->path, '.') : NULL;
+    const char *extension = module->handle ? ".py"
+                            : module->body ? strrchr(module->body->location.source->path, '.')
+                                           : NULL;
     bool knows_triton = !extension || strcmp(extension, ".py") != 0;
     if (knows_triton && (strcmp(name, "tl") == 0 || strcmp(name, "triton") == 0))
         return object_scope(f, OBJECT_MODULE,

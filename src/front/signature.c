@@ -20,11 +20,39 @@ const Type *signature_promised_type(Front *f, const char *item)
     return type_from_spelling(f, string_trimmed(f->arena, item, item + strcspn(item, ":")));
 }
 
+/* Where the items of `(a, b)` or `Name(a, b)` start, at the bracket; or NULL. */
+static const char *tuple_start(const char *text)
+{
+    const char *at = text + strlen(text);
+    if (at == text || at[-1] != ')' || *text == '*' || strncmp(text, "tl.", 3) == 0)
+        return NULL;
+    for (at = strchr(text, '('); at; at = strchr(at, '(')) {
+        const char *end = string_find_separator(at + 1, ")");
+        if (!*end || !end[1])
+            return *end ? at : NULL;
+        at = end;
+    }
+    return NULL;
+}
+
+static Strings tuple_items(Front *f, const char *start)
+{
+    return signature_split(f, string_trimmed(f->arena, start + 1, start + strlen(start) - 1));
+}
+
 bool signature_is_type(Front *f, const char *item)
 {
-    item += strspn(item, "( ");
-    return *item == '*' || strncmp(item, descriptor_prefix, strlen(descriptor_prefix)) == 0 ||
-           type_from_spelling(f, arena_string(f->arena, item, strcspn(item, ":,) ")));
+    const char *start = tuple_start(item);
+    if (!start)
+        return *item == '*' || strncmp(item, descriptor_prefix, strlen(descriptor_prefix)) == 0 ||
+               type_from_spelling(f, arena_string(f->arena, item, strcspn(item, ": ")));
+    Strings items = tuple_items(f, start);
+    bool has_type = false;
+    descend(f);
+    for (int i = 0; !has_type && i < items.count; i++)
+        has_type = signature_is_type(f, items.items[i]);
+    ascend(f);
+    return has_type;
 }
 
 static _Noreturn void refuse_type(Front *f, const char *name, const char *type, const char *why)
@@ -56,11 +84,13 @@ static Object *declare_scalar(Front *f, const char *name, const char *text)
 static Object *declare_descriptor(Front *f, const char *name, const char *text)
 {
     const char *element = text + strlen(descriptor_prefix), *open = strchr(text, '[');
-    size_t length = strlen(text);
-    if (!open || strcmp(text + length - 2, "]>") != 0)
-        refuse_type(f, name, text, "a descriptor is written as in tensordesc<fp16[128,64]>");
-    Object *lengths = option_evaluate(f, string_trimmed(f->arena, open, text + length - 1),
-                                      arena_format(f->arena, "-T %s", name));
+    const char *close = open ? strstr(open, "]>") : NULL;
+    if (!close || (close[2] && strcmp(close + 2, ":nan") != 0))
+        refuse_type(
+            f, name, text,
+            "a descriptor is written as in tensordesc<fp16[128,64]>, with :nan after it to pad with NaN");
+    Object *lengths =
+        option_evaluate(f, string_trimmed(f->arena, open, close + 1), arena_format(f->arena, "-T %s", name));
     Shape block = argument_shape(f, (Argument){name, lengths, f->builder.location});
     Object *base =
         declare_scalar(f, name, arena_format(f->arena, "*%s:16", string_trimmed(f->arena, element, open)));
@@ -72,17 +102,17 @@ static Object *declare_descriptor(Front *f, const char *name, const char *text)
         object_append(f, strides,
                       declare_scalar(f, arena_format(f->arena, "%s_stride%d", name, axis), stride_type));
     object_append(f, strides, object_int(f, 1));
-    return descriptor_new(f, base->value, extents, strides, &block, false);
+    return descriptor_new(f, base->value, extents, strides, &block, close[2] != '\0');
 }
 
 Object *signature_declare(Front *f, const char *name, const char *type)
 {
-    size_t length = strlen(type);
+    const char *start = tuple_start(type);
     if (strncmp(type, descriptor_prefix, strlen(descriptor_prefix)) == 0)
         return declare_descriptor(f, name, type);
-    if (*type != '(' || type[length - 1] != ')')
+    if (!start)
         return strcmp(type, "None") == 0 ? object_none(f) : declare_scalar(f, name, type);
-    Strings items = signature_split(f, string_trimmed(f->arena, type + 1, type + length - 1));
+    Strings items = tuple_items(f, start);
     Object *tuple = object_new(f, OBJECT_TUPLE);
     descend(f);
     for (int i = 0; i < items.count; i++) {
@@ -92,5 +122,9 @@ Object *signature_declare(Front *f, const char *name, const char *type)
                                                  : option_evaluate(f, item, part));
     }
     ascend(f);
-    return tuple;
+    if (start == type)
+        return tuple;
+    Object *kind =
+        option_evaluate(f, string_trimmed(f->arena, type, start), arena_format(f->arena, "-T %s", name));
+    return call_with(f, kind, tuple->items.count, tuple->items.items);
 }

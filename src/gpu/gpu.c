@@ -93,6 +93,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
     spec->grid = gpu_read_grid(context, f);
+    spec->grid.may_wait |= job->options->cooperative;
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
     VEC_PUSH(&context->arena, &spec->partitions,
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
@@ -245,6 +246,7 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
         start_variant(spec, variant);
     variant->schedule = schedule_print(job->context, &spec->schedule);
     variant->alternatives = spec->alternatives;
+    variant->plan.cooperative = job->options->cooperative;
     variant->plan.threads = (uint16_t)spec_threads(spec);
     variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
     variant->plan.shared_bytes = step_constant(spec->host, shared_bytes);

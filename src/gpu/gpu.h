@@ -26,6 +26,7 @@ typedef struct GpuOptions {
     /* The runtime launches the kernels, so each may have several entries. Otherwise each has one, which
      * picks among its specialisations itself. */
     bool has_launcher;
+    bool cooperative;      /* all programs of a launch run at once */
     bool dependent_launch; /* let a kernel start while the one before it in the stream finishes */
     bool keep_llvm_ir;
 } GpuOptions;

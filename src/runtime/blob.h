@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 #define BLOB_MAGIC "\177tritonc.launch"
-enum { BLOB_VERSION = 2, BLOB_ALIGNMENT = 16, BLOB_MAX_PARAMETERS = 512, BLOB_MAX_KEYS = 16 };
+enum { BLOB_VERSION = 3, BLOB_ALIGNMENT = 16, BLOB_MAX_PARAMETERS = 512, BLOB_MAX_KEYS = 16 };
 /* The words that STEP_COUNTER hands out are this zeroed array of the CUDA module. */
 #define BLOB_COUNTERS_SYMBOL "tritonc_counters"
 

@@ -104,7 +104,7 @@ static int enqueue(CudaLaunch *launch, const LaunchPlan *plan, void *function)
     for (int i = 0; i < plan->map_count; i++)
         arguments[count++] = &launch->maps[i];
 
-    CudaLaunchAttribute attributes[2];
+    CudaLaunchAttribute attributes[3];
     CudaLaunchConfig config = {.block = {plan->threads, 1, 1},
                                .shared_bytes = (unsigned)launch->values[plan->shared_bytes],
                                .stream = launch->stream,
@@ -118,6 +118,8 @@ static int enqueue(CudaLaunch *launch, const LaunchPlan *plan, void *function)
     if (plan->dependent)
         attributes[config.attribute_count++] =
             (CudaLaunchAttribute){CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {.allowed = 1}};
+    if (plan->cooperative)
+        attributes[config.attribute_count++] = (CudaLaunchAttribute){CUDA_LAUNCH_COOPERATIVE, {.allowed = 1}};
     return launch->driver->cuLaunchKernelEx(&config, function, arguments, NULL);
 }
 

@@ -63,7 +63,8 @@ typedef struct LaunchPlan {
     StepId shared_bytes; /* dynamic; at most `max_shared_bytes` */
     StepId cluster;      /* blocks of a cluster, along x; 1 for none */
     uint16_t threads;
-    uint16_t dependent; /* launch with programmatic stream serialisation */
+    uint8_t dependent;   /* launch with programmatic stream serialisation */
+    uint8_t cooperative; /* all blocks must be resident at once, or the launch fails */
     uint32_t max_shared_bytes;
     uint16_t extra_count, map_count;
     StepId extras[PLAN_MAX_EXTRAS];

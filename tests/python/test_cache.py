@@ -66,7 +66,7 @@ def test_a_script_for_triton_runs_where_there_is_none(python, tmp_path):
 
         x = np.arange(4.0)
         squash[triton.cdiv(4, 4),](x)
-        print(triton is tritonc, np.allclose(x, np.tanh(np.arange(4))))
+        print(triton.jit is tritonc.jit, np.allclose(x, np.tanh(np.arange(4))))
     """
     for name in ("numpy", "numpy.libs"):
         (tmp_path / "site" / name).symlink_to(Path(numpy.__file__).parents[1] / name)

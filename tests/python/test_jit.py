@@ -211,7 +211,7 @@ def test_wrong_calls():
         (lambda: add[1,](x, x, OnlyDlpack(frozen), 4), ValueError, "'out' is read-only"),
         (lambda: add[1,](x, x, x, 2**64), OverflowError, "'n' does not fit"),
         (lambda: add[-1,](x, x, x, 4), ValueError, "grid size"),
-        (lambda: add[1, 1, 1, 1](x, x, x, 4), TypeError, "one to three sizes"),
+        (lambda: add[1, 1, 1, 2](x, x, x, 4), TypeError, "one to three sizes"),
         (lambda: add(x, x, x, 4), RuntimeError, "launched with a grid"),
     ]:
         with pytest.raises(kind, match=text):

@@ -27,7 +27,7 @@ static _Thread_local struct {
     uintptr_t context;
     const char *entry;
     unsigned grid[3], attribute_count, cluster;
-    bool dependent;
+    bool dependent, cooperative;
     int64_t counter;
     uint16_t half;
     uint64_t map_extent;
@@ -150,6 +150,8 @@ static CudaResult record(const CudaLaunchConfig *config, void *function, void **
             thread.cluster = config->attributes[i].value.cluster[0];
         if (config->attributes[i].id == CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION)
             thread.dependent = config->attributes[i].value.allowed;
+        if (config->attributes[i].id == CUDA_LAUNCH_COOPERATIVE)
+            thread.cooperative = config->attributes[i].value.allowed;
     }
     memcpy(thread.grid, config->grid, sizeof thread.grid);
     memcpy(&thread.half, arguments[2], sizeof thread.half);
@@ -217,7 +219,7 @@ static Image make_image(Arena *arena, const GpuTarget *target)
 {
     GpuVariant fast = {
         .entry = "fast",
-        .plan = {IS_LARGE, {PERSISTENT, ONE, ONE}, ZERO, TWO, 384, 1, FAST_SHARED_BYTES, 1, 1, {COUNTER}},
+        .plan = {IS_LARGE, {PERSISTENT, ONE, ONE}, ZERO, TWO, 384, 1, 1, FAST_SHARED_BYTES, 1, 1, {COUNTER}},
         .maps = {{POINTER, {SIZE, SIZE}, {0, ROW_BYTES}, {64, 8}, 2, 2, 128}},
         .steps = {steps, COUNT_OF(steps), 0}};
     Image image = {
@@ -294,6 +296,7 @@ static void takes_the_first_variant_that_fits(void **state)
     assert_int_equal(thread.attribute_count, 2);
     assert_int_equal(thread.cluster, 2);
     assert_true(thread.dependent);
+    assert_true(thread.cooperative);
     assert_int_equal(thread.map_extent, 512);
     assert_int_equal(thread.half, 0x3e00);
 
