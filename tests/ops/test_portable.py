@@ -16,7 +16,7 @@ KERNELS = [
 ]
 POINTERS = {
     "*fp16": "a b c q k v x y out weight bias logits sums cos sin d_x d_y d_q d_k d_v d_out d_logits",
-    "*fp32": "mean rstd lse delta loss d_loss parts d_weight_parts d_bias_parts",
+    "*fp32": "count mean rstd lse delta loss d_loss parts d_weight_parts d_bias_parts",
     "*i32": "labels positions row_starts columns order",
     "fp32": "scale eps",
 }

@@ -1,5 +1,8 @@
 """`tritonc.ops` against torch's own functions, with gradients."""
 
+import gc
+import weakref
+
 import pytest
 import torch
 from torch.nn import functional
@@ -23,12 +26,15 @@ def two_configs():
 
 def agree(place, ours, theirs, *shapes):
     torch.manual_seed(0)
-    inputs = [torch.randn(shape, device=place, requires_grad=True) for shape in shapes]
-    got, want = ours(*inputs), theirs(*inputs)
-    # Transposed, so that the backward pass meets strides.
-    d_out = torch.randn(want.shape[::-1], device=place).permute(*range(want.ndim)[::-1] or [()])
-    gradients = [torch.autograd.grad(out, inputs, d_out) for out in (got, want)]
-    torch.testing.assert_close((got, gradients[0]), (want, gradients[1]), atol=1e-4, rtol=1e-4)
+    for _ in range(2):  # the second call follows the plan that the first made
+        inputs = [torch.randn(shape, device=place, requires_grad=True) for shape in shapes]
+        got, want = ours(*inputs), theirs(*inputs)
+        # Transposed, so that the backward pass meets strides.
+        d_out = torch.randn(want.shape[::-1], device=place).permute(*range(want.ndim)[::-1] or [()])
+        gradients = [torch.autograd.grad(out, inputs, d_out) for out in (got, want)]
+        torch.testing.assert_close((got, gradients[0]), (want, gradients[1]), atol=1e-4, rtol=1e-4)
+        with torch.no_grad():
+            torch.testing.assert_close(ours(*inputs), want, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("shapes", [((3, 7, 33), (33, 20)), ((2, 1, 7, 33), (3, 33, 20)), ((0, 33), (33, 20))])
@@ -40,6 +46,24 @@ def test_softmax(place):
     agree(place, lambda x: ops.softmax(x, 1), lambda x: x.softmax(1), (2, 150, 3))
 
 
+def test_views_of_one_shape_do_not_share_a_plan(place):
+    memory = torch.randn(200, device=place)
+    for start, strides in [(0, (8, 1)), (1, (8, 1)), (0, (16, 1)), (0, (1, 4)), (0, (0, 1)), (0, (8, 1))]:
+        x = memory.as_strided((4, 8), strides, start)
+        torch.testing.assert_close(ops.softmax(x), x.softmax(-1))
+    with pytest.raises(ValueError, match="'x' has no data"):
+        ops.softmax(x.to("meta"))
+
+
+def test_a_plan_keeps_no_tensor():
+    x, weight = torch.randn(5, 7, requires_grad=True), torch.randn(7, requires_grad=True)
+    ops.matmul(ops.layer_norm(x, weight), x.T).sum().backward()
+    references = [weakref.ref(x), weakref.ref(weight)]
+    del x, weight
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
 def test_norms(place):
     agree(place, ops.layer_norm, lambda x, w, b: functional.layer_norm(x, [150], w, b), (2, 9, 150), [150], [150])
     agree(place, ops.rms_norm, lambda x, w: functional.rms_norm(x, [150], w, 1e-6), (9, 150), [150])
@@ -47,7 +71,7 @@ def test_norms(place):
 
 def test_cross_entropy(place):
     labels = torch.tensor([3, -100, 149, 0], device=place)
-    for how in ("mean", "none"):
+    for how in ("mean", "sum", "none"):
         functions = (
             lambda x, f=f, how=how: f(x, labels, reduction=how) for f in (ops.cross_entropy, functional.cross_entropy)
         )

@@ -6,98 +6,141 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, precision
+from ._common import (
+    FLOATS,
+    INDICES,
+    Function,
+    check,
+    dense_strides,
+    differentiable_once,
+    kernels,
+    precision,
+    recorded,
+    require_contiguous,
+)
+from ._plans import Plan, allocator, launcher, planned
+
+# Whether it is causal, the scale, and the precision of products.
+Manner = tuple[bool, float | None, str]
 
 
 def _strides(*tensors: Tensor) -> list[int]:
-    return [stride for tensor in tensors for stride in tensor.stride()[:3]]
+    return [stride for tensor in tensors for stride in dense_strides(tensor, tensor.shape)[:3]]
 
 
-def _grid(tensor: Tensor, block: str) -> Any:
-    batches, heads, length, _ = tensor.shape
-    return lambda named: (cdiv(length, named[block]), heads, batches)
+def _new_strides(like: Tensor) -> list[int]:
+    return [like.shape[axis:].numel() for axis in (1, 2, 3)]
 
 
-class _Attention(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float) -> Tensor:
-        out, lse = q.new_empty(q.shape), q.new_empty((*q.shape[:2], 2, q.shape[2]), dtype=torch.float32)
-        context.sizes = (q.shape[2], k.shape[2], q.shape[1] // k.shape[1], scale)
-        context.constants = {"D": q.shape[3], "CAUSAL": causal, "PRECISION": precision(q), "SPLIT_LSE": True}
-        kernels("attention").attention[_grid(q, "BM")](
-            q, k, v, out, lse, *context.sizes, *_strides(q, k, v, out), **context.constants
-        )
-        context.save_for_backward(q, k, v, out, lse)
-        return out
-
-    @staticmethod
-    @differentiable_once
-    def backward(context: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        (q, k, v, out, lse), d_out = context.saved_tensors, dense_rows(d_out)
-        d_q, d_k, d_v = (tensor.new_empty(tensor.shape) for tensor in (q, k, v))
-        delta = lse.new_empty(q.shape[:3])
-        strides = _strides(q, k, v, out, d_out, d_q)
-        kernels("attention").attention_backward_q[_grid(q, "BM")](
-            q, k, v, out, d_out, lse, delta, d_q, *context.sizes, *strides, **context.constants
-        )
-        strides = _strides(q, k, v, d_out, d_k, d_v)
-        kernels("attention").attention_backward_kv[_grid(k, "BN")](
-            q, k, v, d_out, lse, delta, d_k, d_v, *context.sizes, *strides, **context.constants
-        )
-        return d_q, d_k, d_v, None, None
+def _launcher(name: str, q: Tensor, k: Tensor, manner: Manner, block: str, strides: list[int]) -> Plan:
+    """Programs take blocks of BM queries, or of BN keys."""
+    (batches, heads, length, size), (causal, scale, exactness) = (q if block == "BM" else k).shape, manner
+    sizes = (q.shape[2], k.shape[2], q.shape[1] // k.shape[1], float(scale or size**-0.5))
+    constants = {"D": size, "CAUSAL": causal, "PRECISION": exactness, "SPLIT_LSE": True}
+    kernel = getattr(kernels("attention"), name)
+    return launcher(kernel, lambda named: (cdiv(length, named[block]), heads, batches), *sizes, *strides, **constants)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: float | None = None) -> Tensor:
-    """Of [batches, heads, length, D]. Heads of q may share one of k and v. `scale` is 1 / sqrt(D) by default."""
+@planned
+def _attention(q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> Plan:
     check("q", q, [None] * 4, FLOATS[:3])
     check("k", k, (q.shape[0], None, None, q.shape[3]), [q.dtype])
     check("v", v, k.shape, [q.dtype])
     if 0 in k.shape[1:] or q.shape[1] % k.shape[1]:
         raise ValueError(f"'k' must have keys, and heads that divide the {q.shape[1]} of 'q', but is {list(k.shape)}")
-    if scale is not None and not scale > 0:
-        raise ValueError(f"'scale' must be positive, not {scale}")
-    return apply(_Attention, *map(dense_rows, (q, k, v)), bool(causal), float(scale or q.shape[3] ** -0.5))
+    if manner[1] is not None and not manner[1] > 0:
+        raise ValueError(f"'scale' must be positive, not {manner[1]}")
+    launch = _launcher("attention", q, k, manner, "BM", _strides(q, k, v) + _new_strides(q))
+    new, new_lse = allocator(q, q.shape), allocator(q, (*q.shape[:2], 2, q.shape[2]), torch.float32)
+
+    def run(q: Tensor, k: Tensor, v: Tensor, _: Manner) -> tuple[Tensor, Tensor]:
+        launch(q, k, v, out := new(), lse := new_lse())
+        return out, lse
+
+    return run
 
 
-def _rotate(kernel: Any, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool) -> Tensor:
-    x, y, (batches, length, heads, size) = dense_rows(x), x.new_empty(x.shape), x.shape
-    kernel[batches * length,](
-        x, cos, sin, positions, y, length, heads, *_strides(x, y), size // 2, D=size, INTERLEAVED=interleaved
-    )
-    return y
+@planned
+def _attention_backward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, _: Tensor, d_out: Tensor, manner: Manner) -> Plan:
+    for_q = _launcher("attention_backward_q", q, k, manner, "BM", _strides(q, k, v, out, d_out) + _new_strides(q))
+    for_kv = _launcher("attention_backward_kv", q, k, manner, "BN", _strides(q, k, v, d_out) + 2 * _new_strides(k))
+    like_q, like_k, new_delta = allocator(q, q.shape), allocator(k, k.shape), allocator(q, q.shape[:3], torch.float32)
+
+    def run(q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, d_out: Tensor, _: Manner) -> Any:
+        for_q(q, k, v, out, d_out, lse, delta := new_delta(), d_q := like_q())
+        for_kv(q, k, v, d_out, lse, delta, d_k := like_k(), d_v := like_k())
+        return d_q, d_k, d_v, None
+
+    return run
 
 
-class _Rope(torch.autograd.Function):  # type: ignore[misc]
+class _Attention(Function):
+    @staticmethod
+    def forward(context: Any, q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> Tensor:
+        out, lse = _attention(q, k, v, manner)
+        context.save_for_backward(q, k, v, out, lse)
+        context.manner = manner
+        return out
+
+    @staticmethod
+    @differentiable_once
+    def backward(context: Any, d_out: Tensor) -> Any:
+        return _attention_backward(*context.saved_tensors, d_out, context.manner)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: float | None = None) -> Tensor:
+    """Of [batches, heads, length, D]. Heads of q may share one of k and v. `scale` is 1 / sqrt(D) by default."""
+    manner = bool(causal), None if scale is None else float(scale), precision(q)
+    return _Attention.record(q, k, v, manner) if recorded(q, k, v) else _attention(q, k, v, manner)[0]
+
+
+@planned
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool, is_forward: bool) -> Plan:
+    check("x", x, [None] * 4, FLOATS)
+    batches, length, heads, size = x.shape
+    if size % 2 or not size:
+        raise ValueError(f"the last axis of 'x' must be even and not empty, but is {size}")
+    check("cos", cos, (None, size // 2), FLOATS)
+    check("sin", sin, cos.shape, [cos.dtype])
+    if positions is not None:
+        check("positions", positions, x.shape[:2], INDICES)
+    elif len(cos) < length:
+        raise ValueError(f"'cos' has {len(cos)} rows, but 'x' has {length} tokens")
+    require_contiguous(cos, sin, positions)
+    kernel, new = kernels("rope").rope if is_forward else kernels("rope").rope_backward, allocator(x, x.shape)
+    numbers = (length, heads, *_strides(x), *_new_strides(x), size // 2)
+    launch = launcher(kernel, (batches * length,), *numbers, D=size, INTERLEAVED=interleaved)
+
+    def run(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, *_: bool) -> Tensor:
+        if positions is not None and is_forward:
+            # Only for its check of the indices, which does not wait for a GPU.
+            cos.detach()[:, 0].index_select(0, positions.flatten())
+        launch(x, cos, sin, positions, y := new())
+        return y
+
+    return run
+
+
+class _Rope(Function):
     @staticmethod
     def forward(
         context: Any, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool
     ) -> Tensor:
         context.save_for_backward(cos, sin, positions)
         context.interleaved = interleaved
-        return _rotate(kernels("rope").rope, x, cos, sin, positions, interleaved)
+        return _rotate(x, cos, sin, positions, interleaved, True)
 
     @staticmethod
     @differentiable_once
     def backward(context: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         if any(context.needs_input_grad[1:3]):
             raise NotImplementedError("rope has no gradient for 'cos' and 'sin'")
-        cos, sin, positions = context.saved_tensors
-        return _rotate(kernels("rope").rope_backward, d_y, cos, sin, positions, context.interleaved), *[None] * 4
+        return _rotate(d_y, *context.saved_tensors, context.interleaved, False), None, None, None, None
 
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None, interleaved: bool = False) -> Tensor:
     """Rotates x [batches, length, heads, D] by rows of the tables [any, D / 2], which `positions` [batches, length]
     picks. One that is no row fails as an index does in torch."""
-    check("x", x, [None] * 4, FLOATS)
-    if x.shape[3] % 2 or not x.shape[3]:
-        raise ValueError(f"the last axis of 'x' must be even and not empty, but is {x.shape[3]}")
-    check("cos", cos, (None, x.shape[3] // 2), FLOATS)
-    check("sin", sin, cos.shape, [cos.dtype])
-    if positions is not None:
-        check("positions", positions, x.shape[:2], INDICES)
-        positions = positions.contiguous()
-        # Only for its check of the indices, which does not wait for a GPU.
-        cos.detach()[:, 0].index_select(0, positions.flatten())
-    elif len(cos) < x.shape[1]:
-        raise ValueError(f"'cos' has {len(cos)} rows, but 'x' has {x.shape[1]} tokens")
-    return apply(_Rope, x, cos.contiguous(), sin.contiguous(), positions, bool(interleaved))
+    if recorded(x, cos, sin):
+        return _Rope.record(x, cos, sin, positions, bool(interleaved))
+    return _rotate(x, cos, sin, positions, bool(interleaved), True)

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import math
 import types
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,8 +14,11 @@ from torch import Tensor
 import tritonc
 from tritonc._tuning import Autotuner
 
+from ._plans import Scattered
+
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 INDICES = (torch.int32, torch.int64)
+_forward_mode = torch.autograd.forward_ad
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -30,39 +34,28 @@ def kernels(name: str) -> types.SimpleNamespace:
     return types.SimpleNamespace(**names)
 
 
-def _resolved(value: Any) -> Any:
-    """A tensor may stand for the negation of its memory, and kernels see only memory."""
-    return value.resolve_neg() if isinstance(value, Tensor) and value.is_neg() else value
+def recorded(*arguments: Any) -> bool:
+    """Whether autograd has to hear of a call. A small op is done in the time that this takes."""
+    if torch.is_grad_enabled():
+        for argument in arguments:
+            if getattr(argument, "requires_grad", False):
+                return True
+    return bool(_forward_mode._current_level >= 0)
 
 
-class _NoGraph:
-    """The context of a call that nothing will differentiate."""
-
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
-        pass
-
-
-def apply(function: Any, *arguments: Any) -> Any:
-    """Calls an autograd function. A small op is done in the time that autograd takes to record it."""
-    resolved = [_resolved(argument) for argument in arguments]
-    backward = torch.is_grad_enabled() and any(getattr(argument, "requires_grad", False) for argument in resolved)
-    if backward or torch.autograd.forward_ad._current_level >= 0:
-        return function.apply(*resolved)
-    return function.forward(_NoGraph(), *resolved)
+class Function(torch.autograd.Function):  # type: ignore[misc]
+    @classmethod
+    def record(cls, *arguments: Any) -> Any:
+        """`apply`, less the part of it in Python, which is only for torch.func."""
+        if torch._C._are_functorch_transforms_active():
+            return cls.apply(*arguments)
+        return super(torch.autograd.Function, cls).apply(*arguments)
 
 
 def differentiable_once(backward: _Function) -> _Function:
     """A second derivative is then an error, and not silently zero."""
     once = torch.autograd.function.once_differentiable(backward)
-    return cast(
-        _Function,
-        lambda context, gradient: (once if torch.is_grad_enabled() else backward)(context, _resolved(gradient)),
-    )
-
-
-def shaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    """Without a step for autograd, if the shape is already right."""
-    return tensor if tensor.shape == shape else tensor.reshape(shape)
+    return cast(_Function, lambda context, gradient: (once if torch.is_grad_enabled() else backward)(context, gradient))
 
 
 def check(name: str, tensor: Tensor, shape: Sequence[int | None] | None, dtypes: Sequence[torch.dtype]) -> None:
@@ -79,15 +72,37 @@ def check(name: str, tensor: Tensor, shape: Sequence[int | None] | None, dtypes:
         raise ValueError(f"'{name}' must have the shape [{wanted}], not {list(tensor.shape)}")
 
 
-def dense_rows(tensor: Tensor) -> Tensor:
-    """With a last stride of 1, which kernels take for granted."""
-    return tensor if tensor.stride(-1) == 1 or tensor.shape[-1] == 1 else tensor.contiguous()
+def matrix_of(tensor: Tensor) -> tuple[int, int, int]:
+    """Its rows along the last axis: their number, their length and their stride. Kernels take a last stride of 1."""
+    rows, cols = math.prod(tensor.shape[:-1]), tensor.shape[-1]
+    return rows, cols, dense_strides(tensor, (rows, cols))[0]
+
+
+def dense_strides(tensor: Tensor, shape: Sequence[int]) -> tuple[int, ...]:
+    """As `strides_as`, for a kernel that takes a last stride of 1."""
+    strides = strides_as(tensor, shape)
+    if strides[-1] != 1 and not (tensor.is_contiguous() or shape[-1] == 1):
+        raise Scattered
+    return strides
+
+
+def strides_as(tensor: Tensor, shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return tuple(tensor.view(shape).stride())
+    except RuntimeError:
+        raise Scattered from None
+
+
+def require_contiguous(*tensors: Tensor | None) -> None:
+    if not all(tensor is None or tensor.is_contiguous() for tensor in tensors):
+        raise Scattered
 
 
 def wide_type(tensor: Tensor) -> torch.dtype:
     return torch.float64 if tensor.dtype == torch.float64 else torch.float32
 
 
-def precision(tensor: Tensor) -> str:
+def precision(tensor: Any) -> str:
     """As for torch's own products."""
-    return "tf32" if tensor.is_cuda and torch.backends.cuda.matmul.allow_tf32 else "ieee"
+    is_single = getattr(tensor, "dtype", None) is torch.float32
+    return "tf32" if is_single and tensor.is_cuda and torch.backends.cuda.matmul.allow_tf32 else "ieee"

@@ -7,50 +7,72 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, apply, check, differentiable_once, kernels, precision
+from ._common import FLOATS, Function, check, differentiable_once, kernels, precision, recorded, strides_as
+from ._plans import Plan, allocator, launcher, planned
 
 _MOST_BATCHES = 65535  # of one launch on a GPU
 
 
-class _Matmul(torch.autograd.Function):  # type: ignore[misc]
-    """Of two matrices, or of two stacks of them."""
+def _check_operands(a: Tensor, b: Tensor) -> None:
+    check("a", a, [None] * max(getattr(a, "ndim", 2), 2), (*FLOATS, torch.int8))
+    check("b", b, [None] * (getattr(b, "ndim", 2) - 2) + [a.shape[-1], None], [a.dtype])
 
+
+@planned
+def _matmul(a: Tensor, b: Tensor, exactness: str) -> Plan:
+    """`b` is a matrix, or has the batches of `a`."""
+    _check_operands(a, b)
+    (k, n), shape, batches = b.shape[-2:], (*a.shape[:-1], b.shape[-1]), math.prod(b.shape[:-2])
+    if batches > _MOST_BATCHES:
+
+        def in_parts(a: Tensor, b: Tensor, exactness: str) -> Tensor:
+            parts = zip(*(each.flatten(0, -3).split(_MOST_BATCHES) for each in (a, b)), strict=True)
+            return torch.cat([_matmul(*pair, exactness) for pair in parts]).view(shape)
+
+        return in_parts
+    if b.ndim == 2:
+        kernel, m = kernels("matmul").matmul, math.prod(a.shape[:-1])
+        strides = (*strides_as(a, (m, k)), *b.stride(), n, 1)
+    else:
+        kernel, m = kernels("matmul").batched_matmul, a.shape[-2]
+        strides = (*strides_as(a, (batches, m, k)), *strides_as(b, (batches, k, n)), m * n, n, 1)
+    grid = lambda named: (cdiv(m, named["BM"]) * cdiv(n, named["BN"]), batches)  # noqa: E731
+    launch = launcher(kernel, grid, m, n, k, *strides, PRECISION=exactness)
+    new = allocator(a, shape, a.dtype if a.is_floating_point() else torch.int32)
+
+    def run(a: Tensor, b: Tensor, _: str) -> Tensor:
+        launch(a, b, c := new())
+        return c
+
+    return run
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    return _Matmul.record(a, b) if recorded(a, b) else _matmul(a, b, precision(a))
+
+
+class _Matmul(Function):
     @staticmethod
     def forward(context: Any, a: Tensor, b: Tensor) -> Tensor:
         context.save_for_backward(a, b)
-        (m, k), n = a.shape[-2:], b.shape[-1]
-        c = a.new_empty((*a.shape[:-1], n), dtype=a.dtype if a.is_floating_point() else torch.int32)
-
-        def launch(kernel: Any, batches: int, *arrays: Tensor) -> None:
-            strides = [stride for array in arrays for stride in array.stride()]
-            kernel[lambda named: (cdiv(m, named["BM"]) * cdiv(n, named["BN"]), batches)](
-                *arrays, m, n, k, *strides, PRECISION=precision(a)
-            )
-
-        if a.ndim == 2:
-            launch(kernels("matmul").matmul, 1, a, b, c)
-        else:
-            for parts in zip(*(array.split(_MOST_BATCHES) for array in (a, b, c)), strict=True):
-                launch(kernels("matmul").batched_matmul, len(parts[0]), *parts)
-        return c
+        return _matmul(a, b, precision(a))
 
     @staticmethod
     def backward(context: Any, d_c: Tensor) -> tuple[Tensor | None, ...]:
         (a, b), (needs_a, needs_b) = context.saved_tensors, context.needs_input_grad
-        return apply(_Matmul, d_c, b.mT) if needs_a else None, apply(_Matmul, a.mT, d_c) if needs_b else None
+        d_a = _product(d_c, b.mT) if needs_a else None
+        if a.ndim > b.ndim:
+            a, d_c = a.flatten(0, -2), d_c.flatten(0, -2)
+        return d_a, _product(a.mT, d_c) if needs_b else None
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """a [..., M, K] @ b [..., K, N]; the leading axes broadcast. The product of int8 is int32."""
-    check("a", a, [None] * max(getattr(a, "ndim", 2), 2), (*FLOATS, torch.int8))
-    check("b", b, [None] * (getattr(b, "ndim", 2) - 2) + [a.shape[-1], None], [a.dtype])
-    if a.ndim == b.ndim == 2:
-        return apply(_Matmul, a, b)
-    if b.ndim == 2:
-        return apply(_Matmul, a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[1])
-    batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    stacks = (x.expand(*batches, -1, -1).reshape(math.prod(batches), *x.shape[-2:]) for x in (a, b))
-    return apply(_Matmul, *stacks).view(*batches, a.shape[-2], b.shape[-1])
+    if getattr(b, "ndim", 2) > 2 and getattr(a, "shape", ())[:-2] != b.shape[:-2]:
+        _check_operands(a, b)
+        batches = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = a.expand(*batches, -1, -1), b.expand(*batches, -1, -1)
+    return _product(a, b)
 
 
 class BlockLayout:
@@ -65,32 +87,65 @@ class BlockLayout:
             raise ValueError(f"'block' must be 16, 32, 64 or 128, not {block}")
         self.block, self.shape = block, (mask.shape[0] * block, mask.shape[1] * block)
         self.rows, self.columns = mask.nonzero().T.int().contiguous()
+        self.blocks = len(self.rows)
         order = self.columns.argsort(stable=True)
         starts = [torch.nn.functional.pad(mask.sum(axis).cumsum(0), (1, 0)).int() for axis in (1, 0)]
         # The row starts, columns and order of the matrix, and those of its transpose.
         self.indices = ((starts[0], self.columns, None), (starts[1], self.rows[order], order.int()))
 
 
+def _facts(layout: BlockLayout) -> tuple[int, ...]:
+    """What a plan knows of a layout, so that it keeps none alive."""
+    return layout.block, *layout.shape, layout.blocks
+
+
+@planned
+def _sparse(
+    a: Tensor, b: Tensor, starts: Tensor, columns: Tensor, order: Tensor | None, facts: tuple[int, ...], exactness: str
+) -> Plan:
+    """With an `order`, of the transpose of `a`."""
+    (block, *shape, blocks), is_turned = facts, order is not None
+    check("a", a, (None, blocks, block, block), FLOATS)
+    check("b", b, (len(a), shape[not is_turned], None), [a.dtype])
+    m, (batches, k, n) = shape[is_turned], b.shape
+    strides = (*(a.mT if is_turned else a).stride(), *b.stride(), m * n, n, 1)
+    grid = lambda named: (m // block, cdiv(n, named["BN"]), batches)  # noqa: E731
+    launch = launcher(kernels("block_sparse").sparse_matmul, grid, m, n, k, *strides, BLOCK=block, PRECISION=exactness)
+    new = allocator(b, (batches, m, n))
+
+    def run(a: Tensor, b: Tensor, starts: Tensor, columns: Tensor, order: Tensor | None, *_: object) -> Tensor:
+        launch(a, b, c := new(), starts, columns, order)
+        return c
+
+    return run
+
+
+@planned
+def _sampled(a: Tensor, b: Tensor, rows: Tensor, columns: Tensor, facts: tuple[int, ...], exactness: str) -> Plan:
+    block, m, n, blocks = facts
+    check("a", a, (None, m, None), FLOATS)
+    check("b", b, (len(a), a.shape[2], n), [a.dtype])
+    numbers = (m, n, a.shape[2], *a.stride(), *b.stride(), blocks * block * block, block * block, block, 1)
+    kernel = kernels("block_sparse").sampled_matmul
+    launch = launcher(kernel, (blocks, len(a)), *numbers, BLOCK=block, PRECISION=exactness)
+    new = allocator(a, (len(a), blocks, block, block))
+
+    def run(a: Tensor, b: Tensor, rows: Tensor, columns: Tensor, *_: object) -> Tensor:
+        launch(a, b, c := new(), rows, columns)
+        return c
+
+    return run
+
+
 def _sparse_product(layout: BlockLayout, a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
-    a, m, (batches, k, n) = a.mT if transposed else a, layout.shape[transposed], b.shape
-    c = b.new_empty(batches, m, n)
-    kernels("block_sparse").sparse_matmul[lambda named: (m // layout.block, cdiv(n, named["BN"]), batches)](
-        a, b, c, *layout.indices[transposed], m, n, k, *a.stride(), *b.stride(), *c.stride(),
-        BLOCK=layout.block, PRECISION=precision(b),
-    )  # fmt: skip
-    return c
+    return _sparse(a, b, *layout.indices[transposed], _facts(layout), precision(a))
 
 
 def _sampled_product(layout: BlockLayout, a: Tensor, b: Tensor) -> Tensor:
-    c = a.new_empty(len(a), len(layout.rows), layout.block, layout.block)
-    kernels("block_sparse").sampled_matmul[len(layout.rows), len(a)](
-        a, b, c, layout.rows, layout.columns, *layout.shape, a.shape[2], *a.stride(), *b.stride(), *c.stride(),
-        BLOCK=layout.block, PRECISION=precision(a),
-    )  # fmt: skip
-    return c
+    return _sampled(a, b, layout.rows, layout.columns, _facts(layout), precision(a))
 
 
-class _SparseProduct(torch.autograd.Function):  # type: ignore[misc]
+class _SparseProduct(Function):
     """Either `a` is sparse, or the result is."""
 
     @staticmethod
@@ -110,13 +165,9 @@ class _SparseProduct(torch.autograd.Function):  # type: ignore[misc]
 
 def sparse_matmul(a: Tensor, b: Tensor, layout: BlockLayout) -> Tensor:
     """The dense product of a sparse `a` and b [batches, K, N]."""
-    check("a", a, (None, len(layout.rows), layout.block, layout.block), FLOATS)
-    check("b", b, (len(a), layout.shape[1], None), [a.dtype])
-    return apply(_SparseProduct, a, b, layout, False)
+    return _SparseProduct.record(a, b, layout, False) if recorded(a, b) else _sparse_product(layout, a, b)
 
 
 def sampled_matmul(a: Tensor, b: Tensor, layout: BlockLayout) -> Tensor:
     """The layout's blocks of a [batches, M, K] @ b [batches, K, N]."""
-    check("a", a, (None, layout.shape[0], None), FLOATS)
-    check("b", b, (len(a), a.shape[2], layout.shape[1]), [a.dtype])
-    return apply(_SparseProduct, a, b, layout, True)
+    return _SparseProduct.record(a, b, layout, True) if recorded(a, b) else _sampled_product(layout, a, b)

@@ -1,52 +1,96 @@
 """Ops along the last axis: softmax, the norms and cross entropy."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, INDICES, apply, check, dense_rows, differentiable_once, kernels, shaped, wide_type
+from ._common import (
+    FLOATS,
+    INDICES,
+    Function,
+    check,
+    differentiable_once,
+    kernels,
+    matrix_of,
+    recorded,
+    require_contiguous,
+    strides_as,
+    wide_type,
+)
+from ._plans import Plan, allocator, launcher, planned
 
 _PROGRAMS_PER_PROCESSOR = 4
 
 
-def _matrix(tensor: Tensor) -> Tensor:
-    return dense_rows(tensor if tensor.ndim == 2 else tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1]))
+@planned
+def _softmax(x: Tensor) -> Plan:
+    check("x", x, None, FLOATS)
+    rows, cols, stride = matrix_of(x)
+    new, launch = allocator(x, x.shape), launcher(kernels("softmax").softmax, (rows,), cols, stride, cols)
+
+    def run(x: Tensor) -> Tensor:
+        launch(x, y := new())
+        return y
+
+    return run
 
 
-class _Softmax(torch.autograd.Function):  # type: ignore[misc]
+@planned
+def _softmax_backward(y: Tensor, d_y: Tensor) -> Plan:
+    (rows, cols, stride), new = matrix_of(y), allocator(y, y.shape)
+    launch = launcher(kernels("softmax").softmax_backward, (rows,), cols, stride, matrix_of(d_y)[2], cols)
+
+    def run(y: Tensor, d_y: Tensor) -> Tensor:
+        launch(y, d_y, d_x := new())
+        return d_x
+
+    return run
+
+
+class _Softmax(Function):
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
-        y, (rows, cols) = x.new_empty(x.shape), x.shape
-        kernels("softmax").softmax[rows,](x, y, cols, x.stride(0), cols)
-        context.save_for_backward(y)
+        context.save_for_backward(y := _softmax(x))
         return y
 
     @staticmethod
     @differentiable_once
     def backward(context: Any, d_y: Tensor) -> Tensor:
-        (y,), d_y = context.saved_tensors, dense_rows(d_y)
-        d_x, (rows, cols) = torch.empty_like(y), y.shape
-        kernels("softmax").softmax_backward[rows,](y, d_y, d_x, cols, cols, d_y.stride(0), cols)
-        return d_x
+        return _softmax_backward(*context.saved_tensors, d_y)
 
 
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
+    if dim != -1:
+        check("x", x, None, FLOATS)
+        if dim != x.ndim - 1:
+            return softmax(x.movedim(dim, -1)).movedim(-1, dim)
+    return _Softmax.record(x) if recorded(x) else _softmax(x)
+
+
+@planned
+def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool, saves: bool) -> Plan:
+    """The plan gives the result, and the means and the scales of the rows if it saves them."""
     check("x", x, None, FLOATS)
-    if dim not in (-1, x.ndim - 1):
-        return softmax(x.movedim(dim, -1)).movedim(-1, dim)
-    return shaped(apply(_Softmax, _matrix(x)), x.shape)
+    for name, vector in (("weight", weight), ("bias", bias)):
+        if vector is not None:
+            check(name, vector, x.shape[-1:], FLOATS[3:] if x.dtype == torch.float64 else FLOATS[:3])
+    require_contiguous(weight, bias)
+    rows, cols, stride = matrix_of(x)
+    kernel = kernels("norm").layer_norm if centred else kernels("norm").rms_norm
+    launch = launcher(kernel, (rows,), cols, stride, cols, eps)
+    new, statistic = allocator(x, x.shape), allocator(x, (rows,), wide_type(x)) if saves else type(None)
 
+    def run(x: Tensor, weight: Tensor | None, bias: Tensor | None, *_: object) -> tuple[Tensor | None, ...]:
+        y, mean, rstd = new(), None, statistic()
+        if centred:
+            launch(x, weight, bias, y, mean := statistic(), rstd)
+        else:
+            launch(x, weight, y, rstd)
+        return y, mean, rstd
 
-def _column_sums(parts: Tensor | None, like: Tensor) -> Tensor | None:
-    if parts is None:
-        return None
-    sums, (rows, cols) = torch.empty_like(like), parts.shape
-    tile = {} if parts.is_cuda else {"BM": 2, "BN": 256}
-    kernels("norm").column_sums[lambda named: (cdiv(cols, named["BN"]),)](parts, sums, rows, cols, **tile)
-    return sums
+    return run
 
 
 def _programs(x: Tensor) -> int:
@@ -56,63 +100,113 @@ def _programs(x: Tensor) -> int:
     return int(torch.get_num_threads())
 
 
-class _Norm(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(
-        context: Any, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool
-    ) -> Tensor:
-        y, (rows, cols) = x.new_empty(x.shape), x.shape
-        rstd = x.new_empty(rows, dtype=wide_type(x))
-        mean = torch.empty_like(rstd) if centred else None
-        if centred:
-            kernels("norm").layer_norm[rows,](x, weight, bias, y, mean, rstd, cols, x.stride(0), cols, eps)
+def _column_sums(like: Tensor, rows: int, cols: int, dtype: torch.dtype | None) -> tuple[Plan, Plan]:
+    """What allocates the parts of a gradient of this type, and what sums them. With no type, both give None."""
+    if dtype is None:
+        return type(None), lambda parts: None
+    new, tile = allocator(like, (cols,), dtype), {} if like.is_cuda else {"BM": 2, "BN": 256}
+    launch = launcher(kernels("norm").column_sums, lambda named: (cdiv(cols, named["BN"]),), rows, cols, **tile)
+
+    def add_up(parts: Tensor) -> Tensor:
+        launch(parts, sums := new())
+        return sums
+
+    return allocator(like, (rows, cols), wide_type(like)), add_up
+
+
+@planned
+def _norm_backward(
+    x: Tensor, weight: Tensor | None, mean: Tensor | None, rstd: Tensor, d_y: Tensor, dtypes: tuple[Any, Any]
+) -> Plan:
+    """`dtypes` are those of the gradients of the weight and the bias, or None for one that is not wanted."""
+    require_contiguous(weight)
+    rows, cols, stride = matrix_of(x)
+    programs, new = min(rows, _programs(x)), allocator(x, x.shape)
+    (weight_parts, weight_sums), (bias_parts, bias_sums) = (_column_sums(x, programs, cols, each) for each in dtypes)
+    kernel = kernels("norm").rms_norm_backward if mean is None else kernels("norm").layer_norm_backward
+    launch = launcher(kernel, (programs,), rows, cols, stride, matrix_of(d_y)[2], cols)
+
+    def run(x: Tensor, weight: Tensor | None, mean: Tensor | None, rstd: Tensor, d_y: Tensor, _: object) -> Any:
+        d_x, d_weight, d_bias = new(), weight_parts(), bias_parts()
+        if mean is None:
+            launch(x, weight, d_y, rstd, d_x, d_weight)
         else:
-            kernels("norm").rms_norm[rows,](x, weight, y, rstd, cols, x.stride(0), cols, eps)
-        context.save_for_backward(x, weight, bias, mean, rstd)
+            launch(x, weight, d_y, mean, rstd, d_x, d_weight, d_bias)
+        return d_x, weight_sums(d_weight), bias_sums(d_bias), None, None
+
+    return run
+
+
+class _Norm(Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Any, bias: Any, eps: float, centred: bool) -> Tensor:
+        y, mean, rstd = _norm(x, weight, bias, eps, centred, True)
+        context.save_for_backward(x, weight, mean, rstd)
+        needs = context.needs_input_grad
+        context.dtypes = weight.dtype if needs[1] else None, bias.dtype if needs[2] else None
         return y
 
     @staticmethod
     @differentiable_once
-    def backward(context: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, bias, mean, rstd), d_y = context.saved_tensors, dense_rows(d_y)
-        d_x, (rows, cols) = x.new_empty(x.shape), x.shape
-        programs = min(rows, _programs(x))
-        d_weight, d_bias = (rstd.new_empty(programs, cols) if need else None for need in context.needs_input_grad[1:3])
-        sizes = (rows, cols, x.stride(0), d_y.stride(0), cols)
-        if mean is None:
-            kernels("norm").rms_norm_backward[programs,](x, weight, d_y, rstd, d_x, d_weight, *sizes)
-        else:
-            kernels("norm").layer_norm_backward[programs,](x, weight, d_y, mean, rstd, d_x, d_weight, d_bias, *sizes)
-        return d_x, _column_sums(d_weight, weight), _column_sums(d_bias, bias), None, None
-
-
-def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool) -> Tensor:
-    check("x", x, None, FLOATS)
-    for name, vector in (("weight", weight), ("bias", bias)):
-        if vector is not None:
-            check(name, vector, x.shape[-1:], FLOATS[3:] if x.dtype == torch.float64 else FLOATS[:3])
-    vectors = (None if vector is None else vector.contiguous() for vector in (weight, bias))
-    return shaped(apply(_Norm, _matrix(x), *vectors, float(eps), centred), x.shape)
+    def backward(context: Any, d_y: Tensor) -> Any:
+        return _norm_backward(*context.saved_tensors, d_y, context.dtypes)
 
 
 def layer_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
     """Along the last axis."""
-    return _norm(x, weight, bias, eps, True)
+    if recorded(x, weight, bias):
+        return _Norm.record(x, weight, bias, float(eps), True)
+    return _norm(x, weight, bias, float(eps), True, False)[0]
 
 
 def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
     """Along the last axis."""
-    return _norm(x, weight, None, eps, False)
+    if recorded(x, weight):
+        return _Norm.record(x, weight, None, float(eps), False)
+    return _norm(x, weight, None, float(eps), False, False)[0]
 
 
-class _CrossEntropy(torch.autograd.Function):  # type: ignore[misc]
+@planned
+def _cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int, reduction: str, saves: bool) -> Plan:
+    """The plan gives the loss; and if it saves them, each row's log-sum-exp and the count by which a mean divides."""
+    check("logits", logits, None, FLOATS)
+    check("labels", labels, logits.shape[:-1], INDICES)
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"'reduction' must be 'mean', 'sum' or 'none', not {reduction!r}")
+    require_contiguous(labels)
+    (rows, classes, stride), file = matrix_of(logits), kernels("cross_entropy")
+    launch = launcher(file.cross_entropy, (rows,), classes, stride, ignore_index)
+    average = launcher(file.mean_loss, (1,), rows, ignore_index)
+    for_rows, scalar = (allocator(logits, shape, wide_type(logits)) for shape in (labels.shape, ()))
+
+    def run(logits: Tensor, labels: Tensor, *_: object) -> tuple[Tensor | None, ...]:
+        launch(logits, labels, loss := for_rows(), lse := for_rows() if saves else None)
+        if reduction != "mean":
+            return loss.sum() if reduction == "sum" else loss, lse, None
+        average(loss, labels, mean := scalar(), count := scalar() if saves else None)
+        return mean, lse, count
+
+    return run
+
+
+@planned
+def _cross_entropy_backward(logits: Tensor, labels: Tensor, lse: Tensor, d_loss: Tensor, ignore_index: int) -> Plan:
+    require_contiguous(labels)
+    (rows, classes, stride), new = matrix_of(logits), allocator(logits, logits.shape)
+    numbers = (classes, stride, strides_as(d_loss, (rows,))[0] if d_loss.ndim else 0, classes, ignore_index)
+    launch = launcher(kernels("cross_entropy").cross_entropy_backward, (rows,), *numbers)
+
+    def run(logits: Tensor, labels: Tensor, lse: Tensor, d_loss: Tensor, _: int) -> Tensor:
+        launch(logits, labels, lse, d_loss, d_logits := new())
+        return d_logits
+
+    return run
+
+
+class _CrossEntropy(Function):
     @staticmethod
-    def forward(context: Any, logits: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
-        rows, classes = logits.shape
-        loss, lse = (logits.new_empty(rows, dtype=wide_type(logits)) for _ in range(2))
-        kernels("cross_entropy").cross_entropy[rows,](
-            logits, labels, loss, lse, classes, logits.stride(0), ignore_index
-        )
+    def forward(context: Any, logits: Tensor, labels: Tensor, ignore_index: int, reduction: str) -> Tensor:
+        loss, lse, context.count = _cross_entropy(logits, labels, ignore_index, reduction, True)
         context.save_for_backward(logits, labels, lse)
         context.ignore_index = ignore_index
         return loss
@@ -120,22 +214,12 @@ class _CrossEntropy(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @differentiable_once
     def backward(context: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
-        logits, labels, lse = context.saved_tensors
-        d_logits, (rows, classes) = logits.new_empty(logits.shape), logits.shape
-        kernels("cross_entropy").cross_entropy_backward[rows,](
-            logits, labels, lse, d_loss, d_logits, classes, logits.stride(0), d_loss.stride(0), classes,
-            context.ignore_index,
-        )  # fmt: skip
-        return d_logits, None, None
+        d_loss = d_loss if context.count is None else d_loss / context.count
+        return _cross_entropy_backward(*context.saved_tensors, d_loss, context.ignore_index), None, None, None
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
     """Of logits [..., classes] against labels [...], in fp32 or fp64. A label that is no class gives NaN."""
-    check("logits", logits, None, FLOATS)
-    check("labels", labels, logits.shape[:-1], INDICES)
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"'reduction' must be 'mean', 'sum' or 'none', not {reduction!r}")
-    losses = shaped(apply(_CrossEntropy, _matrix(logits), labels.contiguous(), ignore_index), labels.shape)
-    if reduction == "none":
-        return losses
-    return losses.sum() / (labels != ignore_index).sum() if reduction == "mean" else losses.sum()
+    if recorded(logits):
+        return _CrossEntropy.record(logits, labels, ignore_index, reduction)
+    return _cross_entropy(logits, labels, ignore_index, reduction, False)[0]
