@@ -72,6 +72,21 @@ PyObject *native_compile(PyObject *module, PyObject *arguments)
     return result;
 }
 
+/* The words stay the list's. */
+static PyObject *run_command(PyObject *module, PyObject *list)
+{
+    (void)module;
+    Py_ssize_t count = PyList_Size(list);
+    char **words = count > 0 ? PyMem_Calloc((size_t)count + 1, sizeof(char *)) : NULL;
+    if (!words)
+        return PyErr_Format(PyExc_ValueError, "the command needs a list with at least its name");
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
+        words[i] = PyBytes_AsString(PyList_GetItem(list, i));
+    PyObject *status = PyErr_Occurred() ? NULL : PyLong_FromLong(command_main((int)count, words));
+    PyMem_Free(words);
+    return status;
+}
+
 void native_free(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
@@ -96,6 +111,7 @@ static int fill_module(PyObject *module)
 
 static PyMethodDef functions[] = {
     {"compile", native_compile, METH_VARARGS, NULL},
+    {"main", run_command, METH_O, NULL},
     {"read_grid", native_read_grid, METH_O, NULL},
     {"read_dlpack", native_read_dlpack, METH_O, NULL},
     {0},

@@ -42,5 +42,8 @@ PyObject *native_compile(PyObject *module, PyObject *arguments);
 PyObject *native_read_grid(PyObject *module, PyObject *grid);
 PyObject *native_read_dlpack(PyObject *module, PyObject *capsule);
 
+/* The `main` of src/cli. */
+int command_main(int count, char **words);
+
 /* Frees an instance of a heap type. */
 void native_free(PyObject *self);

@@ -270,9 +270,13 @@ def _take_over(fallback: bool, compare: bool) -> None:
     _replace(triton.runtime.Autotuner, "check_disk_cache", tune_afresh)
     _replace(triton, "compile", takeover.compile)
     if triton_minor() < 4 and not _cuda.is_available():
-        # These tuners ask a GPU's driver for a timer as soon as they are made.
-        made = functools.partialmethod(triton.runtime.Autotuner.__init__, do_bench=triton.testing.do_bench)
-        _replace(triton.runtime.Autotuner, "__init__", made)
+        construct = triton.runtime.Autotuner.__init__
+
+        def construct_with_timer(*arguments: Any, do_bench: Any = None, **keywords: Any) -> None:
+            """Or it would ask a GPU's driver for one."""
+            construct(*arguments, do_bench=do_bench or triton.testing.do_bench, **keywords)
+
+        _replace(triton.runtime.Autotuner, "__init__", construct_with_timer)
 
     inductor = sys.modules.get("torch._inductor.config")
     for name, value in _INDUCTOR_SETTINGS.items():

@@ -69,7 +69,8 @@ def _is_aggregate(kind: Any) -> bool:
 
 def _aggregate_members(kind: Any) -> dict[str, Any]:
     """Triton's decorator gives a class of its own, whose constructor holds the one that the user wrote."""
-    written = inspect.getclosurevars(kind.__new__).nonlocals.get("cls", kind)
+    is_wrapped = isinstance(kind.__new__, types.FunctionType)
+    written = inspect.getclosurevars(kind.__new__).nonlocals.get("cls", kind) if is_wrapped else kind
     members = {name: value for base in reversed(written.__mro__[:-1]) for name, value in vars(base).items()}
     fields = getattr(kind, "__aggregate_fields__", None) or tuple(inspect.get_annotations(written))
     defaults = getattr(kind, "__aggregate_defaults__", {})

@@ -8,6 +8,9 @@ def compile(
 ) -> tuple[list[bytes | None], bytes]:
     """The outputs, which are None after an error, and the messages."""
 
+def main(words: list[bytes], /) -> int:
+    """The `tritonc` command, which may end the process."""
+
 def read_grid(grid: Any, /) -> tuple[int, int, int]: ...
 def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...], bool]:
     """The address, device type, (code, bits, lanes), shape, strides (none if compact), and whether it is read-only."""

@@ -13,8 +13,16 @@ if(TRITONC_SANITIZE)
   list(APPEND environment "LD_PRELOAD=${preload}" ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16)
 endif()
 
-foreach(name test_jit test_cache test_install test_autotune test_ops)
+foreach(name test_jit test_cache test_install test_autotune test_ops test_dropin)
   tritonc_python_test(${name})
   set_property(TEST python/${name} APPEND PROPERTY ENVIRONMENT ${environment})
 endforeach()
 tritonc_python_test(test_wheel)
+
+# The drop-in's tests run again with no Triton, and with the newest, which scripts/setup installs apart.
+get_test_property(python/test_dropin ENVIRONMENT environment)
+set(pytest -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_dropin.py)
+add_test(NAME python/test_dropin_without_triton COMMAND Python3::Interpreter ${pytest})
+set_property(TEST python/test_dropin_without_triton PROPERTY ENVIRONMENT ${environment} HIDE_TRITON=1)
+add_test(NAME python/test_dropin_with_newest_triton COMMAND ${PROJECT_SOURCE_DIR}/.venv/newest/bin/python ${pytest})
+set_property(TEST python/test_dropin_with_newest_triton PROPERTY ENVIRONMENT ${environment})

@@ -7,6 +7,9 @@ import textwrap
 
 import pytest
 
+if os.environ.get("HIDE_TRITON"):
+    sys.modules["triton"] = None
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_caches(tmp_path_factory):

@@ -1,8 +1,10 @@
-"""The cache on disk, between processes; and the package where Triton is not installed."""
+"""The cache on disk, between processes; and what is compiled when, for a GPU."""
 
-from pathlib import Path
+import os
 
-import numpy
+import pytest
+
+from tritonc import _cache
 
 SCRIPT = """
     import numpy as np
@@ -45,32 +47,108 @@ def test_a_folder_that_cannot_be_made(python):
     assert python(SCRIPT, TRITONC_CACHE_DIR="script.py/cache").finish() == "9 1"
 
 
-def test_a_script_for_triton_runs_where_there_is_none(python, tmp_path):
-    (tmp_path / "site").mkdir()
-    source = """
-        import sys
-        sys.path[:] = [path for path in sys.path if "site-packages" not in path] + ["site"]
-        import tritonc
-        tritonc.install()
+def test_each_answer_of_python_has_its_own_entry(python, tmp_path):
+    source = SCRIPT.replace("STEP = 3", 'import os; step = lambda: int(os.environ["STEP"])').replace("STEP)", "step())")
+    printed = [python(source, TRITONC_CACHE_DIR=str(tmp_path / "cache"), STEP=step).finish() for step in "34534"]
+    assert printed == ["9 1", "12 1", "15 1", "9 0", "12 0"]
 
-        import numpy as np
-        import triton
-        import triton.language as tl
-        from triton.language.extra.libdevice import tanh
 
-        @triton.autotune([triton.Config({"BLOCK": 4})], key=[])
-        @triton.jit
-        def squash(x, BLOCK: tl.constexpr):
-            at = x + tl.arange(0, triton.next_power_of_2(BLOCK))
-            tl.store(at, tanh(tl.load(at)))
+def test_the_entries_that_were_used_longest_ago_make_room(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITONC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITONC_CACHE_SIZE", "100K")
+    (tmp_path / "notes.txt").write_text("not the cache's")
+    names = [_cache.key(number) for number in range(40)]
+    for number, name in enumerate(names):
+        _cache.write(name, bytes(8000))
+        os.utime(tmp_path / name, (number, number))
+        assert _cache.read(names[0]) and sum(path.stat().st_size for path in tmp_path.iterdir()) <= 100 * 1024
+    assert _cache.read(names[-1]) and not _cache.read(names[1]) and (tmp_path / "notes.txt").exists()
+    monkeypatch.setenv("TRITONC_CACHE_SIZE", "plenty")
+    with pytest.raises(ValueError, match="TRITONC_CACHE_SIZE must be a size"):
+        _cache.write(names[0], b"")
 
-        x = np.arange(4.0)
-        squash[triton.cdiv(4, 4),](x)
-        print(triton.jit is tritonc.jit, np.allclose(x, np.tanh(np.arange(4))))
+
+ON_THE_MOCK = """
+    import ctypes, os
+    import numpy as np
+    import tritonc
+    import tritonc.language as tl
+
+    compiles = []
+    compile_ = tritonc._native.compile
+    tritonc._native.compile = lambda *arguments: compiles.append(dict(arguments[2])) or compile_(*arguments)
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.cuInit(0)
+    tritonc._cuda.target = lambda device: "sm_90a"
+    tritonc._cuda.device_at = lambda address: 0
+
+    class Memory:
+        dtype = "int32"
+
+        def __init__(self, values):
+            self.values, self.address = np.array(values, np.int32), ctypes.c_uint64()
+            self.size = ctypes.c_size_t(self.values.nbytes)
+            tritonc._cuda._call("cuMemAlloc_v2", ctypes.byref(self.address), self.size)
+            tritonc._cuda._call("cuMemcpyHtoD_v2", self.address, self.values.ctypes, self.size)
+
+        def data_ptr(self):
+            return self.address.value
+
+        def read(self):
+            tritonc._cuda._call("cuMemcpyDtoH_v2", self.values.ctypes, self.address, self.size)
+            return self.values
+
+    @tritonc.jit(do_not_specialize=["step"])
+    def gather(x, out, step):
+        i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + i, tl.load(x + i * step) + OFFSET)
+
+    OFFSET = 1
+    context = tritonc._cuda.entered(0)
+    context.__enter__()
+    x, out = Memory(range(4096)), Memory([0] * 1024)
+"""
+
+
+def test_other_entries_are_compiled_when_a_launch_needs_one(python, mock_cuda, tmp_path):
+    source = f"""{ON_THE_MOCK}
+    for step in (1, 1, 3, 1, 2):
+        compiled = gather[1,](x, out, step)
+        assert (out.read() == 1 + step * np.arange(1024)).all()
+        print(len(compiles), end=" ")
+    print(["only-for" in options for options in compiles])
     """
-    for name in ("numpy", "numpy.libs"):
-        (tmp_path / "site" / name).symlink_to(Path(numpy.__file__).parents[1] / name)
-    assert python(source).finish() == "True True"
+    environment = mock_cuda | {"TRITONC_CACHE_DIR": str(tmp_path / "cache")}
+    assert python(source, **environment).finish() == "1 1 2 2 2 [True, False]"
+    assert python(source, **environment).finish() == "0 0 0 0 0 []"
+
+
+def test_later_entries_have_the_values_that_the_first_had(python, mock_cuda, tmp_path):
+    source = f"""{ON_THE_MOCK}
+    compiled = gather[1,](x, out, 1)
+    OFFSET = 100
+    compiled.run(1, 1, 1, 0, None, None, None, None, None, x, out, 3)
+    print(out.read()[1], len(compiles))
+    gather[1,](x, out, 3, launch_pdl=True, launch_cooperative_grid=True)
+    print(out.read()[1], {{"dependent-launch", "cooperative"}} <= set(compiles[-1]))
+    """
+    assert python(source, **mock_cuda, TRITONC_CACHE_DIR=str(tmp_path / "cache")).finish() == "4 2\n103 True"
+
+
+@pytest.mark.parametrize("has_triton", [True, False])
+def test_a_ptxas_that_is_too_old_gives_way(python, mock_cuda, tmp_path, has_triton):
+    (tmp_path / "ptxas").write_text("#!/bin/sh\necho 'ptxas fatal : Unsupported .version'\nexit 255\n")
+    (tmp_path / "ptxas").chmod(0o755)
+    source = f"""{ON_THE_MOCK}
+    if not {has_triton}:
+        os.sys.modules["triton"] = None
+    gather[1,](x, out, 2)
+    print(out.read()[1], compiles[0]["ptxas"], compiles[-1]["ptxas"])
+    """
+    places = {"PATH": str(tmp_path), "CUDA_HOME": str(tmp_path), "TRITONC_CACHE_DIR": str(tmp_path / "cache")}
+    value, first, last = python(source, **mock_cuda, **places).finish().split()
+    assert (value, first) == ("3", str(tmp_path / "ptxas"))
+    assert last.endswith("triton/backends/nvidia/bin/ptxas" if has_triton else "none")
 
 
 def test_a_launch_on_a_second_gpu_loads_once_and_leaves_no_context(python, mock_cuda):

@@ -1,11 +1,15 @@
 """Triton's own kernels under `tritonc.install()`, on torch tensors, and the kernels that `torch.compile` generates."""
 
+import pickle
+import types
 import warnings
 
 import pytest
 import torch
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -78,6 +82,72 @@ def test_libdevice_types_and_descriptors(place):
     x, out = torch.randn(24, 32, device=place), torch.ones(16, 32, device=place)
     tile[1,](TensorDescriptor.from_tensor(x, [16, 32]), out, tl.float16)
     torch.testing.assert_close(out, torch.cat([x[16:].tanh(), 0 * x[:8]]), atol=1e-3, rtol=0)
+
+
+def test_a_dtype_of_torch_is_a_constant_like_any_other():
+    @triton.constexpr_function
+    def own(dtype):
+        return {torch.float16: tl.float16}.get(dtype, tl.float32)
+
+    @triton.jit
+    def tenth(out, DTYPE: tl.constexpr):
+        tl.store(out, tl.full((), 0.1, own(DTYPE)) + DTYPE.itemsize * (DTYPE == torch.float32))
+
+    out = torch.zeros(2)
+    tenth[1,](out, torch.float16)
+    tenth[1,](out[1:], torch.float32)
+    assert out.tolist() == [torch.tensor(0.1).half().item(), torch.tensor(4.1).item()]
+
+
+def test_a_hook_sets_the_blocks_of_descriptors_which_may_pad_with_nan(place):
+    def set_blocks(named):
+        named["source"].block_shape = [named["B"], 8]
+
+    @triton.autotune([triton.Config({"B": b}, pre_hook=set_blocks) for b in (8, 16)], key=[])
+    @triton.jit
+    def tile(source, out, B: tl.constexpr):
+        tl.store(out + tl.arange(0, B)[:, None] * 8 + tl.arange(0, 8), source.load([0, 0]))
+
+    out = torch.zeros(16, 8, device=place)
+    tile[1,](TensorDescriptor.from_tensor(torch.ones(3, 8, device=place), [1, 8], padding="nan"), out)
+    assert out[:3].eq(1).all() and out[3:8].isnan().all()
+
+
+def test_a_kernel_that_is_warmed_up_with_types_runs_on_a_stream(gpu):
+    compiled, stream = update.warmup(torch.float32, torch.float32, 64, 64, grid=(1,)), torch.cuda.Stream()
+    x, out, graph = torch.ones(64, device=gpu), torch.zeros(64, device=gpu), torch.cuda.CUDAGraph()
+    compiled.run(1, 1, 1, 0, compiled.function, compiled.packed_metadata, None, None, None, x, out, 64, 64)
+    with torch.cuda.graph(graph, stream=stream), torch.cuda.stream(torch.cuda.Stream()):
+        compiled[1, 1, 1](x, out, 64, 64, stream=stream.cuda_stream)
+    assert out[0] == 3
+    graph.replay()
+    raw = types.SimpleNamespace(dtype=out.dtype, data_ptr=out.data_ptr)
+    assert update[1,](x, raw, 64, 64, launch_pdl=True).device == 0 and out[0] == 9
+
+
+def test_a_cooperative_grid_runs_at_once_or_not_at_all(gpu):
+    @triton.jit
+    def meet(count, out):
+        tl.atomic_add(count, 1)
+        while tl.atomic_add(count, 0) < tl.num_programs(0):
+            pass
+        tl.store(out + tl.program_id(0), tl.load(count, volatile=True))
+
+    programs = 2 * torch.cuda.get_device_properties(0).multi_processor_count
+    count, out = torch.zeros(1, dtype=torch.int32, device=gpu), torch.zeros(1 << 20, device=gpu)
+    meet[programs,](count, out, launch_cooperative_grid=True)
+    assert out[:programs].eq(programs).all()
+    with pytest.raises(RuntimeError, match="the launch failed"):
+        meet[1 << 20,](count, out, launch_cooperative_grid=True)
+
+
+def test_gluon_goes_to_triton(gpu):
+    @gluon.jit
+    def seven(out):
+        gl.store(out, 7)
+
+    out = torch.zeros(1, dtype=torch.int32, device=gpu)
+    assert isinstance(seven[1,](out), triton.compiler.CompiledKernel) and out.item() == 7
 
 
 def test_tensors_without_data_are_refused():
@@ -197,6 +267,14 @@ def test_compiling_for_a_gpu_counts_spills_and_does_not_warn(ptxas, monkeypatch)
     with warnings.catch_warnings(action="error"):
         small, large = (triton.compile(source, target, {"num_warps": 8}) for source in sources)
     assert small.n_spills == 0 and large.n_spills > 0 and ".target sm_80" in small.asm["ptx"]
+
+
+def test_inductor_can_drop_a_config_that_does_not_fit(monkeypatch):
+    monkeypatch.setattr("tritonc._cuda.target", lambda device: "sm_80")
+    source = triton.compiler.ASTSource(iterate, {"x": "*fp32", "N": "constexpr"}, {"N": 1024})
+    with pytest.raises(triton.OutOfResources, match="too large for a GPU") as caught:
+        triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32), {"num_warps": 1, "unheard_of": 1})
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), tritonc.OutOfResources)
 
 
 def test_current_stream_and_graph_capture(gpu):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -51,5 +52,6 @@ def test_from_git_and_from_the_wheel(tmp_path):
     url = f"git+{clone.as_uri()}@{run(clone, 'git', 'rev-parse', 'HEAD')}"
     quick = ["--config-settings", "cmake.args=-DCMAKE_C_FLAGS=-O0", "--config-settings", "cmake.build-type=None"]
     install_and_use(tmp_path, "from-git", url, "--cache-dir", tmp_path / "cache", *quick)
-    (wheel,) = (tmp_path / "cache").rglob("tritonc-*-abi3-*.whl")
+    (wheel,) = (tmp_path / "cache").rglob("tritonc-*-abi3-manylinux_2_*.whl")
+    assert sum(member.file_size > 1 << 20 for member in zipfile.ZipFile(wheel).infolist()) == 1
     install_and_use(tmp_path, "from-wheel", wheel)
