@@ -273,16 +273,28 @@ static bool make_key(Call *call)
 
 /* ---- Entries ---- */
 
-/* A guard is (a dict or an object, a name, what it held). A list or a dict may change in place, so the guard
- * has a copy of one. */
+/* A property makes a new number each time, and a guard has its own copy of a list or a dict, which may change
+ * in place. */
+static bool is_same_value(PyObject *now, PyObject *then)
+{
+    if (Py_TYPE(now) != Py_TYPE(then))
+        return false;
+    if (PyFloat_CheckExact(then))
+        return (TritoncArgument){.real = PyFloat_AsDouble(now)}.integer ==
+               (TritoncArgument){.real = PyFloat_AsDouble(then)}.integer;
+    return (PyLong_CheckExact(then) || PyUnicode_CheckExact(then) || PyList_CheckExact(then) ||
+            PyDict_CheckExact(then)) &&
+           PyObject_RichCompareBool(now, then, Py_EQ) == 1;
+}
+
+/* A guard is (a dict or an object, a name, what it held). */
 static bool guard_holds(PyObject *guard)
 {
     PyObject *owner = PyTuple_GetItem(guard, 0), *name = PyTuple_GetItem(guard, 1);
     PyObject *then = PyTuple_GetItem(guard, 2);
     PyObject *now =
         PyDict_CheckExact(owner) ? Py_XNewRef(PyDict_GetItem(owner, name)) : PyObject_GetAttr(owner, name);
-    bool holds = now == then || (now && (PyList_Check(then) || PyDict_Check(then)) &&
-                                 PyObject_RichCompareBool(now, then, Py_EQ) == 1);
+    bool holds = now == then || (now && is_same_value(now, then));
     Py_XDECREF(now);
     if (!holds)
         PyErr_Clear();

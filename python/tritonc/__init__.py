@@ -10,6 +10,7 @@ from ._errors import CompilationError, OutOfResources
 from ._install import DifferenceWarning, FallbackWarning, install, uninstall
 from ._kernel import Kernel, constexpr_function, jit
 from ._native import version as __version__
+from ._pack import PackError
 from ._tuning import Config, autotune, heuristics
 from .language import cdiv, next_power_of_2
 
@@ -21,6 +22,7 @@ __all__ = [
     "FallbackWarning",
     "Kernel",
     "OutOfResources",
+    "PackError",
     "__version__",
     "autotune",
     "cdiv",

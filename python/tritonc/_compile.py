@@ -1,6 +1,7 @@
 """Compiles one form of a kernel for one device, through the cache on disk."""
 
 import functools
+import hashlib
 import json
 import re
 import types
@@ -8,10 +9,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _arguments, _cache, _cuda, _hooks, _live, _native, _ptxas
+from . import _arguments, _cache, _cuda, _hooks, _live, _native, _pack, _ptxas, _record
 from ._arguments import CPU
 from ._errors import PTXASError, failure
-from ._live import Interpreter
+from ._guards import Guard
+from ._live import Interpreter, Log
 from ._options import Options, compiler_options
 from ._types import is_constexpr
 
@@ -61,6 +63,7 @@ class CompiledKernel:
     """
 
     function = module = packed_metadata = launch_enter_hook = launch_exit_hook = None
+    packed: _pack.Form | None = None  # what it came from, if a pack had it
     # Gives the launcher for a grid, which compiles again for arguments that this form does not suit.
     relauncher: Callable[[Any], Callable[..., Any]] | None = None
 
@@ -84,7 +87,7 @@ class CompiledKernel:
         self._options += [*compiler_options(kernel, options), ("target", self._target)]
         self._options += [("type", f"{name}={kind}") for name, kind in kinds.items()]
         self._options += [("define", f"{name}={interpreter.expression(value)}") for name, value in constants.items()]
-        description, messages, object_file, is_whole = self._find_or_build(example)
+        description, messages, object_file, is_whole = self._find_in_pack() or self._find_or_build(example)
         text = messages.decode(errors="replace")
         if "warning:" in (others := _SPILLS.sub("", text)):
             warnings.warn(others.rstrip(), RuntimeWarning, stacklevel=4)
@@ -114,6 +117,14 @@ class CompiledKernel:
         self._is_flat = device != CPU and not any("(" in kind or "<" in kind for kind in kinds.values())
 
     # ---- Compiling ----
+
+    def _find_in_pack(self) -> list[bytes] | None:
+        if not _pack.active or not (found := _pack.active.find(self._interpreter, self._options)):
+            return None
+        self.packed, self._interpreter = found
+        object_file = bytes(self.packed.object_file)
+        self.hash, self.is_new = hashlib.sha256(object_file).hexdigest(), False
+        return [bytes(self.packed.description), b"", object_file, b"whole"]
 
     def _find_or_build(self, example: Sequence[int] | None) -> list[bytes]:
         """The description, the messages, the object file, and something if that has every entry.
@@ -155,6 +166,23 @@ class CompiledKernel:
         if (isinstance(error, PTXASError) or "cannot run" in str(error)) and _ptxas.is_at_fault(ptxas, self._target):
             return self._compile(*extensions, only_for=only_for)
         raise error from self._interpreter.failure
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        return self._interpreter.guards
+
+    @functools.cached_property
+    def _forms(self) -> list[tuple[Options, Log]]:
+        """This one, and one for any sizes and alignments unless the kernel needs an argument to be 1."""
+        general, asked = _pack.without_promises(self._options), self._interpreter.afresh()
+        (ir,), _ = _native.compile(_live.PATH, _live.program(self._entry), general, ["ir"], asked)
+        own = [(self._options, self._interpreter.log)] if ir is None or general != self._options else []
+        return own + [(general, asked.log)] * (ir is not None)
+
+    def record(self, chosen_for: dict[str, float] | None = None) -> None:
+        """Adds it to the manifest, if one is being recorded."""
+        for options, log in self._forms if (recorder := _record.active) else ():
+            recorder.add(options, log, chosen_for)  # type: ignore[union-attr]
 
     @property
     def source(self) -> str:

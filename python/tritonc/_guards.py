@@ -21,6 +21,8 @@ def is_settled(value: Any) -> bool:
     """Whether it has no state that could change. The names that functions read are guarded apart."""
     if isinstance(value, types.MethodType | types.BuiltinMethodType) or is_language(value, "BoundConstexprFunction"):
         return is_settled(value.__self__)
+    if isinstance(value, functools.partial):
+        return is_settled((value.func, *value.args, *value.keywords.values()))
     if isinstance(value, tuple | frozenset):
         return all(map(is_settled, value))
     if isinstance(value, _ATOMS) or is_function(value) or hasattr(type(value), "cache_info"):

@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _cuda, _hooks, _inherit, _reference, _standin
+from . import _cuda, _hooks, _inherit, _pack, _record, _reference, _standin
 from ._arguments import CPU, arrays_of, stream_finder
 from ._compile import CompiledKernel, as_triton_source
 from ._errors import CompilationError, failure
@@ -84,7 +84,7 @@ class _TritonsKernel(Kernel):
         try:
             compiled = super()._compile(*request)
         except CompilationError as error:
-            if not self._fallback:
+            if not self._fallback or _pack.only_looking.get():
                 raise
             _warn_of_fallback(self.fn.__name__, error)
             return _MISSING
@@ -232,7 +232,7 @@ class _Takeover:
         grid, warmup = keywords.pop("grid"), keywords.pop("warmup", False)
         if warmup:
             return configs[0]
-        trial = Trial(tuner.fn, arguments, keywords, grid)
+        trial = Trial(tuner.fn, arguments, keywords, grid, tuner.keys)
         key = repr([trial.named.get(name) for name in tuner.keys]) if getattr(tuner, "cache_results", False) else None
         # Triton's own hooks would also save and restore arrays, which trials do not change.
         before = tuner.pre_hook if tuner.user_defined_pre_hook else functools.partial(tuner.pre_hook, reset_only=True)
@@ -285,15 +285,29 @@ def _take_over(fallback: bool, compare: bool) -> None:
             _replace(inductor, name, value)
 
 
-def install(*, fallback: bool = False, compare: bool = False) -> None:
+def install(
+    *,
+    fallback: bool = False,
+    compare: bool = False,
+    record: str | os.PathLike[str] | None = None,
+    pack: str | os.PathLike[str] | None = None,
+    no_compile: bool = False,
+) -> None:
     """From now on, tritonc compiles and launches every `@triton.jit` kernel, whenever it was defined.
 
     A kernel that tritonc cannot compile raises CompilationError; with `fallback`, Triton runs it after a
     FallbackWarning. With `compare`, each launch runs in both, and a difference gives a DifferenceWarning.
+    With `record`, each kernel is added to that manifest. With `pack`, kernels come from that pack if it has them; with
+    `no_compile` too, any other is a CompilationError.
     The workers that `multiprocessing` starts do the same.
     """
     settings = dict(locals())
+    if no_compile and not pack:
+        raise _pack.PackError("nothing could be launched with no compiling and no pack")
+    recorder, opened = record and _record.Recorder(record), pack and _pack.Pack(pack, not no_compile)
     uninstall()
+    _replace(_record, "active", recorder)
+    _replace(_pack, "active", opened)
     if importlib.util.find_spec("triton"):
         _take_over(fallback, compare)
     elif fallback or compare:

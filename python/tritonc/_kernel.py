@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _arguments, _native
+from . import _arguments, _native, _record
 from ._arguments import CPU, MODE_CONSTANT, MODE_NO_ALIGNMENT, MODE_NO_PROMISE, NO_DEVICE, Array
 from ._compile import CompiledKernel
 from ._live import Interpreter
@@ -152,7 +152,11 @@ class Kernel(_native.Launcher):
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
         compiled.relauncher = self.__getitem__
         find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
-        result = (compiled.code, interpreter.guards, find_stream, compiled)
+        result = (compiled.code, compiled.guards, find_stream, compiled)
+        if not on_trial.get():
+            compiled.record()
+        elif _record.active:
+            return result  # so that it is recorded if it is ever launched in earnest
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.
         if {array.device for _, array in arrays} == {device}:
             self._entries[key] = result

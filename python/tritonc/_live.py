@@ -35,6 +35,7 @@ _ONLY_IN_KERNELS = re.compile(r"only be called inside a kernel|outside of the sc
 _EXTRA_SPELLINGS = {"fp8e4b8": "tl.float8e4b8", "fp8e4b15": "tl.float8e4b15", "fp8e5b16": "tl.float8e5b16"}
 
 
+@functools.lru_cache(maxsize=1024)
 def _literal(text: str) -> str:
     """A function's text stays legible where a log is written down."""
     if "\n" not in text or not text.replace("\n", "").replace("\t", "").isprintable():
@@ -91,12 +92,12 @@ class _Text(str):
 class Interpreter:
     """For one compilation of one kernel. It remembers its answers, so the kernel can be compiled again later."""
 
-    def __init__(self, kernel: Any) -> None:
+    def __init__(self, kernel: Any, sources: dict[int, tuple[Any, Source]] | None = None) -> None:
         self.log: Log = {}
         self.failure: Exception | None = None  # the last exception that a question met
         self._values: list[Any] = []
         self._numbers: dict[int, int] = {}
-        self._sources: dict[int, Source] = {}
+        self._sources = dict(sources or {})  # by id, with the function that has it
         self._guards = Guards()
         self._needs_replay = False
         self._given: list[Any] = []
@@ -141,6 +142,17 @@ class Interpreter:
         """What makes a named tuple of its items."""
         return f"_live.named_tuple({self.expression(kind)})"
 
+    def afresh(self) -> "Interpreter":
+        """Another, that has been given the same constants and has been asked nothing."""
+        again = Interpreter(self.kernel, self._sources)
+        for value in self._given:
+            again.expression(value)
+        return again
+
+    def explain(self, question: str) -> str:
+        """With names for the handles."""
+        return _HANDLE.sub(lambda h: getattr(self._names.get(h[0]), "__name__", "an object"), question)
+
     def first_difference(self, log: Log, moves: bool = False) -> tuple[str, str] | None:
         """Asks the questions of a log in order, up to the first that now has another answer. Files may have other
         paths, and with `moves`, functions other places in them."""
@@ -157,20 +169,16 @@ class Interpreter:
     @property
     def still_holds(self) -> bool:
         """Where the kernel has called or indexed an object that can change, only asking again can tell."""
-        again = Interpreter(self.kernel)
-        again._sources = self._sources
-        for value in self._given:
-            again.expression(value)
-        return again.first_difference(self.log) is None
+        return self.afresh().first_difference(self.log) is None
 
     # ---- Questions ----
 
     def _source(self, function: Any) -> Source:
         if id(function) not in self._sources:
-            self._sources[id(function)] = Source.of(function)
-            for name in {"_src", "src"}.intersection(vars(function)):
-                self._guards.look_up(vars(function), name)
-        return self._sources[id(function)]
+            self._sources[id(function)] = function, Source.of(function)
+        for name in {"_src", "src"}.intersection(vars(function)):
+            self._guards.look_up(vars(function), name)
+        return self._sources[id(function)][1]
 
     def _name(self, function: Any, name: str) -> Any:
         function = self._source(function).function
@@ -183,7 +191,7 @@ class Interpreter:
         if isinstance(owner, types.ModuleType):
             return self._guards.look_up(owner, name)
         value = getattr(owner, name, MISSING)
-        if value is not MISSING and value is getattr(owner, name):
+        if value is not MISSING and (type(value) in (int, float, str) or value is getattr(owner, name)):
             return self._guards.look_up(owner, name)
         self._needs_replay |= not is_settled(owner)
         return value

@@ -43,4 +43,5 @@ def precompile(source: Any, target: Any, options: dict[str, Any]) -> CompiledKer
     known = {name: value for name, value in options.items() if is_option(name)}
     compiled = CompiledKernel(interpreter, kinds, constants, known, device, None)
     compiled.src = source
+    compiled.record()
     return compiled

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import _cache, _cuda
+from . import _cache, _cuda, _pack
 from ._arguments import CPU, Array, arrays_of, has_descriptor, leaves_of, stream_finder
 from ._compile import CompiledKernel
 from ._errors import CompilationError
@@ -72,9 +72,12 @@ class Trial:
     be had, nothing is measured.
     """
 
-    def __init__(self, kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any) -> None:
+    def __init__(
+        self, kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any, keys: Iterable[str] = ()
+    ) -> None:
         self._kernel, self._arguments, self._keywords, self._grid = kernel, arguments, keywords, grid
         self.named = dict(zip(kernel.arg_names, arguments, strict=False)) | keywords
+        self._key = {name: self.named[name] for name in keys if type(self.named.get(name)) in (int, float)}
         in_order = {name: self.named[name] for name in kernel.arg_names if name in self.named}
         self._arrays = list(arrays_of(in_order))
         self.device = common_device(self._arrays)
@@ -114,6 +117,8 @@ class Trial:
         return self.device != CPU and _cuda.is_capturing(self.device, self._stream)
 
     def fastest(self, configs: Sequence[Any], before: Hook, after: Hook, remember_as: str | None) -> Any:
+        if (packed := self._from_pack(configs)) is not None:
+            return packed
         pairs = list(zip(configs, self._compile_all(configs), strict=True))
         sound = [(config, kernel) for config, kernel in pairs if isinstance(kernel, CompiledKernel)]
         if not sound:
@@ -122,7 +127,21 @@ class Trial:
                 raise pairs[0][1]
             self.fell_back = True
             return others[0]
-        return sound[self._best(sound, before, after, remember_as)][0]
+        config, kernel = sound[self._best(sound, before, after, remember_as)]
+        kernel.record(self._key)
+        return config
+
+    def _from_pack(self, configs: Sequence[Any]) -> Any:
+        """The config that was chosen for the nearest key when the pack was recorded; None if it has none of them."""
+        if not _pack.active:
+            return None
+        outside = _pack.only_looking.set(True)
+        try:
+            kernels = [self._compile(config, has_descriptor(self.named.values())) for config in configs]
+        finally:
+            _pack.only_looking.reset(outside)
+        packed = [at for at, kernel in enumerate(kernels) if getattr(kernel, "packed", None)]
+        return configs[min(packed, key=lambda at: kernels[at].packed.distance(self._key))] if packed else None
 
     def _best(self, sound: list[tuple[Any, CompiledKernel]], before: Hook, after: Hook, remember_as: str | None) -> int:
         """The winner's place among pairs of a config and its kernel."""
@@ -284,7 +303,7 @@ class Autotuner(_Wrapper):
             return configs[0]
         if len(self.configs) == 1:
             return self.cache.setdefault(key, configs[0])
-        trial = Trial(self.fn, arguments, keywords, grid)
+        trial = Trial(self.fn, arguments, keywords, grid, self.keys)
 
         def before(named: dict[str, Any], **how: bool) -> None:
             if self._pre_hook:

@@ -10,6 +10,8 @@ static Manifest *compile_manifest(Cli *cli, ManifestStage stage)
 {
     Manifest *manifest = manifest_read(cli->job, NULL);
     manifest_plan(manifest);
+    if (stage == MANIFEST_PACK)
+        manifest_check_packable(manifest);
     manifest_compile(manifest, stage, cli->options.jobs);
     return manifest;
 }
@@ -18,12 +20,17 @@ static Manifest *compile_manifest(Cli *cli, ManifestStage stage)
 static Text *make_from_manifest(Cli *cli, Strings outputs)
 {
     TritoncJob *job = cli->job;
+    if (outputs.count == 1 && strcmp(path_extension(outputs.items[0]), "pack") == 0) {
+        Text pack = manifest_pack(compile_manifest(cli, MANIFEST_PACK));
+        return arena_copy(&job->context.arena, &pack, sizeof pack);
+    }
     bool has_code = false;
     for (int i = 0; i < outputs.count; i++) {
         const char *format = path_extension(outputs.items[i]);
         bool is_code = strcmp(format, "o") == 0 || strcmp(format, "so") == 0;
         if (!is_code && strcmp(format, "h") != 0)
-            job_wrong_call(job, "a manifest is built into .o, .so and .h, not '.%s'", format);
+            job_wrong_call(job, "a manifest is built into .o, .so and .h, or into one .pack alone, not '.%s'",
+                           format);
         has_code |= is_code;
     }
     Manifest *manifest = compile_manifest(cli, has_code ? MANIFEST_OBJECTS : MANIFEST_LOWER);

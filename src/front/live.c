@@ -127,16 +127,15 @@ static bool write_value(Front *f, Text *out, const Object *object)
 
 static const Node *answer_to(Front *f, const char *question)
 {
-    if (!f->options.interpreter) {
-        const Object *recorded = f->recorded ? object_field(f->recorded, question) : NULL;
-        if (!recorded || recorded->kind != OBJECT_FUNCTION || recorded->function->node->kind != NODE_LAMBDA)
-            fail(f, "no Python is running, and no answer to %s was recorded; record the kernel again",
-                 question);
+    const Object *recorded = f->recorded ? object_field(f->recorded, question) : NULL;
+    if (recorded && recorded->kind == OBJECT_FUNCTION && recorded->function->node->kind == NODE_LAMBDA)
         return recorded->function->node->second;
-    }
-    const char *answer = f->options.interpreter(f->options.interpreter_data, question);
+    const char *answer =
+        f->options.interpreter ? f->options.interpreter(f->options.interpreter_data, question) : NULL;
     if (!answer)
-        fail(f, "Python gave no answer to %s", question);
+        fail(f,
+             "this needs Python's answer to %s, which was not recorded; record the kernel with these options",
+             question);
     Source *source = (Source *)source_from_bytes(f->context, "<answer>", answer, strlen(answer));
     source->builtin = true;
     return syntax_parse_expression(f->context, source);

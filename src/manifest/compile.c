@@ -35,7 +35,7 @@ static bool is_overridden(Arena *arena, Clauses clauses, int index)
     return false;
 }
 
-TritoncJob *manifest_job(Manifest *manifest, const ManifestEntry *entry, Clauses clauses, bool is_cpu)
+Options manifest_options(const Manifest *manifest, const ManifestEntry *entry, Clauses clauses, bool is_cpu)
 {
     Context *context = &manifest->owner->context;
     Options options = {.target = is_cpu ? manifest->cpu_target : manifest->gpu_targets,
@@ -47,9 +47,27 @@ TritoncJob *manifest_job(Manifest *manifest, const ManifestEntry *entry, Clauses
         if (clause->value && !is_overridden(&context->arena, clauses, i))
             option_store(&context->arena, clause->option, &options, &options.given, clause->value);
     }
-    TritoncJob *job = tritonc_create(entry->path, NULL, 0);
+    return options;
+}
+
+static const char *recorded_answer(void *entry, const char *question)
+{
+    return settings_find(((const ManifestEntry *)entry)->answers, question);
+}
+
+TritoncJob *manifest_job(Manifest *manifest, const ManifestEntry *entry, Clauses clauses, bool is_cpu)
+{
+    Context *context = &manifest->owner->context;
+    Options options = manifest_options(manifest, entry, clauses, is_cpu);
+    const char *text =
+        entry->path ? NULL
+                    : arena_format(&context->arena, "import _live\n%s = _live.jit(0)\n", entry->kernel);
+    TritoncJob *job =
+        text ? tritonc_create("<recorded>", text, strlen(text)) : tritonc_create(entry->path, NULL, 0);
     if (!job)
         error_at(context, NULL, "out of memory");
+    if (text)
+        tritonc_set_interpreter(job, recorded_answer, (void *)entry);
     job->options = options;
     job->shares_options = job->names_checked = true;
     return job;
@@ -85,7 +103,7 @@ bool manifest_adopt(Manifest *manifest, TritoncJob *job, const ManifestEntry *en
     }
     job_drop_repeats(owner, first);
     text_printf(&context->dumps, "%s", text_string(&job->context.dumps));
-    for (size_t i = 0; tritonc_dependency(job, i); i++)
+    for (size_t i = !entry->path; tritonc_dependency(job, i); i++)
         strings_add_new(&context->arena, &owner->other_inputs,
                         arena_format(&context->arena, "%s", tritonc_dependency(job, i)));
     return context->diagnostics.count > first;
@@ -102,10 +120,12 @@ typedef struct Batch {
 
 static void run_stage(TritoncJob *job, void *state)
 {
-    if (((const Batch *)state)->stage == MANIFEST_OBJECTS)
+    ManifestStage stage = ((const Batch *)state)->stage;
+    job_lower(job);
+    if (stage != MANIFEST_LOWER)
         job_output(job, "o");
-    else
-        job_lower(job);
+    if (stage == MANIFEST_PACK)
+        job_output(job, "json");
 }
 
 static void compile_one(void *state, int index)
@@ -184,10 +204,12 @@ static bool collect(const Batch *batch, int count)
         }
         note_uses(&context->arena, form, job);
         form->launcher = copy_launcher(context, job->bundle.launchers.items);
-        form->object = (Text){.arena = &context->arena};
+        form->object = form->description = (Text){.arena = &context->arena};
         size_t size = 0;
-        const void *object = batch->stage == MANIFEST_OBJECTS ? tritonc_output(job, "o", &size) : "";
+        const void *object = batch->stage != MANIFEST_LOWER ? tritonc_output(job, "o", &size) : "";
         text_append(&form->object, object, size);
+        if (batch->stage == MANIFEST_PACK)
+            text_printf(&form->description, "%s", (const char *)tritonc_output(job, "json", NULL));
         if (!is_quoted) {
             tritonc_destroy(job);
             batch->jobs[i] = NULL;
@@ -233,8 +255,9 @@ void manifest_compile(Manifest *manifest, ManifestStage stage, int64_t wanted_th
         for (int i = batch->first; i < batch->first + count; i++) {
             Form *form = &manifest->forms.items[i];
             batch->jobs[i] = manifest_job(manifest, form->entry, form->clauses, form->is_cpu);
-            form->symbol = batch->jobs[i]->bundle.only_module =
-                arena_format(&context->arena, BUNDLE_MODULE_PREFIX "%s.%d", form->entry->name, i);
+            if (stage != MANIFEST_PACK)
+                form->symbol = batch->jobs[i]->bundle.only_module =
+                    arena_format(&context->arena, BUNDLE_MODULE_PREFIX "%s.%d", form->entry->name, i);
         }
         parallel_for(count, threads, compile_one, batch);
         if (!collect(batch, count))

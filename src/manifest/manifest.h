@@ -38,6 +38,8 @@ typedef struct ManifestEntry {
     const char *name, *path; /* of the C function, and of the source as it was found */
     const char *kernel;      /* NULL for the file's only one */
     const Location *kernel_location;
+    Settings answers; /* of a recorded kernel, which has no file: what Python told the compiler */
+    Strings chosen;   /* the keys for which a tuner chose it */
     Clauses clauses;
     VEC(Picks) variants; /* at least one */
     Strings parameters;  /* the kernel's, in source order, once it is planned */
@@ -53,7 +55,7 @@ typedef struct Form {
     /* Once it is compiled. */
     const char *symbol; /* of its LaunchModule */
     Launcher launcher;  /* with the grid, the parameters, and the constants of its first choice */
-    Text object;
+    Text object, description;
 } Form;
 
 typedef struct Manifest {
@@ -66,8 +68,9 @@ typedef struct Manifest {
 } Manifest;
 
 typedef enum ManifestStage {
-    MANIFEST_LOWER,  /* enough for a header */
-    MANIFEST_OBJECTS /* each form gets an object that defines only its module */
+    MANIFEST_LOWER,   /* enough for a header */
+    MANIFEST_OBJECTS, /* each form gets an object that defines only its module */
+    MANIFEST_PACK     /* each gets a whole object, and its description */
 } ManifestStage;
 
 bool manifest_is_named(const char *path);
@@ -82,6 +85,12 @@ Bundle manifest_join(Manifest *manifest);
 /* Every form's object and the C functions, as one. */
 Text manifest_object(Manifest *manifest, const Bundle *joined);
 
+/* Fails if an entry was not recorded. */
+void manifest_check_packable(const Manifest *manifest);
+/* A `.pack` for the Python package. */
+Text manifest_pack(const Manifest *manifest);
+
+Options manifest_options(const Manifest *manifest, const ManifestEntry *entry, Clauses clauses, bool is_cpu);
 /* A job for some clauses, which the caller destroys. */
 TritoncJob *manifest_job(Manifest *manifest, const ManifestEntry *entry, Clauses clauses, bool is_cpu);
 /* Takes over a job's messages, with their places in the manifest, and its list of files. The job then has to

@@ -198,7 +198,7 @@ static void plan_entry(Manifest *manifest, ManifestEntry *entry, Clauses command
     *job = manifest_job(manifest, entry, clauses, is_cpu);
     Probe probe = {.manifest = manifest, .entry = entry};
     if (!job_try(*job, find_kernel, &probe)) {
-        ManifestEntry blamed = {.location = entry->kernel_location};
+        ManifestEntry blamed = {.location = entry->kernel_location, .path = entry->path};
         manifest_adopt(manifest, *job, &blamed, clauses);
         context_fail(context);
     }

@@ -384,19 +384,33 @@ static void add_combinations(Reader *r, const yaml_node_t *node, ManifestEntry *
 
 /* ---- Entries ---- */
 
+static void read_recording(Reader *r, Pairs pairs, ManifestEntry *entry)
+{
+    const Pair *answers = find_pair(pairs, "answers"), *chosen = find_pair(pairs, "chosen-for");
+    Pairs asked = answers ? pairs_of(r, answers->value, "answers") : (Pairs){0};
+    for (const Pair *pair = asked.items; pair < asked.items + asked.count; pair++)
+        VEC_PUSH(r->arena, &entry->answers, ((Setting){pair->name, text_of(r, pair->value, "an answer")}));
+    YamlNodes keys = chosen ? items_of(r, chosen->value) : (YamlNodes){0};
+    for (int i = 0; i < keys.count; i++)
+        VEC_PUSH(r->arena, &entry->chosen, text_of(r, keys.items[i], "chosen-for"));
+}
+
 static void read_entry(Reader *r, const yaml_node_t *node, Clauses defaults)
 {
     Pairs pairs = pairs_of(r, node, "an entry of kernels");
     ManifestEntry entry = {.location = locate(r, pairs.count ? pairs.items[0].key : node)};
     for (int i = 0; i < defaults.count; i++)
         VEC_PUSH(r->arena, &entry.clauses, defaults.items[i]);
-    read_clauses(r, pairs, " file kernel name variants ", FOR_ANY_DEVICE, &entry.clauses);
+    read_clauses(r, pairs, " file kernel name variants answers chosen-for ", FOR_ANY_DEVICE, &entry.clauses);
     const Pair *file = find_pair(pairs, "file"), *kernel = find_pair(pairs, "kernel"),
                *name = find_pair(pairs, "name"), *variants = find_pair(pairs, "variants");
-    if (!file)
-        error_at(r->context, entry.location, "this entry needs a file");
-    entry.path = find_file(r, file->value, "file");
+    read_recording(r, pairs, &entry);
     entry.kernel = kernel ? text_of(r, kernel->value, "kernel") : NULL;
+    if (entry.answers.count ? file || !kernel || !bundle_is_identifier(entry.kernel) : !file)
+        error_at(r->context, entry.location,
+                 entry.answers.count ? "an entry with answers needs the name of its kernel, and has no file"
+                                     : "this entry needs a file");
+    entry.path = file ? find_file(r, file->value, "file") : NULL;
     entry.kernel_location = locate(r, (kernel ? kernel : file)->value);
     entry.name = name ? text_of(r, name->value, "name") : entry.kernel;
     entry.location = locate(r, (name ? name : kernel ? kernel : file)->value);

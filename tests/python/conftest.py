@@ -27,6 +27,15 @@ def place(request):
 
 @pytest.fixture
 def python(tmp_path):
+    return starter(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def python_in():
+    return starter
+
+
+def starter(tmp_path):
     """Starts a script in a new process; `finish` gives what it printed."""
 
     def start(source, *before, **environment):

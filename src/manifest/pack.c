@@ -1,0 +1,88 @@
+/* A `.pack`: the code of recorded kernels, with what the Python package needs to tell whether it may use
+ * each.
+ *
+ *     tritonc pack FORMAT COMPILER CRC32 INDEX_BYTES\n    the checksum is of all that follows the line
+ *     the index: a JSON list with an item for each form, which has the sizes of its three parts
+ *     for each form: Python's answers as JSON, the `.json` output, and the object file
+ *
+ * python/tritonc/_pack.py reads it. */
+#include "base/render.h"
+#include "manifest/manifest.h"
+#include "package/tools.h"
+
+#include <string.h>
+#include <zlib.h>
+
+enum { PACK_FORMAT = 1 };
+
+static void put_pair(Text *text, const char *first, const char *second)
+{
+    text_printf(text, "%s[", text->data[text->length - 1] == '[' ? "" : ", ");
+    render_json_string(text, first);
+    text_printf(text, ", ");
+    render_json_string(text, second);
+    text_printf(text, "]");
+}
+
+static Text answers_json(Arena *arena, Settings answers)
+{
+    Text text = {.arena = arena};
+    text_printf(&text, "[");
+    for (int i = 0; i < answers.count; i++)
+        put_pair(&text, answers.items[i].name, answers.items[i].value);
+    text_printf(&text, "]");
+    return text;
+}
+
+static void put_form(const Manifest *manifest, const Form *form, Text *index, Text *parts)
+{
+    const ManifestEntry *entry = form->entry;
+    Options options = manifest_options(manifest, entry, form->clauses, form->is_cpu);
+    text_printf(index, "{\"options\": [");
+    for (const Option *option = compile_options; option->name; option++) {
+        Strings values = option_values(index->arena, option, &options, options.given);
+        for (int i = 0; i < values.count; i++)
+            put_pair(index, option->name, values.items[i]);
+    }
+    text_printf(index, "], \"chosen\": [");
+    for (int i = 0; i < entry->chosen.count; i++) {
+        text_printf(index, "%s", i ? ", " : "");
+        render_json_string(index, entry->chosen.items[i]);
+    }
+    Text own[] = {answers_json(index->arena, entry->answers), form->description, form->object};
+    text_printf(index, "], \"sizes\": [%zu, %zu, %zu]}", own[0].length, own[1].length, own[2].length);
+    for (int i = 0; i < COUNT_OF(own); i++)
+        text_append(parts, own[i].data, own[i].length);
+}
+
+void manifest_check_packable(const Manifest *manifest)
+{
+    Context *context = &manifest->owner->context;
+    const char *ptxas = manifest->owner->options.ptxas;
+    for (int i = 0; i < manifest->entries.count; i++)
+        if (!manifest->entries.items[i].answers.count)
+            error_at(context, manifest->entries.items[i].location,
+                     "a .pack holds only recorded kernels, since it must tell when one has changed; "
+                     "python -m tritonc --record writes them");
+    if (manifest->gpu_targets && !ptxas && !ptxas_find(context, NULL))
+        report_at(context, SEVERITY_WARNING, NULL,
+                  "there is no ptxas, so the driver will assemble each kernel at its first launch; name one "
+                  "with --ptxas");
+}
+
+Text manifest_pack(const Manifest *manifest)
+{
+    Arena *arena = &manifest->owner->context.arena;
+    Text index = {.arena = arena}, parts = {.arena = arena}, pack = {.arena = arena};
+    for (int i = 0; i < manifest->forms.count; i++) {
+        text_printf(&index, "%s\n", i ? "," : "[");
+        put_form(manifest, &manifest->forms.items[i], &index, &parts);
+    }
+    text_printf(&index, "\n]\n");
+    unsigned long sum =
+        crc32_z(crc32_z(0, (const Bytef *)index.data, index.length), (const Bytef *)parts.data, parts.length);
+    text_printf(&pack, "tritonc pack %d %s %lu %zu\n%s", PACK_FORMAT, TRITONC_VERSION, sum, index.length,
+                index.data);
+    text_append(&pack, parts.data, parts.length);
+    return pack;
+}
