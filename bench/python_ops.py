@@ -6,6 +6,7 @@ A time is that of one call in a run of many, with the host's part. Needs the Pyt
 """
 
 import argparse
+import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -38,13 +39,13 @@ def attention_cases(batches: int, heads: int, length: int, size: int) -> Iterato
         first, second = x.chunk(2, -1)
         return x * whole_cos + torch.cat([-second, first], -1) * whole_sin
 
-    def attend(*inputs: torch.Tensor) -> torch.Tensor:
-        return functional.scaled_dot_product_attention(*inputs, is_causal=True)
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
     name = f"{batches}x{heads}x{length}x{size}"
     yield (
         f"attention {name}",
-        lambda *inputs: ops.attention(*inputs, True),
+        functools.partial(ops.attention, causal=True),
         attend,
         [(batches, heads, length, size)] * 3,
     )

@@ -11,7 +11,7 @@ from scikit_build_core import build
 from scikit_build_core.build import *  # noqa: F403
 
 
-def build_wheel(wheel_directory: str, *arguments: Any, **keywords: Any) -> str:  # type: ignore[no-redef]
+def build_wheel(wheel_directory: str, *arguments: Any, **keywords: Any) -> str:
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, build.build_wheel(folder, *arguments, **keywords))
         # A system that is newer than any tag keeps the plain one.

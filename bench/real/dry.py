@@ -78,7 +78,7 @@ def _compile_only() -> None:
     def construct_for_h100(kernel: Any, *request: Any) -> None:
         construct(kernel, *request[:4], 0, request[5])
 
-    construct = _compile.CompiledKernel.__init__
+    construct: Any = _compile.CompiledKernel.__init__
     bind = _kernel.Kernel.__getitem__
     vars(_cuda).update(target=lambda device: "sm_90a")
     vars(_compile).update(_gpu_code=lambda *arguments: types.SimpleNamespace())

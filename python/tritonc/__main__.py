@@ -1,6 +1,7 @@
 """`python -m tritonc script.py`: runs a program with its Triton kernels compiled by tritonc."""
 
 import argparse
+import inspect
 import os
 import runpy
 import sys
@@ -24,7 +25,7 @@ def main() -> None:
     if not options.is_module and not os.path.exists(options.program):
         parser.error(f"there is no file {options.program}")
 
-    settings = {name: value for name, value in vars(options).items() if name in install.__kwdefaults__}
+    settings = {name: value for name, value in vars(options).items() if name in inspect.signature(install).parameters}
     try:
         install(**settings)
     except (PackError, RecordError) as error:

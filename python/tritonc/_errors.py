@@ -51,16 +51,18 @@ _KINDS = (
 
 
 @functools.cache
-def _joined(ours: type[CompilationError], theirs: type) -> Any:
+def _joined(ours: Any, theirs: Any) -> Any:
     return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
 def failure(messages: str, kind: type[CompilationError] | None = None) -> CompilationError:
     """The exception for the compiler's messages."""
     first = next((line for line in messages.splitlines() if "error: " in line), "")
-    ours = kind or next((kind for kind, words in _KINDS if re.search(words, first)), CompilationError)
+    ours: Any = kind or next((kind for kind, words in _KINDS if re.search(words, first)), CompilationError)
     for module in ("triton.runtime.errors", "triton.compiler.errors"):
         theirs = getattr(sys.modules.get(module), ours.__name__, ours)
         if theirs is not ours:
-            return _joined(ours, theirs)(messages)  # type: ignore[no-any-return]
-    return ours(messages)
+            ours = _joined(ours, theirs)
+            break
+    error: CompilationError = ours(messages)
+    return error

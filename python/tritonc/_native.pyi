@@ -4,7 +4,7 @@ from typing import Any
 version: str
 
 def compile(
-    path: str, text: str, options: list[tuple[str, str | None]], formats: list[str], interpreter: Callable[[str], str], /
+    path: str, text: str, options: list[tuple[str, str | None]], formats: list[str], answer: Callable[[str], str], /
 ) -> tuple[list[bytes | None], bytes]:
     """The outputs, which are None after an error, and the messages."""
 

@@ -83,7 +83,7 @@ class Pack:
             built = f"tritonc {head[2].decode()} in format {int(head[1])}"
             raise PackError(f"{self.path} was built by {built}, and this is version {_native.version}; build it again")
         rest, at = memoryview(data)[head.end() :], int(head[4])
-        if zlib.crc32(rest) != int(head[3]) or rest[at - 3 : at] != b"\n]\n":
+        if zlib.crc32(rest) != int(head[3]) or bytes(rest[at - 3 : at]) != b"\n]\n":
             raise PackError(f"{self.path} is damaged: it does not have its checksum; copy or build it again")
         self._forms: dict[str, list[Form]] = defaultdict(list)
         for item in json.loads(bytes(rest[:at])):
@@ -111,7 +111,8 @@ class Pack:
             why = f"has changed since it was recorded, in {asked.explain(change[0])}"
         elif built:
             wanted = min((sorted(general - _settings(without_promises([*each.settings]))) for each in built), key=len)
-            why = f"was not recorded with {', '.join(v if '=' in v else f'{n}={v}' for n, v in wanted) or 'these options'}"
+            listed = ", ".join(value if "=" in value else f"{option}={value}" for option, value in wanted)
+            why = f"was not recorded with {listed or 'these options'}"
         else:
             why = f"was built for {','.join(forms[0].targets)}, not for {target}" if forms else "was not recorded"
         raise failure(f"{self.path} cannot serve {name}, and nothing may be compiled. The kernel {why}", NotInPack)

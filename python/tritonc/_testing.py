@@ -40,10 +40,11 @@ def do_bench(
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
 ) -> Any:
-    """The milliseconds that a call takes, on torch's current GPU if one is in use. `warmup` and `rep` are milliseconds."""
+    """The time of a call, on torch's current GPU if one is in use. It is in milliseconds, as are `warmup` and `rep`."""
 
     def sample(measure: Callable[[Callable[[], object]], float], milliseconds: float) -> list[float]:
-        times, end = [], time.monotonic() + milliseconds / 1000
+        times: list[float] = []
+        end = time.monotonic() + milliseconds / 1000
         while not times or time.monotonic() < end:
             for tensor in grad_to_none or ():
                 tensor.grad = None
@@ -52,7 +53,7 @@ def do_bench(
 
     fn()
     torch = _cuda.torch_in_use()
-    device = torch.cuda.current_device() if torch else None
+    device = torch.cuda.current_device() if torch else 0
     with _cuda.stopwatch(device, _cuda.stream_finder(device)()) if torch else nullcontext(time_on_cpu) as measure:
         sample(measure, warmup)
         times = sample(measure, rep)

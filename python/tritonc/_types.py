@@ -44,7 +44,8 @@ def _classes_of_language(kind: type) -> frozenset[str]:
 
 def is_language(value: object, name: str) -> bool:
     """Whether `value` is an instance of that class of triton.language or of ours. Triton is not imported for it."""
-    return name in _classes_of_language(type(value))
+    kind: type = type(value)
+    return name in _classes_of_language(kind)
 
 
 def is_tritons(value: object) -> bool:

@@ -16,7 +16,7 @@ from typing import Any as _Any
 
 @_dataclasses.dataclass(frozen=True)
 class Name:
-    """Something of Triton's, by its dotted path. It may be a class in an annotation, of which nothing is an instance."""
+    """Something of Triton's, by its dotted path. It may be a class, of which nothing is an instance."""
 
     path: str
 
@@ -100,7 +100,7 @@ _TESTS = {name: [name] for name in (*_FLOATS, *_SIGNED, *_UNSIGNED, "void")} | {
 
 
 class dtype:
-    """The type of a scalar or an element. Its name is the one that Triton prints, and it equals Triton's of that name."""
+    """The type of a scalar or an element. It has the name that Triton prints, and equals Triton's type."""
 
     def __init__(self, name: str) -> None:
         self.name, self.scalar = _unwrap_if_constexpr(name), self
@@ -113,7 +113,7 @@ class dtype:
         self.itemsize = self.primitive_bitwidth // 8
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """Triton's `==` asks `isinstance` first."""
         kind: type = getattr(_sys.modules.get("triton.language"), type(self).__name__, type(self))
         return kind
@@ -146,7 +146,7 @@ class dtype:
         return hash((self.name,))
 
     def __repr__(self) -> str:
-        return self.name
+        return str(self.name)
 
 
 class pointer_type(dtype):
