@@ -40,6 +40,7 @@ bool code_launch(PyObject *code, PyObject *grid, PyObject *stream, const Numbers
 
 PyObject *native_compile(PyObject *module, PyObject *arguments);
 PyObject *native_read_grid(PyObject *module, PyObject *grid);
+PyObject *native_planned(PyObject *module, PyObject *state);
 PyObject *native_read_dlpack(PyObject *module, PyObject *capsule);
 
 /* The `main` of src/cli. */

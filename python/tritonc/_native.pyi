@@ -11,6 +11,9 @@ def compile(
 def main(words: list[bytes], /) -> int:
     """The `tritonc` command, which may end the process."""
 
+def planned(state: tuple[Any, ...], /) -> Callable[..., Any]:
+    """An op, from the class of tensors, its plans by key, what makes one, and the names of a tensor's members."""
+
 def read_grid(grid: Any, /) -> tuple[int, int, int]: ...
 def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...], bool]:
     """The address, device type, (code, bits, lanes), shape, strides (none if compact), and whether it is read-only."""

@@ -18,7 +18,7 @@ from ._common import (
     recorded,
     require_contiguous,
 )
-from ._plans import Plan, allocator, launcher, planned
+from ._plans import Plan, planned
 
 # Whether it is causal, the scale, and the precision of products.
 Manner = tuple[bool, float | None, str]
@@ -28,21 +28,19 @@ def _strides(*tensors: Tensor) -> list[int]:
     return [stride for tensor in tensors for stride in dense_strides(tensor, tensor.shape)[:3]]
 
 
-def _new_strides(like: Tensor) -> list[int]:
-    return [like.shape[axis:].numel() for axis in (1, 2, 3)]
-
-
-def _launcher(name: str, q: Tensor, k: Tensor, manner: Manner, block: str, strides: list[int]) -> Plan:
+def _launch(plan: Plan, name: str, manner: Manner, block: str, arrays: tuple[Tensor, ...], strides: list[int]) -> None:
     """Programs take blocks of BM queries, or of BN keys."""
-    (batches, heads, length, size), (causal, scale, exactness) = (q if block == "BM" else k).shape, manner
-    sizes = (q.shape[2], k.shape[2], q.shape[1] // k.shape[1], float(scale or size**-0.5))
-    constants = {"D": size, "CAUSAL": causal, "PRECISION": exactness, "SPLIT_LSE": True}
-    kernel = getattr(kernels("attention"), name)
-    return launcher(kernel, lambda named: (cdiv(length, named[block]), heads, batches), *sizes, *strides, **constants)
+    (q, k), (causal, scale, exactness) = arrays[:2], manner
+    batches, heads, length, size = (q if block == "BM" else k).shape
+    plan.launch(
+        getattr(kernels("attention"), name), lambda named: (cdiv(length, named[block]), heads, batches),
+        arrays, q.shape[2], k.shape[2], q.shape[1] // k.shape[1], float(scale or size**-0.5), *strides,
+        D=size, CAUSAL=causal, PRECISION=exactness, SPLIT_LSE=True,
+    )  # fmt: skip
 
 
 @planned
-def _attention(q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> Plan:
+def _attention(plan: Plan, q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> tuple[Tensor, Tensor]:
     check("q", q, [None] * 4, FLOATS[:3])
     check("k", k, (q.shape[0], None, None, q.shape[3]), [q.dtype])
     check("v", v, k.shape, [q.dtype])
@@ -50,28 +48,21 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> Plan:
         raise ValueError(f"'k' must have keys, and heads that divide the {q.shape[1]} of 'q', but is {list(k.shape)}")
     if manner[1] is not None and not manner[1] > 0:
         raise ValueError(f"'scale' must be positive, not {manner[1]}")
-    launch = _launcher("attention", q, k, manner, "BM", _strides(q, k, v) + _new_strides(q))
-    new, new_lse = allocator(q, q.shape), allocator(q, (*q.shape[:2], 2, q.shape[2]), torch.float32)
-
-    def run(q: Tensor, k: Tensor, v: Tensor, _: Manner) -> tuple[Tensor, Tensor]:
-        launch(q, k, v, out := new(), lse := new_lse())
-        return out, lse
-
-    return run
+    out, lse = plan.new(q, q.shape), plan.new(q, (*q.shape[:2], 2, q.shape[2]), torch.float32)
+    _launch(plan, "attention", manner, "BM", (q, k, v, out, lse), _strides(q, k, v, out))
+    return out, lse
 
 
 @planned
-def _attention_backward(q: Tensor, k: Tensor, v: Tensor, out: Tensor, _: Tensor, d_out: Tensor, manner: Manner) -> Plan:
-    for_q = _launcher("attention_backward_q", q, k, manner, "BM", _strides(q, k, v, out, d_out) + _new_strides(q))
-    for_kv = _launcher("attention_backward_kv", q, k, manner, "BN", _strides(q, k, v, d_out) + 2 * _new_strides(k))
-    like_q, like_k, new_delta = allocator(q, q.shape), allocator(k, k.shape), allocator(q, q.shape[:3], torch.float32)
-
-    def run(q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, d_out: Tensor, _: Manner) -> Any:
-        for_q(q, k, v, out, d_out, lse, delta := new_delta(), d_q := like_q())
-        for_kv(q, k, v, d_out, lse, delta, d_k := like_k(), d_v := like_k())
-        return d_q, d_k, d_v, None
-
-    return run
+def _attention_backward(
+    plan: Plan, q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, d_out: Tensor, manner: Manner
+) -> tuple[Tensor | None, ...]:
+    d_q, d_k, d_v = (plan.new(tensor, tensor.shape) for tensor in (q, k, v))
+    delta, strides = plan.new(lse, q.shape[:3]), _strides(q, k, v, out, d_out, d_q)
+    _launch(plan, "attention_backward_q", manner, "BM", (q, k, v, out, d_out, lse, delta, d_q), strides)
+    strides = _strides(q, k, v, d_out, d_k, d_v)
+    _launch(plan, "attention_backward_kv", manner, "BN", (q, k, v, d_out, lse, delta, d_k, d_v), strides)
+    return d_q, d_k, d_v, None
 
 
 class _Attention(Function):
@@ -94,8 +85,15 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: floa
     return _Attention.record(q, k, v, manner) if recorded(q, k, v) else _attention(q, k, v, manner)[0]
 
 
+def _check_positions(table: Tensor, positions: Tensor) -> Tensor:
+    """By torch's own check of indices, which does not wait for a GPU."""
+    return table.detach()[:, 0].index_select(0, positions.flatten())
+
+
 @planned
-def _rotate(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool, is_forward: bool) -> Plan:
+def _rotate(
+    plan: Plan, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, interleaved: bool, is_forward: bool
+) -> Tensor:
     check("x", x, [None] * 4, FLOATS)
     batches, length, heads, size = x.shape
     if size % 2 or not size:
@@ -107,18 +105,14 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, inter
     elif len(cos) < length:
         raise ValueError(f"'cos' has {len(cos)} rows, but 'x' has {length} tokens")
     require_contiguous(cos, sin, positions)
-    kernel, new = kernels("rope").rope if is_forward else kernels("rope").rope_backward, allocator(x, x.shape)
-    numbers = (length, heads, *_strides(x), *_new_strides(x), size // 2)
-    launch = launcher(kernel, (batches * length,), *numbers, D=size, INTERLEAVED=interleaved)
-
-    def run(x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None, *_: bool) -> Tensor:
-        if positions is not None and is_forward:
-            # Only for its check of the indices, which does not wait for a GPU.
-            cos.detach()[:, 0].index_select(0, positions.flatten())
-        launch(x, cos, sin, positions, y := new())
-        return y
-
-    return run
+    if positions is not None and is_forward:
+        plan.call(_check_positions, cos, positions)
+    y = plan.new(x, x.shape)
+    plan.launch(
+        kernels("rope").rope if is_forward else kernels("rope").rope_backward, (batches * length,),
+        (x, cos, sin, positions, y), length, heads, *_strides(x, y), size // 2, D=size, INTERLEAVED=interleaved,
+    )  # fmt: skip
+    return y
 
 
 class _Rope(Function):

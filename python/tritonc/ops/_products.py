@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..language import cdiv
 from ._common import FLOATS, Function, check, differentiable_once, kernels, precision, recorded, strides_as
-from ._plans import Plan, allocator, launcher, planned
+from ._plans import Plan, planned
 
 _MOST_BATCHES = 65535  # of one launch on a GPU
 
@@ -19,32 +19,29 @@ def _check_operands(a: Tensor, b: Tensor) -> None:
 
 
 @planned
-def _matmul(a: Tensor, b: Tensor, exactness: str) -> Plan:
+def _matmul(plan: Plan, a: Tensor, b: Tensor, exactness: str) -> Tensor:
     """`b` is a matrix, or has the batches of `a`."""
     _check_operands(a, b)
     (k, n), shape, batches = b.shape[-2:], (*a.shape[:-1], b.shape[-1]), math.prod(b.shape[:-2])
     if batches > _MOST_BATCHES:
 
-        def in_parts(a: Tensor, b: Tensor, exactness: str) -> Tensor:
+        def in_parts(a: Tensor, b: Tensor) -> Tensor:
             parts = zip(*(each.flatten(0, -3).split(_MOST_BATCHES) for each in (a, b)), strict=True)
             return torch.cat([_matmul(*pair, exactness) for pair in parts]).view(shape)
 
-        return in_parts
+        return plan.call(in_parts, a, b)
     if b.ndim == 2:
         kernel, m = kernels("matmul").matmul, math.prod(a.shape[:-1])
         strides = (*strides_as(a, (m, k)), *b.stride(), n, 1)
     else:
         kernel, m = kernels("matmul").batched_matmul, a.shape[-2]
         strides = (*strides_as(a, (batches, m, k)), *strides_as(b, (batches, k, n)), m * n, n, 1)
-    grid = lambda named: (cdiv(m, named["BM"]) * cdiv(n, named["BN"]), batches)  # noqa: E731
-    launch = launcher(kernel, grid, m, n, k, *strides, PRECISION=exactness)
-    new = allocator(a, shape, a.dtype if a.is_floating_point() else torch.int32)
-
-    def run(a: Tensor, b: Tensor, _: str) -> Tensor:
-        launch(a, b, c := new())
-        return c
-
-    return run
+    c = plan.new(a, shape, a.dtype if a.is_floating_point() else torch.int32)
+    plan.launch(
+        kernel, lambda named: (cdiv(m, named["BM"]) * cdiv(n, named["BN"]), batches),
+        (a, b, c), m, n, k, *strides, PRECISION=exactness,
+    )  # fmt: skip
+    return c
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -101,48 +98,41 @@ def _facts(layout: BlockLayout) -> tuple[int, ...]:
 
 @planned
 def _sparse(
-    a: Tensor, b: Tensor, starts: Tensor, columns: Tensor, order: Tensor | None, facts: tuple[int, ...], exactness: str
-) -> Plan:
-    """With an `order`, of the transpose of `a`."""
-    (block, *shape, blocks), is_turned = facts, order is not None
+    plan: Plan, a: Tensor, b: Tensor, facts: tuple[int, ...], exactness: str, *indices: Tensor | None
+) -> Tensor:
+    """If the indices have an order, of the transpose of `a`."""
+    (block, *shape, blocks), is_turned = facts, indices[2] is not None
     check("a", a, (None, blocks, block, block), FLOATS)
     check("b", b, (len(a), shape[not is_turned], None), [a.dtype])
     m, (batches, k, n) = shape[is_turned], b.shape
-    strides = (*(a.mT if is_turned else a).stride(), *b.stride(), m * n, n, 1)
-    grid = lambda named: (m // block, cdiv(n, named["BN"]), batches)  # noqa: E731
-    launch = launcher(kernels("block_sparse").sparse_matmul, grid, m, n, k, *strides, BLOCK=block, PRECISION=exactness)
-    new = allocator(b, (batches, m, n))
-
-    def run(a: Tensor, b: Tensor, starts: Tensor, columns: Tensor, order: Tensor | None, *_: object) -> Tensor:
-        launch(a, b, c := new(), starts, columns, order)
-        return c
-
-    return run
+    c = plan.new(b, (batches, m, n))
+    plan.launch(
+        kernels("block_sparse").sparse_matmul, lambda named: (m // block, cdiv(n, named["BN"]), batches),
+        (a, b, c, *indices), m, n, k, *(a.mT if is_turned else a).stride(), *b.stride(), *c.stride(),
+        BLOCK=block, PRECISION=exactness,
+    )  # fmt: skip
+    return c
 
 
 @planned
-def _sampled(a: Tensor, b: Tensor, rows: Tensor, columns: Tensor, facts: tuple[int, ...], exactness: str) -> Plan:
+def _sampled(plan: Plan, a: Tensor, b: Tensor, facts: tuple[int, ...], exactness: str, *indices: Tensor) -> Tensor:
     block, m, n, blocks = facts
     check("a", a, (None, m, None), FLOATS)
     check("b", b, (len(a), a.shape[2], n), [a.dtype])
-    numbers = (m, n, a.shape[2], *a.stride(), *b.stride(), blocks * block * block, block * block, block, 1)
-    kernel = kernels("block_sparse").sampled_matmul
-    launch = launcher(kernel, (blocks, len(a)), *numbers, BLOCK=block, PRECISION=exactness)
-    new = allocator(a, (len(a), blocks, block, block))
-
-    def run(a: Tensor, b: Tensor, rows: Tensor, columns: Tensor, *_: object) -> Tensor:
-        launch(a, b, c := new(), rows, columns)
-        return c
-
-    return run
+    c = plan.new(a, (len(a), blocks, block, block))
+    plan.launch(
+        kernels("block_sparse").sampled_matmul, (blocks, len(a)),
+        (a, b, c, *indices), m, n, a.shape[2], *a.stride(), *b.stride(), *c.stride(), BLOCK=block, PRECISION=exactness,
+    )  # fmt: skip
+    return c
 
 
 def _sparse_product(layout: BlockLayout, a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
-    return _sparse(a, b, *layout.indices[transposed], _facts(layout), precision(a))
+    return _sparse(a, b, _facts(layout), precision(a), *layout.indices[transposed])
 
 
 def _sampled_product(layout: BlockLayout, a: Tensor, b: Tensor) -> Tensor:
-    return _sampled(a, b, layout.rows, layout.columns, _facts(layout), precision(a))
+    return _sampled(a, b, _facts(layout), precision(a), layout.rows, layout.columns)
 
 
 class _SparseProduct(Function):

@@ -19,34 +19,24 @@ from ._common import (
     strides_as,
     wide_type,
 )
-from ._plans import Plan, allocator, launcher, planned
+from ._plans import Plan, planned
 
 _PROGRAMS_PER_PROCESSOR = 4
 
 
 @planned
-def _softmax(x: Tensor) -> Plan:
+def _softmax(plan: Plan, x: Tensor) -> Tensor:
     check("x", x, None, FLOATS)
-    rows, cols, stride = matrix_of(x)
-    new, launch = allocator(x, x.shape), launcher(kernels("softmax").softmax, (rows,), cols, stride, cols)
-
-    def run(x: Tensor) -> Tensor:
-        launch(x, y := new())
-        return y
-
-    return run
+    (rows, cols, stride), y = matrix_of(x), plan.new(x, x.shape)
+    plan.launch(kernels("softmax").softmax, (rows,), (x, y), cols, stride, cols)
+    return y
 
 
 @planned
-def _softmax_backward(y: Tensor, d_y: Tensor) -> Plan:
-    (rows, cols, stride), new = matrix_of(y), allocator(y, y.shape)
-    launch = launcher(kernels("softmax").softmax_backward, (rows,), cols, stride, matrix_of(d_y)[2], cols)
-
-    def run(y: Tensor, d_y: Tensor) -> Tensor:
-        launch(y, d_y, d_x := new())
-        return d_x
-
-    return run
+def _softmax_backward(plan: Plan, y: Tensor, d_y: Tensor) -> Tensor:
+    (rows, cols, stride), d_x = matrix_of(y), plan.new(y, y.shape)
+    plan.launch(kernels("softmax").softmax_backward, (rows,), (y, d_y, d_x), cols, stride, matrix_of(d_y)[2], cols)
+    return d_x
 
 
 class _Softmax(Function):
@@ -70,27 +60,22 @@ def softmax(x: Tensor, dim: int = -1) -> Tensor:
 
 
 @planned
-def _norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool, saves: bool) -> Plan:
-    """The plan gives the result, and the means and the scales of the rows if it saves them."""
+def _norm(
+    plan: Plan, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, centred: bool, saves: bool
+) -> Any:
+    """The result, and the means and the scales of the rows if it saves them."""
     check("x", x, None, FLOATS)
     for name, vector in (("weight", weight), ("bias", bias)):
         if vector is not None:
             check(name, vector, x.shape[-1:], FLOATS[3:] if x.dtype == torch.float64 else FLOATS[:3])
     require_contiguous(weight, bias)
-    rows, cols, stride = matrix_of(x)
-    kernel = kernels("norm").layer_norm if centred else kernels("norm").rms_norm
-    launch = launcher(kernel, (rows,), cols, stride, cols, eps)
-    new, statistic = allocator(x, x.shape), allocator(x, (rows,), wide_type(x)) if saves else type(None)
-
-    def run(x: Tensor, weight: Tensor | None, bias: Tensor | None, *_: object) -> tuple[Tensor | None, ...]:
-        y, mean, rstd = new(), None, statistic()
-        if centred:
-            launch(x, weight, bias, y, mean := statistic(), rstd)
-        else:
-            launch(x, weight, y, rstd)
-        return y, mean, rstd
-
-    return run
+    (rows, cols, stride), y = matrix_of(x), plan.new(x, x.shape)
+    mean, rstd = (plan.new(x, (rows,), wide_type(x)) if wanted else None for wanted in (saves and centred, saves))
+    if centred:
+        plan.launch(kernels("norm").layer_norm, (rows,), (x, weight, bias, y, mean, rstd), cols, stride, cols, eps)
+    else:
+        plan.launch(kernels("norm").rms_norm, (rows,), (x, weight, y, rstd), cols, stride, cols, eps)
+    return y, mean, rstd
 
 
 def _programs(x: Tensor) -> int:
@@ -100,41 +85,35 @@ def _programs(x: Tensor) -> int:
     return int(torch.get_num_threads())
 
 
-def _column_sums(like: Tensor, rows: int, cols: int, dtype: torch.dtype | None) -> tuple[Plan, Plan]:
-    """What allocates the parts of a gradient of this type, and what sums them. With no type, both give None."""
-    if dtype is None:
-        return type(None), lambda parts: None
-    new, tile = allocator(like, (cols,), dtype), {} if like.is_cuda else {"BM": 2, "BN": 256}
-    launch = launcher(kernels("norm").column_sums, lambda named: (cdiv(cols, named["BN"]),), rows, cols, **tile)
-
-    def add_up(parts: Tensor) -> Tensor:
-        launch(parts, sums := new())
-        return sums
-
-    return allocator(like, (rows, cols), wide_type(like)), add_up
+def _column_sums(plan: Plan, parts: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+    if parts is None:
+        return None
+    (rows, cols), tile = parts.shape, {} if parts.is_cuda else {"BM": 2, "BN": 256}
+    sums, kernel = plan.new(parts, (cols,), dtype), kernels("norm").column_sums
+    plan.launch(kernel, lambda named: (cdiv(cols, named["BN"]),), (parts, sums), rows, cols, **tile)
+    return sums
 
 
 @planned
 def _norm_backward(
-    x: Tensor, weight: Tensor | None, mean: Tensor | None, rstd: Tensor, d_y: Tensor, dtypes: tuple[Any, Any]
-) -> Plan:
+    plan: Plan,
+    x: Tensor,
+    weight: Tensor | None,
+    mean: Tensor | None,
+    rstd: Tensor,
+    d_y: Tensor,
+    dtypes: tuple[Any, Any],
+) -> Any:
     """`dtypes` are those of the gradients of the weight and the bias, or None for one that is not wanted."""
     require_contiguous(weight)
     rows, cols, stride = matrix_of(x)
-    programs, new = min(rows, _programs(x)), allocator(x, x.shape)
-    (weight_parts, weight_sums), (bias_parts, bias_sums) = (_column_sums(x, programs, cols, each) for each in dtypes)
-    kernel = kernels("norm").rms_norm_backward if mean is None else kernels("norm").layer_norm_backward
-    launch = launcher(kernel, (programs,), rows, cols, stride, matrix_of(d_y)[2], cols)
-
-    def run(x: Tensor, weight: Tensor | None, mean: Tensor | None, rstd: Tensor, d_y: Tensor, _: object) -> Any:
-        d_x, d_weight, d_bias = new(), weight_parts(), bias_parts()
-        if mean is None:
-            launch(x, weight, d_y, rstd, d_x, d_weight)
-        else:
-            launch(x, weight, d_y, mean, rstd, d_x, d_weight, d_bias)
-        return d_x, weight_sums(d_weight), bias_sums(d_bias), None, None
-
-    return run
+    programs, d_x, sizes = min(rows, _programs(x)), plan.new(x, x.shape), (rows, cols, stride, matrix_of(d_y)[2], cols)
+    parts = [dtype and plan.new(rstd, (programs, cols)) for dtype in dtypes]
+    if mean is None:
+        plan.launch(kernels("norm").rms_norm_backward, (programs,), (x, weight, d_y, rstd, d_x, parts[0]), *sizes)
+    else:
+        plan.launch(kernels("norm").layer_norm_backward, (programs,), (x, weight, d_y, mean, rstd, d_x, *parts), *sizes)
+    return d_x, _column_sums(plan, parts[0], dtypes[0]), _column_sums(plan, parts[1], dtypes[1]), None, None
 
 
 class _Norm(Function):
@@ -167,40 +146,33 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tens
 
 
 @planned
-def _cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int, reduction: str, saves: bool) -> Plan:
-    """The plan gives the loss; and if it saves them, each row's log-sum-exp and the count by which a mean divides."""
+def _cross_entropy(plan: Plan, logits: Tensor, labels: Tensor, ignore_index: int, reduction: str, saves: bool) -> Any:
+    """The loss; and if it saves them, each row's log-sum-exp and the count by which a mean divides."""
     check("logits", logits, None, FLOATS)
     check("labels", labels, logits.shape[:-1], INDICES)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"'reduction' must be 'mean', 'sum' or 'none', not {reduction!r}")
     require_contiguous(labels)
-    (rows, classes, stride), file = matrix_of(logits), kernels("cross_entropy")
-    launch = launcher(file.cross_entropy, (rows,), classes, stride, ignore_index)
-    average = launcher(file.mean_loss, (1,), rows, ignore_index)
-    for_rows, scalar = (allocator(logits, shape, wide_type(logits)) for shape in (labels.shape, ()))
-
-    def run(logits: Tensor, labels: Tensor, *_: object) -> tuple[Tensor | None, ...]:
-        launch(logits, labels, loss := for_rows(), lse := for_rows() if saves else None)
-        if reduction != "mean":
-            return loss.sum() if reduction == "sum" else loss, lse, None
-        average(loss, labels, mean := scalar(), count := scalar() if saves else None)
-        return mean, lse, count
-
-    return run
+    (rows, classes, stride), file, wide = matrix_of(logits), kernels("cross_entropy"), wide_type(logits)
+    loss, lse = plan.new(logits, labels.shape, wide), plan.new(logits, (rows,), wide) if saves else None
+    plan.launch(file.cross_entropy, (rows,), (logits, labels, loss, lse), classes, stride, ignore_index)
+    if reduction != "mean":
+        return plan.call(torch.sum, loss) if reduction == "sum" else loss, lse, None
+    mean, count = plan.new(loss, ()), plan.new(loss, ()) if saves else None
+    plan.launch(file.mean_loss, (1,), (loss, labels, mean, count), rows, ignore_index)
+    return mean, lse, count
 
 
 @planned
-def _cross_entropy_backward(logits: Tensor, labels: Tensor, lse: Tensor, d_loss: Tensor, ignore_index: int) -> Plan:
+def _cross_entropy_backward(
+    plan: Plan, logits: Tensor, labels: Tensor, lse: Tensor, d_loss: Tensor, count: Tensor | None, ignore_index: int
+) -> Tensor:
     require_contiguous(labels)
-    (rows, classes, stride), new = matrix_of(logits), allocator(logits, logits.shape)
+    (rows, classes, stride), d_logits = matrix_of(logits), plan.new(logits, logits.shape)
     numbers = (classes, stride, strides_as(d_loss, (rows,))[0] if d_loss.ndim else 0, classes, ignore_index)
-    launch = launcher(kernels("cross_entropy").cross_entropy_backward, (rows,), *numbers)
-
-    def run(logits: Tensor, labels: Tensor, lse: Tensor, d_loss: Tensor, _: int) -> Tensor:
-        launch(logits, labels, lse, d_loss, d_logits := new())
-        return d_logits
-
-    return run
+    arrays = (logits, labels, lse, d_loss if count is None else plan.call(torch.div, d_loss, count), d_logits)
+    plan.launch(kernels("cross_entropy").cross_entropy_backward, (rows,), arrays, *numbers)
+    return d_logits
 
 
 class _CrossEntropy(Function):
@@ -214,8 +186,12 @@ class _CrossEntropy(Function):
     @staticmethod
     @differentiable_once
     def backward(context: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
-        d_loss = d_loss if context.count is None else d_loss / context.count
-        return _cross_entropy_backward(*context.saved_tensors, d_loss, context.ignore_index), None, None, None
+        return (
+            _cross_entropy_backward(*context.saved_tensors, d_loss, context.count, context.ignore_index),
+            None,
+            None,
+            None,
+        )
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, ignore_index: int = -100, reduction: str = "mean") -> Tensor:
