@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _cuda, _hooks, _inherit, _pack, _record, _reference, _standin
+from . import _hooks, _inherit, _pack, _record, _reference, _standin
 from ._arguments import CPU, arrays_of, stream_finder
 from ._compile import CompiledKernel, as_triton_source
 from ._errors import CompilationError, failure
@@ -269,7 +269,7 @@ def _take_over(fallback: bool, compare: bool) -> None:
     _replace(triton.runtime.Autotuner, "_bench", bench)
     _replace(triton.runtime.Autotuner, "check_disk_cache", tune_afresh)
     _replace(triton, "compile", takeover.compile)
-    if triton_minor() < 4 and not _cuda.is_available():
+    if triton_minor() < 4:
         construct = triton.runtime.Autotuner.__init__
 
         def construct_with_timer(*arguments: Any, do_bench: Any = None, **keywords: Any) -> None:

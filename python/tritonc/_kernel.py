@@ -77,7 +77,7 @@ class Kernel(_native.Launcher):
         self.fn = getattr(function, "fn", function)
         functools.update_wrapper(self, self.fn, updated=())
         if function is self.fn:
-            self.source = Source.read(function)
+            self.source = Source.read(inspect.unwrap(function))
         self._origin = self if function is self.fn else function
         self.debug = debug
         parameters = list(inspect.signature(self.fn).parameters.values())

@@ -231,9 +231,11 @@ class Interpreter:
             return _Text(f"_live.bound({', '.join(parts)})")
         if hasattr(callee, "__func__"):
             return _Text(f"_live.bound({self._write(callee.__func__)}, {self._write(callee.__self__)})")
+        if not is_function(callee):
+            return self._compiled(callee.__call__) if callable(callee) and is_function(type(callee).__call__) else None
         try:
             self._source(callee)
-        except (TypeError, ValueError):
+        except ValueError:
             return None
         # A handle of its own tells it from the function that stays in Python.
         twin = types.SimpleNamespace(source=self._source(callee), callee=callee)

@@ -21,13 +21,12 @@ class Source:
 
     @staticmethod
     def read(function: Any) -> "Source":
-        function = inspect.unwrap(function)
         try:
-            lines, first = inspect.getsourcelines(function)
+            lines, first = inspect.getsourcelines(function.__code__)
         except OSError as error:
             raise ValueError(f"{function.__name__} has no source: a kernel must be defined in a file") from error
         start, margin = _find_def(lines)
-        if start is None:
+        if start is None or function.__code__.co_name == "<lambda>":
             raise ValueError("a kernel must be defined with `def`")
         return Source(function, "".join(line.removeprefix(margin) for line in lines[start:]), first + start, margin)
 
@@ -37,7 +36,8 @@ class Source:
         if isinstance(source := getattr(value, "source", None), Source):
             return source
         if not isinstance(getattr(value, "src", None), str):
-            return Source.read(getattr(value, "fn", value))
+            plain = getattr(value, "fn", value)
+            return Source.read(inspect.unwrap(plain) if hasattr(plain, "__triton_builtin__") else plain)
         function = inspect.unwrap(value.fn)
         code = function.__code__
         start, margin = _find_def(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :])

@@ -129,7 +129,7 @@ static Object *function_attribute(Front *f, Object *object, const char *name)
         return function->attributes;
     Object *own = object_field(function->attributes, name);
     if (own || strcmp(name, "__name__") != 0)
-        return own;
+        return own ? own : live_attribute(f, object, name);
     return object_string(f, function->node->kind == NODE_LAMBDA ? "<lambda>" : function->node->text);
 }
 

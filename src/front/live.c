@@ -182,6 +182,14 @@ Object *live_member(Front *f, const Scope *scope, const char *name)
                                        scope->kind == SCOPE_CLASS ? "member" : "name", scope->handle, name)));
 }
 
+Object *live_attribute(Front *f, Object *function, const char *name)
+{
+    const char *handle = handle_of(function);
+    return handle ? present(f, live_try(f, "attribute({}, {})", 2,
+                                        (Object *[]){function, object_string(f, name)}))
+                  : NULL;
+}
+
 Object *live_builtin(Front *f, const Builtin *builtin, Arguments arguments)
 {
     if (!arguments.count || arguments.count > 2 || arguments.items[arguments.count - 1].name)

@@ -13,6 +13,8 @@ bool is_live(const Object *object);
 Object *live_try(Front *f, const char *form, int count, Object *const *operands);
 /* A name that a live function reads from its closure or its module, or a member of a live class; or NULL. */
 Object *live_member(Front *f, const Scope *scope, const char *name);
+/* Of a live jit function; NULL if it has none, or if this is no such function. */
+Object *live_attribute(Front *f, Object *function, const char *name);
 /* The result of a builtin that the interpreter has to answer, since it is given a live value; or NULL. */
 Object *live_builtin(Front *f, const Builtin *builtin, Arguments arguments);
 /* isinstance, as True or False, where the object or the class is the interpreter's; or NULL. */

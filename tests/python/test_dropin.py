@@ -149,7 +149,27 @@ def test_a_function_that_is_given_a_tensor_is_compiled():
     def use(out, F: tl.constexpr):
         tl.store(out, F(tl.sum(libdevice.sqrt(tl.full((8,), 4, tl.float32)))) + length(tl.arange(0, 4)))
 
-    assert result(use, functools.partial(scaled, by=3)) == 52
+    def doubled(function):
+        @functools.wraps(function)
+        def wrapper(x):
+            return 2 * function(x)
+
+        return wrapper
+
+    class Shift:
+        fn = scaled
+
+        @doubled
+        def by_one(x):
+            return x + 1
+
+        def __call__(self, x):
+            return Shift.by_one(x) + scaled.extra
+
+    scaled.extra = 100
+    assert [result(use, functools.partial(scaled, by=3)), result(use, Shift())] == [52, 138]
+    with pytest.raises(tritonc.CompilationError, match="only what is known at compile time"):
+        result(use, lambda x: x)
 
 
 def test_members_of_enums_keep_their_methods():

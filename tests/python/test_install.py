@@ -271,10 +271,18 @@ def test_compiling_for_a_gpu_counts_spills_and_does_not_warn(ptxas, monkeypatch)
 
 def test_inductor_can_drop_a_config_that_does_not_fit(monkeypatch):
     monkeypatch.setattr("tritonc._cuda.target", lambda device: "sm_80")
-    source = triton.compiler.ASTSource(iterate, {"x": "*fp32", "N": "constexpr"}, {"N": 1024})
-    with pytest.raises(triton.OutOfResources, match="too large for a GPU") as caught:
-        triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32), {"num_warps": 1, "unheard_of": 1})
-    assert isinstance(pickle.loads(pickle.dumps(caught.value)), tritonc.OutOfResources)
+
+    @triton.jit
+    def square(x):
+        rows, inner = tl.arange(0, 16), tl.arange(0, 8192)
+        wide = tl.load(x + rows[:, None] * 8192 + inner)
+        tl.store(x + rows[:, None] * 16 + rows, tl.dot(wide, wide.T))
+
+    source = triton.compiler.ASTSource(square, {"x": "*fp16"})
+    with pytest.raises(triton.OutOfResources, match="bytes of shared memory") as caught:
+        triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32), {"unheard_of": 1})
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, tritonc.OutOfResources) and copy.required > copy.limit > 0
 
 
 def test_current_stream_and_graph_capture(gpu):
