@@ -3,6 +3,7 @@
 #include "manifest/manifest.h"
 #include "syntax/syntax.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -228,6 +229,11 @@ static const char *find_file(const Reader *r, const yaml_node_t *node, const cha
         VEC_PUSH(r->arena, &places, beside(r, program, arena_format(r->arena, "share/tritonc/%s", name)));
         VEC_PUSH(r->arena, &places, beside(r, program, name));
     }
+    /* In the wheel the program is Python, and the ops lie beside the module that has this code. */
+    Dl_info module;
+    if (strncmp(name, "ops/", 4) == 0 && dladdr(compile_options, &module) && module.dli_fname)
+        VEC_PUSH(r->arena, &places,
+                 beside(r, module.dli_fname, arena_format(r->arena, "kernels/%s", name + 4)));
     struct stat status;
     for (int i = 0; i < places.count; i++)
         if (stat(places.items[i], &status) == 0 && !S_ISDIR(status.st_mode))

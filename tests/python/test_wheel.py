@@ -39,6 +39,9 @@ def install_and_use(folder, name, *requirement):
     (softmax,) = (folder / name).glob("lib/*/site-packages/tritonc/kernels/softmax.tri")
     run(folder, python.with_name("tritonc"), softmax, "-n", "softmax", "-T", "*=i32", "-T", "[xy]=*fp16", "-o", "k.ptx")
     assert ".entry softmax" in (folder / "k.ptx").read_text()
+    entry = "{file: ops/softmax.tri, kernel: softmax, types: {'*': i32, '[xy]': '*fp16'}}"
+    (folder / "app.kernels").write_text(f"tritonc-kernels: 1\nkernels: [{entry}]\n")
+    run(folder, python.with_name("tritonc"), "check", "app.kernels")
     shutil.rmtree(folder / name)
 
 
