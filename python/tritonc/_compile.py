@@ -122,7 +122,7 @@ class CompiledKernel:
         if not _pack.active or not (found := _pack.active.find(self._interpreter, self._options)):
             return None
         self.packed, self._interpreter = found
-        object_file = bytes(self.packed.object_file)
+        object_file = self.packed.object_file
         self.hash, self.is_new = hashlib.sha256(object_file).hexdigest(), False
         return [bytes(self.packed.description), b"", object_file, b"whole"]
 
@@ -173,11 +173,16 @@ class CompiledKernel:
 
     @functools.cached_property
     def _forms(self) -> list[tuple[Options, Log]]:
-        """This one, and one for any sizes and alignments unless the kernel needs an argument to be 1."""
-        general, asked = _pack.without_promises(self._options), self._interpreter.afresh()
-        (ir,), _ = _native.compile(_live.PATH, _live.program(self._entry), general, ["ir"], asked)
-        own = [(self._options, self._interpreter.log)] if ir is None or general != self._options else []
-        return own + [(general, asked.log)] * (ir is not None)
+        """This one, and weaker ones for other arguments, unless the kernel needs one of its own to be 1."""
+
+        def lower(options: Options) -> tuple[bytes | None, Log]:
+            asked = self._interpreter.afresh()
+            return _native.compile(_live.PATH, _live.program(self._entry), options, ["sizes"], asked)[0][0], asked.log
+
+        sizes, _ = lower(_pack.without_promises(self._options))
+        weaker = _record.weaker_forms(self._options, (sizes or b"").decode().split()[1:])
+        lowered = [(options, *lower(options)) for options in weaker if options != self._options]
+        return [(self._options, self._interpreter.log), *((options, log) for options, fits, log in lowered if fits)]
 
     def record(self, chosen_for: dict[str, float] | None = None) -> None:
         """Adds it to the manifest, if one is being recorded."""

@@ -59,7 +59,11 @@ class Form:
     chosen: list[dict[str, str]]
     answers: memoryview
     description: memoryview
-    object_file: memoryview
+    compressed: memoryview
+
+    @property
+    def object_file(self) -> bytes:
+        return zlib.decompress(self.compressed)
 
     def distance(self, numbers: dict[str, float]) -> float:
         """To the nearest key, where doubling a number is one step."""

@@ -10,11 +10,12 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ._live import Log
 from ._options import Options
+from ._pack import without_promises
 
 _HEAD = "tritonc-kernels: 1\n\nkernels:\n"
 _MAPPINGS = {"type": "types", "define": "constants", "env": "env"}
@@ -59,6 +60,21 @@ def _options(options: Options) -> list[str]:
         else:
             lines.append(f"  {option}: {'true' if value is None else _scalar(value)}")
     return [*(f"  {key}: {{{', '.join(items)}}}" for key, items in mappings.items() if items), *lines]
+
+
+def weaker_forms(options: Options, sizes: list[str]) -> list[Options]:
+    """For other sizes; for other strides too, as long as the same ones are 1; and for any arguments. The compiler
+    finds the usual cases within each by itself, but cannot always tell which of an array's strides will be 1."""
+
+    def keeping(keeps: Callable[[str, str], bool]) -> Options:
+        pairs = zip(options, without_promises(options), strict=True)
+        return [own if own == bare or keeps(*str(own[1]).split("=", 1)) else bare for own, bare in pairs]
+
+    return [
+        keeping(lambda name, kind: name not in sizes),
+        keeping(lambda name, kind: name not in sizes and (kind.startswith("*") or kind.endswith(":1"))),
+        without_promises(options),
+    ]
 
 
 class Recorder:

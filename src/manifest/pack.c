@@ -3,7 +3,7 @@
  *
  *     tritonc pack FORMAT COMPILER CRC32 INDEX_BYTES\n    the checksum is of all that follows the line
  *     the index: a JSON list with an item for each form, which has the sizes of its three parts
- *     for each form: Python's answers as JSON, the `.json` output, and the object file
+ *     for each form: Python's answers as JSON, the `.json` output, and the object file in zlib's format
  *
  * python/tritonc/_pack.py reads it. */
 #include "base/render.h"
@@ -34,6 +34,15 @@ static Text answers_json(Arena *arena, Settings answers)
     return text;
 }
 
+static Text compressed(Context *context, Text plain)
+{
+    uLongf length = compressBound(plain.length);
+    char *data = arena_alloc(&context->arena, length);
+    if (compress2((Bytef *)data, &length, (const Bytef *)plain.data, plain.length, Z_BEST_SPEED) != Z_OK)
+        error_at(context, NULL, "out of memory");
+    return (Text){.arena = &context->arena, .data = data, .length = length};
+}
+
 static void put_form(const Manifest *manifest, const Form *form, Text *index, Text *parts)
 {
     const ManifestEntry *entry = form->entry;
@@ -49,7 +58,8 @@ static void put_form(const Manifest *manifest, const Form *form, Text *index, Te
         text_printf(index, "%s", i ? ", " : "");
         render_json_string(index, entry->chosen.items[i]);
     }
-    Text own[] = {answers_json(index->arena, entry->answers), form->description, form->object};
+    Text own[] = {answers_json(index->arena, entry->answers), form->description,
+                  compressed(&manifest->owner->context, form->object)};
     text_printf(index, "], \"sizes\": [%zu, %zu, %zu]}", own[0].length, own[1].length, own[2].length);
     for (int i = 0; i < COUNT_OF(own); i++)
         text_append(parts, own[i].data, own[i].length);

@@ -91,7 +91,12 @@ def edit(path, old, new):
 
 def test_the_manifest_has_each_winner_once_and_no_path_of_the_machine(recorded, python_in):
     text = (recorded / "app.kernels").read_text()
-    assert sorted(re.findall(r"BLOCK: (\d+)", text)) == ["16", "16", "512", "512"]
+    assert re.findall(r"n: (\S+), step: (\S+)}\n.*BLOCK: 16,", text) == [
+        ('"i32:16"', '"i32:1"'),
+        ("i32", '"i32:1"'),
+        ("i32", "i32"),
+    ]
+    assert sorted(re.findall(r"BLOCK: (\d+)", text)) == ["16"] * 3 + ["512"] * 3
     assert "library/kernels.py" in text and str(recorded) not in text and text.count("def scale(") == 1
     python_in(recorded)(None, "-m", "tritonc", "--record", "app.kernels", SIZES="[(64, 1)]").finish()
     assert (recorded / "app.kernels").read_text() == text
