@@ -64,6 +64,7 @@ class CompiledKernel:
 
     function = module = packed_metadata = launch_enter_hook = launch_exit_hook = None
     packed: _pack.Form | None = None  # what it came from, if a pack had it
+    widths: frozenset[str] = frozenset()  # the integers that were the length of an array's rows
     # Gives the launcher for a grid, which compiles again for arguments that this form does not suit.
     relauncher: Callable[[Any], Callable[..., Any]] | None = None
 
@@ -180,8 +181,12 @@ class CompiledKernel:
             return _native.compile(_live.PATH, _live.program(self._entry), options, ["sizes"], asked)[0][0], asked.log
 
         sizes, _ = lower(_pack.without_promises(self._options))
-        weaker = _record.weaker_forms(self._options, (sizes or b"").decode().split()[1:])
-        lowered = [(options, *lower(options)) for options in weaker if options != self._options]
+        weaker = _record.weaker_forms(self._options, (sizes or b"").decode().split()[1:], self.widths)
+        lowered = [
+            (options, *lower(options))
+            for at, options in enumerate(weaker)
+            if options not in (self._options, *weaker[:at])
+        ]
         return [(self._options, self._interpreter.log), *((options, log) for options, fits, log in lowered if fits)]
 
     def record(self, chosen_for: dict[str, float] | None = None) -> None:

@@ -153,6 +153,8 @@ class Kernel(_native.Launcher):
         compiled.relauncher = self.__getitem__
         find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
         result = (compiled.code, compiled.guards, find_stream, compiled)
+        lengths = {array.shape[-1] for _, array in arrays if len(array.shape) > 1} - {1}
+        compiled.widths = frozenset(name for name, leaf in leaves if isinstance(leaf, int) and leaf in lengths)
         if not on_trial.get():
             compiled.record()
         elif _record.active:

@@ -62,15 +62,16 @@ def _options(options: Options) -> list[str]:
     return [*(f"  {key}: {{{', '.join(items)}}}" for key, items in mappings.items() if items), *lines]
 
 
-def weaker_forms(options: Options, sizes: list[str]) -> list[Options]:
-    """For other sizes; for other strides too, as long as the same ones are 1; and for any arguments. The compiler
-    finds the usual cases within each by itself, but cannot always tell which of an array's strides will be 1."""
+def weaker_forms(options: Options, sizes: list[str], widths: frozenset[str]) -> list[Options]:
+    """For other batches; for other sizes of any kind; for other strides too, if the same ones are 1; and for any
+    arguments. The compiler finds the usual cases within each, but cannot always tell which strides will be 1."""
 
     def keeping(keeps: Callable[[str, str], bool]) -> Options:
         pairs = zip(options, without_promises(options), strict=True)
         return [own if own == bare or keeps(*str(own[1]).split("=", 1)) else bare for own, bare in pairs]
 
     return [
+        keeping(lambda name, kind: name not in sizes or name in widths),
         keeping(lambda name, kind: name not in sizes),
         keeping(lambda name, kind: name not in sizes and (kind.startswith("*") or kind.endswith(":1"))),
         without_promises(options),
