@@ -67,7 +67,7 @@ static bool read_grid(PyObject *grid, uint32_t sizes[3])
         return read_size(grid, sizes);
     PyObject *tuple = PySequence_Tuple(grid);
     Py_ssize_t count = tuple ? PyTuple_Size(tuple) : 0;
-    for (uint32_t last; count > 3 && read_size(PyTuple_GetItem(tuple, count - 1), &last) && last == 1;)
+    for (uint32_t last = 0; count > 3 && read_size(PyTuple_GetItem(tuple, count - 1), &last) && last == 1;)
         count--;
     bool sound = count >= 1 && count <= 3;
     if (!sound) {

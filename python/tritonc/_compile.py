@@ -23,13 +23,14 @@ _SPILLS = re.compile(
 )
 _TRITONS_LISTINGS = {"ttir": "ir", "ttgir": "ir", "llir": "ll"}
 # A GPU's code is never unloaded, so a kernel that is compiled again must not load it again.
-_loaded: dict[tuple[bytes, int], _native.Code] = {}
+# Two kernels may have one entry in common and differ in the rest, so they go by their hashes.
+_loaded: dict[tuple[str, int], _native.Code] = {}
 
 
-def _gpu_code(object_file: bytes, device: int, complete: Callable[[], bytes] | None) -> _native.Code:
-    if (object_file, device) not in _loaded:
-        _loaded[object_file, device] = _native.Code(object_file, device, complete)
-    return _loaded[object_file, device]
+def _gpu_code(name: str, object_file: bytes, device: int, complete: Callable[[], bytes] | None) -> _native.Code:
+    if (name, device) not in _loaded:
+        _loaded[name, device] = _native.Code(object_file, device, complete)
+    return _loaded[name, device]
 
 
 class _Listings(dict[str, Any]):
@@ -93,7 +94,9 @@ class CompiledKernel:
         if "warning:" in (others := _SPILLS.sub("", text)):
             warnings.warn(others.rstrip(), RuntimeWarning, stacklevel=4)
         complete = None if is_whole else lambda: self._build(None)[2]
-        self.code = _native.Code(object_file, device) if device == CPU else _gpu_code(object_file, device, complete)
+        self.code = (
+            _native.Code(object_file, device) if device == CPU else _gpu_code(self.hash, object_file, device, complete)
+        )
         self.asm = _Listings(lambda extension: self._compile(extension)[0][0])
 
         facts = json.loads(description)["kernels"][0]

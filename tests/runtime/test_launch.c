@@ -293,7 +293,7 @@ static void takes_the_first_variant_that_fits(void **state)
     assert_int_equal(launch(*state, 0, 512), 0);
     assert_string_equal(thread.entry, "fast");
     assert_int_equal(thread.grid[0], 132);
-    assert_int_equal(thread.attribute_count, 2);
+    assert_int_equal(thread.attribute_count, 3);
     assert_int_equal(thread.cluster, 2);
     assert_true(thread.dependent);
     assert_true(thread.cooperative);
