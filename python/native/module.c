@@ -12,6 +12,22 @@ static bool set_options(TritoncJob *job, PyObject *options)
     return true;
 }
 
+typedef struct Asker {
+    PyObject *function, *answer;
+} Asker;
+
+/* An exception stays set, and ends the compilation. */
+static const char *ask(void *data, const char *question)
+{
+    Asker *asker = data;
+    PyGILState_STATE state = PyGILState_Ensure();
+    Py_XDECREF(asker->answer);
+    asker->answer = PyErr_Occurred() ? NULL : PyObject_CallFunction(asker->function, "s", question);
+    const char *answer = asker->answer ? PyUnicode_AsUTF8AndSize(asker->answer, NULL) : NULL;
+    PyGILState_Release(state);
+    return answer;
+}
+
 /* None if the job fails. Other threads go on meanwhile, and may compile too. */
 static PyObject *make_output(TritoncJob *job, const char *format)
 {
@@ -19,6 +35,8 @@ static PyObject *make_output(TritoncJob *job, const char *format)
     PyThreadState *thread = PyEval_SaveThread();
     const char *data = tritonc_output(job, format, &size);
     PyEval_RestoreThread(thread);
+    if (PyErr_Occurred())
+        return NULL;
     return data ? PyBytes_FromStringAndSize(data, (Py_ssize_t)size) : Py_NewRef(Py_None);
 }
 
@@ -39,15 +57,34 @@ PyObject *native_compile(PyObject *module, PyObject *arguments)
     (void)module;
     const char *path, *text;
     PyObject *options, *formats;
-    if (!PyArg_ParseTuple(arguments, "ssO!O!", &path, &text, &PyList_Type, &options, &PyList_Type, &formats))
+    Asker asker = {0};
+    if (!PyArg_ParseTuple(arguments, "ssO!O!O", &path, &text, &PyList_Type, &options, &PyList_Type, &formats,
+                          &asker.function))
         return NULL;
     TritoncJob *job = tritonc_create(path, text, strlen(text));
     if (!job)
         return PyErr_NoMemory();
+    tritonc_set_interpreter(job, ask, &asker);
     PyObject *outputs = set_options(job, options) ? make_outputs(job, formats) : NULL;
     PyObject *result = outputs ? Py_BuildValue("Ny", outputs, tritonc_messages(job)) : NULL;
     tritonc_destroy(job);
+    Py_XDECREF(asker.answer);
     return result;
+}
+
+/* The words stay the list's. */
+static PyObject *run_command(PyObject *module, PyObject *list)
+{
+    (void)module;
+    Py_ssize_t count = PyList_Size(list);
+    char **words = count > 0 ? PyMem_Calloc((size_t)count + 1, sizeof(char *)) : NULL;
+    if (!words)
+        return PyErr_Format(PyExc_ValueError, "the command needs a list with at least its name");
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++)
+        words[i] = PyBytes_AsString(PyList_GetItem(list, i));
+    PyObject *status = PyErr_Occurred() ? NULL : PyLong_FromLong(command_main((int)count, words));
+    PyMem_Free(words);
+    return status;
 }
 
 void native_free(PyObject *self)
@@ -73,9 +110,9 @@ static int fill_module(PyObject *module)
 }
 
 static PyMethodDef functions[] = {
-    {"compile", native_compile, METH_VARARGS, NULL},
-    {"read_dlpack", native_read_dlpack, METH_O, NULL},
-    {0},
+    {"compile", native_compile, METH_VARARGS, NULL},   {"main", run_command, METH_O, NULL},
+    {"planned", native_planned, METH_O, NULL},         {"read_grid", native_read_grid, METH_O, NULL},
+    {"read_dlpack", native_read_dlpack, METH_O, NULL}, {0},
 };
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, fill_module}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tritonc._native", .m_methods = functions,

@@ -28,6 +28,8 @@ const Option compile_options[] = {
     {"include", "I", "DIR", FIELD(TEXTS, include_folders), "a folder in which to look for imported modules"},
     {"env", NULL, "NAME=VALUE", FIELD(SETTINGS, environment),
      "what the source finds in os.environ, in place of the real environment"},
+    {"std", NULL, "triton-3.N", FIELD(TEXT, standard),
+     "the Triton whose type rules hold, from triton-3.6 (default) to triton-3.9"},
     {"tuned", NULL, "FILE", FIELD(TEXT, tuned), "build the winners in a tuning file into one function"},
     {"variants", NULL, "NAME=V1,V2", FIELD(SETTINGS, variants),
      "the values to compile for a heuristic that depends on run-time arguments"},
@@ -44,6 +46,8 @@ const Option compile_options[] = {
      "overrule parts of a GPU kernel's schedule, as --explain prints it: warps=4,specialised=0"},
     {"dependent-launch", NULL, NULL, FIELD(SWITCH, dependent_launch),
      "let a kernel start while the one before it in the stream finishes"},
+    {"cooperative", NULL, NULL, FIELD(SWITCH, cooperative),
+     "launch on a GPU so that all programs run at once, or else fail"},
     {"debug", NULL, NULL, FIELD(SWITCH, debug), "keep tl.device_print, tl.device_assert and assert"},
     {"werror", NULL, NULL, FIELD(SWITCH, werror), "make warnings errors"},
     {"explain", NULL, NULL, FIELD(SWITCH, explain),
@@ -141,6 +145,26 @@ const char *option_store(Arena *arena, const Option *option, void *fields, Setti
     else if (!parse_size(arena_format(arena, "%s", value), field))
         return arena_format(arena, "--%s takes a whole number, not '%s'", option->name, value);
     return add_once(arena, given, (Setting){option->name, copy}, arena_format(arena, "--%s", option->name));
+}
+
+Strings option_values(Arena *arena, const Option *option, const void *fields, Settings given)
+{
+    const void *field = (const char *)fields + option->offset;
+    if (option->kind == OPTION_TEXTS)
+        return *(const Strings *)field;
+    Strings values = {0};
+    if (option->kind == OPTION_SETTINGS || option->kind == OPTION_PAIRS) {
+        const Settings *settings = field;
+        for (const Setting *at = settings->items; at < settings->items + settings->count; at++)
+            VEC_PUSH(arena, &values, arena_format(arena, "%s=%s", at->name, at->value));
+        return values;
+    }
+    const char *value = option->kind == OPTION_SWITCH ? (*(const bool *)field ? "" : NULL)
+                        : option->kind == OPTION_LIST ? *(const char *const *)field
+                                                      : settings_find(given, option->name);
+    if (value)
+        VEC_PUSH(arena, &values, value);
+    return values;
 }
 
 Setting setting_parse(Arena *arena, const char *text)

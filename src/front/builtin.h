@@ -61,6 +61,9 @@ Shape argument_shape(Front *f, Argument argument);
 /* What `*` took, given as several arguments or as one tuple. */
 Argument argument_rest(Front *f, const Call *call, const char *name);
 
+/* host.c: a variable of the environment that Triton itself reads; NULL if it is unset or empty. */
+Object *triton_knob(Front *f, const char *name);
+
 /* tl_memory.c: accesses through a block of pointers, with Triton's conversions. `mask` and `other` may be
  * NULL. */
 Value *memory_load(Front *f, Value *pointer, Value *mask, Value *other, unsigned flags);
@@ -78,6 +81,9 @@ Object *descriptor_new(Front *f, Value *base, Object *extents, Object *strides, 
 /* python.c: what `tl` shares with Python. A range is unrolled if the builtin's variant is set. */
 Object *make_range(Front *f, const Call *call);
 Object *make_slice(Front *f, const Call *call);
+
+/* tl_program.c */
+void assert_at_run_time(Front *f, Value *holds, const char *message);
 
 /* tl_reduce.c: calls a function with its branches turned into selects. It must do nothing but compute. */
 Object *call_speculatively(Front *f, Argument function, Objects arguments);

@@ -14,15 +14,24 @@ typedef struct Setting {
 
 typedef VEC(Setting) Settings;
 
+/* The N of Triton 3.N. */
+enum { STANDARD_OLDEST = 6, STANDARD_NEWEST = 9 };
+
+/* Answers a Python expression with another, or with NULL; see live.c. */
+typedef const char *(*Interpreter)(void *data, const char *question);
+
 typedef struct FrontOptions {
     Strings include_folders; /* -I */
     /* -D, the last one winning. The name is a kernel's parameter, a module-level NAME in any module,
      * pkg.mod.NAME, or f() for what a host function returns; the value is a Python expression. */
     Settings definitions;
-    Settings environment; /* what os.environ holds */
-    int sm;               /* 80, 90...; 0 for a target that is no GPU */
-    bool ascend;          /* Triton-Ascend's meanings hold where they differ */
-    bool debug;           /* emit device_print, device_assert and assert */
+    Settings environment;    /* what os.environ holds */
+    int standard;            /* the Triton whose type rules hold; 0 for the oldest */
+    int sm;                  /* 80, 90...; 0 for a target that is no GPU */
+    bool ascend;             /* Triton-Ascend's meanings hold where they differ */
+    bool debug;              /* emit device_print, device_assert and assert */
+    Interpreter interpreter; /* or NULL */
+    void *interpreter_data;
 } FrontOptions;
 
 typedef struct Front Front;
@@ -134,6 +143,7 @@ typedef struct LoweredKernel {
     Function *function;
     VEC(BoundConstant) constants; /* the parameters that are not in `function`, in source order */
     int num_warps, num_stages;    /* of the autotune config that was used, or 0 */
+    bool unfused;                 /* its config or a heuristic says enable_fp_fusion=False */
 } LoweredKernel;
 
 LoweredKernel front_lower(Front *front, const Kernel *kernel, const Request *request);
@@ -168,3 +178,5 @@ OpenHeuristics front_open_heuristics(Front *front, const Kernel *kernel, const R
 
 /* Warns of each -D and -T that matched nothing; for after the last kernel is lowered. */
 void front_warn_unused(Front *front, const Request *request);
+/* Whether a -D of this name, or a -T of this pattern, has matched something so far. */
+bool front_has_used(const Front *front, const char *name, bool is_type);

@@ -1,6 +1,7 @@
 /* Enqueues a kernel: takes the first variant whose plan fits the arguments, and hands it to the driver.
  * Everything lives on the stack, so launches share nothing but the loaded image. */
 #include "runtime/cuda_image.h"
+#include "runtime/stream.h"
 
 enum { MAX_GRID_YZ = 65535, MAP_MAX_BYTES_LOG2 = 40, LARGEST_L2_BYTES = 128 << 20 };
 
@@ -103,7 +104,7 @@ static int enqueue(CudaLaunch *launch, const LaunchPlan *plan, void *function)
     for (int i = 0; i < plan->map_count; i++)
         arguments[count++] = &launch->maps[i];
 
-    CudaLaunchAttribute attributes[2];
+    CudaLaunchAttribute attributes[3];
     CudaLaunchConfig config = {.block = {plan->threads, 1, 1},
                                .shared_bytes = (unsigned)launch->values[plan->shared_bytes],
                                .stream = launch->stream,
@@ -117,6 +118,8 @@ static int enqueue(CudaLaunch *launch, const LaunchPlan *plan, void *function)
     if (plan->dependent)
         attributes[config.attribute_count++] =
             (CudaLaunchAttribute){CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {.allowed = 1}};
+    if (plan->cooperative)
+        attributes[config.attribute_count++] = (CudaLaunchAttribute){CUDA_LAUNCH_COOPERATIVE, {.allowed = 1}};
     return launch->driver->cuLaunchKernelEx(&config, function, arguments, NULL);
 }
 
@@ -170,5 +173,8 @@ int launch_on_driver(const CudaDriver *driver, LaunchModule *module, uint32_t fu
 int tritonc_module_launch_cuda(LaunchModule *module, uint32_t function, void *stream, const uint32_t grid[3],
                                const TritoncArgument *arguments)
 {
+    StreamHead *head = stream_head(stream);
+    if (head)
+        return head->launch(head, module, function, grid, arguments);
     return launch_on_driver(NULL, module, function, stream, grid, arguments, NULL);
 }

@@ -106,6 +106,16 @@ def test_an_unknown_value_asks_for_a_definition(tritonc, header, asked, definiti
         "D = {}\nkeys = D.keys()\nD['a'] = 1\nX = len(keys)",
         "L = [1]\nfor item in L:\n if item < 3:\n  L.append(item + 1)\nX = L",
         "import functools\nL = []\n@functools.cache\ndef f():\n L.append(1)\nf()\nf()\nX = L",
+        "from enum import IntEnum, auto\nclass M(IntEnum):\n A = auto()\n B = 7\n C = auto()\nX = M.A + 0, M.C.value",
+        "import collections\nP = collections.namedtuple('Point', 'x, y z', defaults=[7])\n"
+        "p = P(1, y=2)\nX = repr(p), p[2], p._replace(x=5).x, P._fields, P._make([1, 2, 3]) == (1, 2, 3)",
+        "from collections import namedtuple\nclass P(namedtuple('P', ['a'])):\n"
+        " def f(self):\n  return -self.a\nX = P(2).f()",
+        "import struct\nX = struct.unpack('<i', struct.pack('<f', -1.5))",
+        "import struct\nX = struct.unpack('f', struct.pack('I', 0x3dcccccd))",
+        "import struct\nX = list(struct.pack('>2hxe?d', -2, 258, 0.1, 3, 1e-310)), struct.calcsize('bqbl')",
+        "from struct import Struct\nX = Struct('!Hb').unpack(Struct('3B').pack(1, 2, 255))",
+        "X = 'ab'.removeprefix('a'), 'ab'.removesuffix('a'), 'ab'.removesuffix(''), 'ab'.removesuffix('b')",
         "N = 1\ndef f(n=N):\n return n\nN = 2\nX = f()",
         "X = '{:>3}{{}}{a}'.format(1, a=2.0), f'{True:3}|{0.1 + 0.2!r}'",
     ],
@@ -143,6 +153,10 @@ def test_evaluation_gives_what_python_does(tritonc, header):
         "X = list({3, 1, 2})",
         "X = hasattr('', 'title')",
         "X = b'a'[0]",
+        "import struct\nX = len(struct.pack('b', 200))",
+        "import struct\nX = len(struct.pack('f', 1e300))",
+        "import struct\nX = struct.calcsize('4s')",
+        "import importlib.util as u\nX = u.module_from_spec(u.find_spec('math')).pi",
         "X = 'É'.lower()",
         "X = str(tl.constexpr(3))",
         "import math\nmath.pi = 3\nX = math.pi",
@@ -182,6 +196,14 @@ def test_random_modules_agree_with_cpython(tritonc):
         assert right + refused > 3500 and right >= floor * (right + refused), counts
 
 
+def test_a_module_of_triton_that_is_loaded_by_hand(tritonc):
+    header = """import importlib.util
+spec = importlib.util.find_spec("triton.language.extra.libdevice")
+module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)"""
+    assert evaluate(tritonc, ["module.sqrt(4.0).dtype"], header) == ["fp32"]
+
+
 def test_enums_in_a_kernel(tritonc):
     header = "import enum\nclass M(enum.Enum):\n A = 0\nclass N(enum.IntEnum):\n A = 0\nC = tl.constexpr(M.A)"
     expressions = ["C == 0", "1 if C else 2", "C == N.A", "N.A == 0", "P is C", "P.value == 0", "P.name", "M.A.value"]
@@ -194,6 +216,12 @@ def test_the_environment_is_an_option(tritonc):
     assert "add --env N=VALUE" in tritonc("k.tri", "-o", "k.ir", env={"N": "5"}, status=1).stderr
     assert printed(tritonc("k.tri", "--env", "N=7", "-o", "k.ir", env={"N": "5"}).stderr) == ["7"]
     assert value_of(tritonc, "import os\nunused = os.environ['PATH']\nX = 1") == "1"
+
+
+def test_an_unknown_value_spoils_only_its_own_variable_of_the_environment(tritonc):
+    header = "import os, nowhere\nfor k, v in {'A': nowhere.a(), 'B': 'b'}.items():\n os.environ.setdefault(k, v)\n"
+    assert value_of(tritonc, header + "X = os.getenv('B'), os.getenv('C')") == "('b', None)"
+    assert "cannot be known" in tritonc.error(header + "X = os.getenv('A')\n@triton.jit\ndef k():\n X")
 
 
 def test_a_definition_of_a_parameter_leaves_the_modules_name_alone(tritonc):
@@ -218,6 +246,55 @@ def test_an_import_may_change_another_module(tritonc):
         "from settings import SIZE\nimport plugin, settings\ntry:\n import broken\nexcept ImportError:\n broken = 0"
     )
     assert value_of(tritonc, header + "\nX = SIZE, settings.SIZE, settings.TABLE, broken") == "(1, 5, {'a': 2}, 0)"
+
+
+PATCHES = {
+    "X = settings.SIZE": ("import settings\nsettings.SIZE = 5", "5"),
+    "X = settings.TABLE": ("from settings import TABLE\nTABLE['a'] = 2", "{'a': 2}"),
+    "X = settings.size()": ("import settings\nsettings.size = lambda: 7", "7"),
+    "X = os.getenv('PATCHED')": ("import os\nos.environ['PATCHED'] = 'yes'", "yes"),
+}
+
+
+@pytest.mark.parametrize("use", PATCHES)
+def test_a_change_from_deep_in_a_large_library(tritonc, use):
+    patch, want = PATCHES[use]
+    tritonc.source("SIZE = 1\nTABLE = {}\ndef size():\n    return 1", "settings.py")
+    tritonc.source(f"# {'x' * 300_000}\nimport plugin", "large.py")
+    tritonc.source(patch, "plugin.py")
+    assert value_of(tritonc, f"import os, settings, large\n{use}") == want
+
+
+@pytest.mark.parametrize(
+    "patch, use, want",
+    [
+        ("settings.SIZE = 5", "SIZE", "5"),
+        ("settings.OTHER, settings.SIZE = 4, 5", "OTHER", "4"),
+        ("settings.SIZE <<= 2", "SIZE", "4"),
+        ("setattr(\n    settings,\n    'SI' + 'ZE', 5)", "SIZE", "5"),
+        ("settings.Shape.ROWS = 3", "Shape.ROWS", "3"),
+        ("settings.resize()", "OTHER", "9"),
+        ("alias = settings.TABLE\nalias.append(2)", "TABLE", "[2]"),
+        ("settings.OTHER = 5", "SIZE", "1"),
+    ],
+)
+def test_a_library_too_large_to_run_is_searched_as_text(tritonc, patch, use, want):
+    settings = "SIZE = OTHER = 1\nTABLE = []\nclass Shape:\n ROWS = 1\ndef resize():\n global OTHER\n OTHER = 9"
+    files = {"__init__": "", "settings": settings, "plugin": f"from . import settings\n{patch}"}
+    files |= {"large": f"# {'x' * 300_000}\nfrom . import plugin"} | {f"unused{i}": "#" * 3_000_000 for i in range(3)}
+    for name, text in files.items():
+        tritonc.source(text, f"pkg/{name}.py")
+    assert value_of(tritonc, f"from pkg import settings, large\nX = settings.{use}", "-MD", "-MF", "k.d") == want
+    assert ("plugin.py" in (tritonc.folder / "k.d").read_text()) == (want != "1")
+
+
+def test_a_large_library_is_read_only_if_it_may_matter(tritonc):
+    tritonc.source("@triton.jit\ndef f():\n    return 1\n@triton.jit\ndef g():\n    return 2", "helpers.tri")
+    tritonc.source(f"# {'x' * 300_000}\nimport plugin", "large.py")
+    tritonc.source("import helpers\nhelpers.f = helpers.g", "plugin.py")
+    for expression, want, reads in [("X", "3", False), ("f'{helpers.f()}'", "2", True)]:
+        assert evaluate(tritonc, [expression], "import helpers, large\nX = 3", options=["-MD", "-MF", "k.d"]) == [want]
+        assert ("plugin.py" in (tritonc.folder / "k.d").read_text()) == reads
 
 
 def test_host_code_is_never_run(tritonc):

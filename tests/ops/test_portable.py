@@ -16,7 +16,7 @@ KERNELS = [
 ]
 POINTERS = {
     "*fp16": "a b c q k v x y out weight bias logits sums cos sin d_x d_y d_q d_k d_v d_out d_logits",
-    "*fp32": "mean rstd lse delta loss d_loss parts d_weight_parts d_bias_parts",
+    "*fp32": "count mean rstd lse delta loss d_loss parts d_weight_parts d_bias_parts",
     "*i32": "labels positions row_starts columns order",
     "fp32": "scale eps",
 }
@@ -85,5 +85,5 @@ def test_a_pattern_for_the_integers_leaves_the_floats(tritonc, path, name):
 
 def test_every_kernel_is_documented():
     manual = (OPS.parent / "docs" / "ops.md").read_text()
-    assert len(KERNELS) == 18
+    assert len(KERNELS) == 19
     assert [name for _, name in KERNELS if f"`{name}`" not in manual] == []

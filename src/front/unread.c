@@ -1,0 +1,224 @@
+/* Modules that Python would have imported, and that have not been read.
+ *
+ * A large library's modules import most of one another, and running them all costs many times what compiling
+ * a kernel does. So past a budget an import waits until a name is wanted from it. Such a module may have
+ * changed any other, and what it could have changed is unknown. If a kernel mentions anything unknown, the
+ * modules are run again with a far larger budget. For the largest libraries there is a step between, in which
+ * only what can change in place is unknown, and the names that the library's text assigns. */
+#include "front/kernel.h"
+
+#include "base/file.h"
+
+#include <string.h>
+
+typedef struct Library {
+    const char *folder;
+    bool is_package; /* else it is the modules that lie loose in the folder */
+    size_t bytes;    /* 0 until it is asked */
+    bool is_in_use;  /* it put off an import before the modules were read again */
+} Library;
+
+static Library *library_of(Front *f, const Scope *module)
+{
+    void **own = memo_slot(f, module, &f->libraries);
+    if (*own)
+        return *own;
+    const char *package = module_library(f, module), *folder = package          ? package
+                                                               : module->folder ? module->folder
+                                                                                : ".";
+    void **known = map_slot(f->arena, &f->libraries, folder, strlen(folder));
+    if (!*known)
+        *known = arena_copy(f->arena, &(Library){.folder = folder, .is_package = package != NULL},
+                            sizeof(Library));
+    return *own = *known;
+}
+
+static size_t bytes_of(Front *f, Library *library)
+{
+    if (!library->bytes)
+        library->bytes = stores_survey(f, library->folder, library->is_package, false);
+    return library->bytes;
+}
+
+/* These are taken to change only themselves: torch and Triton, for which the prelude stands in; and a large
+ * library that only reading more has reached. */
+static bool is_set_aside(Front *f, const Scope *module)
+{
+    Library *library = module == f->main ? NULL : library_of(f, module);
+    if (!library || !library->is_package)
+        return false;
+    return is_among(path_name(library->folder), " torch triton ") ||
+           (f->reading == READING_ALL && !library->is_in_use && bytes_of(f, library) > LARGE_LIBRARY_BYTES);
+}
+
+bool imports_at_once(Front *f, const Scope *from)
+{
+    return !from->builtin && (from == f->main || f->try_depth || imports_are_affordable(f, from));
+}
+
+bool imports_are_affordable(Front *f, const Scope *from)
+{
+    if (f->reading != READING_ALL)
+        return f->imported_bytes < FIRST_IMPORTED_BYTES && !is_set_aside(f, from);
+    return f->imported_bytes < MAX_IMPORTED_BYTES && f->top_level_steps < MAX_TOP_LEVEL_STEPS / 2 &&
+           used_mebibytes(f) < MAX_MEMORY_MIB / 2 && !is_set_aside(f, from);
+}
+
+void unread_note(Front *f, const Scope *from)
+{
+    f->doubt = doubt_at(f, NULL, "this module has not been read, and may change others");
+    if (is_set_aside(f, from))
+        return;
+    f->unread = f->unread ? f->unread : f->doubt;
+    f->unread_count++;
+    if (!f->importers.count || f->importers.items[f->importers.count - 1] != from)
+        VEC_PUSH(f->arena, &f->importers, from);
+}
+
+bool unread_may_store(const Front *f, const char *name)
+{
+    return f->unread && (!f->stored_in_text.count || map_get(&f->stored_in_text, name, strlen(name)));
+}
+
+static bool holds_what_can_change(const Object *value, int depth)
+{
+    bool holds = is_mutable(value) || !depth;
+    bool has_items = value->kind >= OBJECT_TUPLE && value->kind <= OBJECT_METHOD;
+    for (int i = 0; has_items && !holds && i < value->items.count; i++)
+        holds = holds_what_can_change(value->items.items[i], depth - 1);
+    return holds;
+}
+
+const Unknown *unread_change(Front *f, const Scope *scope, const char *name, const Object *value)
+{
+    enum { DEEPEST_ITEM = 4 };
+    const Scope *module = scope->frame->module;
+    if (!f->unread || !value || module->builtin || scope->kind > SCOPE_CLASS || scope->settled ||
+        scope == f->environment || value->kind == OBJECT_MODULE || value->kind == OBJECT_BUILTIN ||
+        (serves_kernels(value) && f->reading == READING_ALL))
+        return NULL;
+    bool is_own = module == f->main || (!module->finished && f->frame->module == module);
+    if (is_own && frame_slot(scope->frame, name) >= scope->bound_before_unread)
+        return NULL;
+    return unread_may_store(f, name) || holds_what_can_change(value, DEEPEST_ITEM) ||
+                   unread_may_store(f, arena_format(f->arena, "%s.*", scope->name))
+               ? f->unread
+               : NULL;
+}
+
+void unread_read_more(Front *f)
+{
+    VEC(const Library *) found = {0};
+    size_t bytes = 0;
+    for (int i = 0; i < f->importers.count; i++) {
+        Library *library = library_of(f, f->importers.items[i]);
+        if (library->is_in_use)
+            continue;
+        library->is_in_use = true;
+        bytes += bytes_of(f, library);
+        VEC_PUSH(f->arena, &found, library);
+    }
+    f->reading = f->reading == READING_LITTLE && bytes > LARGE_LIBRARY_BYTES ? READING_TEXT : READING_ALL;
+    for (int i = 0; f->reading == READING_TEXT && i < found.count; i++)
+        stores_survey(f, found.items[i]->folder, found.items[i]->is_package, true);
+}
+
+/* ---- Whether a kernel may depend on them ---- */
+
+typedef struct Reach {
+    Front *front;
+    Map seen;
+    Objects pending;
+    const Callable *function; /* whose text is being walked */
+} Reach;
+
+static void add(Reach *r, Object *object)
+{
+    void **seen = object ? map_slot(r->front->arena, &r->seen, &object, sizeof object) : NULL;
+    if (seen && !*seen)
+        VEC_PUSH(r->front->arena, &r->pending, *seen = object);
+}
+
+/* What a name, or one with attributes of modules after it, stands for; or NULL. */
+static Object *resolve(Reach *r, const Node *node, int depth)
+{
+    Front *f = r->front;
+    if (node->kind == NODE_NAME)
+        return name_kind(declarations_of(f, r->function->node), node->text) == NAME_LOCAL
+                   ? NULL
+                   : frame_lookup(f, r->function->home, node->text);
+    Object *base = node->kind == NODE_ATTRIBUTE && depth ? resolve(r, node->first, depth - 1) : NULL;
+    return base && base->kind == OBJECT_MODULE && !base->scope->builtin
+               ? scope_member(f, base->scope, node->text)
+               : NULL;
+}
+
+static bool add_mention(const Node *node, void *state)
+{
+    enum { LONGEST_PATH = 16 };
+    Reach *r = state;
+    const Node *parts = node->kind == NODE_STRING ? formatted_parts(r->front, node) : NULL;
+    if (parts)
+        node_walk(r->front->context, parts, add_mention, r);
+    add(r, resolve(r, node, LONGEST_PATH));
+    return true;
+}
+
+static void add_function(Reach *r, const Callable *function)
+{
+    Front *f = r->front;
+    if (function->home->module->builtin)
+        return;
+    for (int i = 0; i < function->decorations.count; i++) {
+        const Decoration *decoration = &function->decorations.items[i];
+        if (!decoration->builtin && f->reading == READING_LITTLE)
+            fail_unknown(f, f->unread);
+        for (int k = 0; k < decoration->arguments.count; k++)
+            add(r, decoration->arguments.items[k].object);
+    }
+    r->function = function;
+    node_walk(f->context, function->node->first, add_mention, r);
+    node_walk(f->context, function->node->second, add_mention, r);
+}
+
+static void add_parts(Reach *r, Object *object)
+{
+    for (int i = 0; object->kind >= OBJECT_TUPLE && object->kind <= OBJECT_METHOD && i < object->items.count;
+         i++)
+        add(r, object->items.items[i]);
+    add(r, class_of(object));
+    if (object->kind == OBJECT_FUNCTION)
+        add_function(r, object->function);
+    if (object->kind != OBJECT_CLASS || object->scope->builtin)
+        return;
+    const Frame *frame = object->scope->frame;
+    for (int i = 0; i < frame->names.count; i++)
+        add(r, scope_member(r->front, object->scope, frame->names.items[i]));
+    for (int i = 1; i < object->scope->order.count; i++)
+        add(r, object->scope->order.items[i]);
+}
+
+static Object *require_all_known(Front *f, void *function)
+{
+    Reach r = {.front = f};
+    for (int i = 0; i < f->options.definitions.count; i++)
+        add(&r, option_evaluate(f, f->options.definitions.items[i].value, "-D"));
+    add_function(&r, function);
+    while (r.pending.count) {
+        Object *object = r.pending.items[--r.pending.count];
+        spend(f, 1);
+        const Unknown *cause = object->kind == OBJECT_MODULE ? NULL : object->unknown;
+        while (cause && cause != f->unread && f->reading == READING_TEXT)
+            cause = cause->cause;
+        if (cause)
+            fail_unknown(f, cause);
+        add_parts(&r, object);
+    }
+    return NULL;
+}
+
+bool unread_may_matter(Front *f, const Callable *function)
+{
+    return f->unread && f->reading != READING_ALL &&
+           (!function || attempt_apart(f, require_all_known, (void *)function));
+}
