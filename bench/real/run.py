@@ -125,6 +125,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, default=max(2, min(15, len(os.sched_getaffinity(0)) - 1)))
     parser.add_argument("--configs", type=int, default=3, help="the size of each tuner's sample")
     parser.add_argument("--fallback", action="store_true", help="let Triton run what tritonc refuses")
+    parser.add_argument("--tune", action="store_true", help="let tritonc time a few schedules of each kernel")
     parser.add_argument("--scratch", type=Path, help="for caches and logs; give it again to skip compiling")
     parser.add_argument("--record", type=Path, metavar="FOLDER", help="for the launches, which other tools read")
     options = parser.parse_args()

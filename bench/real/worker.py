@@ -38,7 +38,12 @@ class Worker:
             import tritonc._compile
 
             self._watch(tritonc._compile.CompiledKernel)
-            tritonc.install(fallback=options.fallback)
+            tritonc.install(fallback=options.fallback, tune=options.tune)
+            if options.tune:
+                import schedules
+
+                schedules.defer()
+                FORGETTERS.append(schedules.forget)
         if DRY:
             import dry
 

@@ -301,19 +301,6 @@ static bool guard_holds(PyObject *guard)
     return holds;
 }
 
-static PyObject *find_entry(const Call *call)
-{
-    PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(call->launcher->fields[ENTRIES], call->key));
-    PyObject *guards = entry ? PyTuple_GetItem(entry, ENTRY_GUARDS) : NULL;
-    for (Py_ssize_t i = 0, count = guards ? PyTuple_Size(guards) : 0; entry && i < count; i++)
-        if (!guard_holds(PyTuple_GetItem(guards, i)))
-            Py_CLEAR(entry);
-    if (entry || PyErr_Occurred())
-        return entry;
-    return PyObject_CallMethod((PyObject *)call->launcher, "_specialise", "ONO", call->key,
-                               bound_by_name(call), call->options ? call->options : Py_None);
-}
-
 static PyObject *evaluate_grid(const Call *call, PyObject *grid)
 {
     if (!PyCallable_Check(grid))
@@ -322,6 +309,25 @@ static PyObject *evaluate_grid(const Call *call, PyObject *grid)
     PyObject *sizes = bound ? PyObject_CallFunctionObjArgs(grid, bound, NULL) : NULL;
     Py_XDECREF(bound);
     return sizes;
+}
+
+/* A new entry may depend on the sizes of the grid, which then replace `*grid`, an owned reference. */
+static PyObject *find_entry(const Call *call, PyObject **grid)
+{
+    PyObject *entry = Py_XNewRef(PyDict_GetItemWithError(call->launcher->fields[ENTRIES], call->key));
+    PyObject *guards = entry ? PyTuple_GetItem(entry, ENTRY_GUARDS) : NULL;
+    for (Py_ssize_t i = 0, count = guards ? PyTuple_Size(guards) : 0; entry && i < count; i++)
+        if (!guard_holds(PyTuple_GetItem(guards, i)))
+            Py_CLEAR(entry);
+    if (entry || PyErr_Occurred())
+        return entry;
+    PyObject *sizes = evaluate_grid(call, *grid);
+    if (!sizes)
+        return NULL;
+    Py_DECREF(*grid);
+    *grid = sizes;
+    return PyObject_CallMethod((PyObject *)call->launcher, "_specialise", "ONOO", call->key,
+                               bound_by_name(call), call->options ? call->options : Py_None, sizes);
 }
 
 static bool launch_entry(const Call *call, PyObject *entry, PyObject *grid)
@@ -345,11 +351,13 @@ static PyObject *launch(PyObject *pair, PyObject *const *values, Py_ssize_t coun
     call.launcher = (Launcher *)PyTuple_GetItem(pair, 0);
     call.options = call.key = call.kept = NULL;
     call.key_length = call.numbers.count = 0;
+    PyObject *grid = Py_NewRef(PyTuple_GetItem(pair, 1));
     PyObject *entry =
-        bind_arguments(&call, values, count, keywords) && make_key(&call) ? find_entry(&call) : NULL;
+        bind_arguments(&call, values, count, keywords) && make_key(&call) ? find_entry(&call, &grid) : NULL;
     PyObject *result = NULL;
-    if (entry && launch_entry(&call, entry, PyTuple_GetItem(pair, 1)))
+    if (entry && launch_entry(&call, entry, grid))
         result = Py_NewRef(PyTuple_GetItem(entry, ENTRY_RESULT));
+    Py_DECREF(grid);
     Py_XDECREF(entry);
     Py_XDECREF(call.options);
     Py_XDECREF(call.key);

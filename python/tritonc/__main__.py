@@ -15,6 +15,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tritonc", description="Run a program under tritonc.install().")
     parser.add_argument("--fallback", action="store_true", help="leave to Triton what tritonc cannot compile")
     parser.add_argument("--compare", action="store_true", help="run Triton too on each launch, and report differences")
+    parser.add_argument("--tune", action="store_true", help="time a few schedules at each kernel's first launch")
     parser.add_argument("--record", metavar="APP.kernels", help="add the kernels that are launched to a manifest")
     parser.add_argument("--pack", metavar="APP.pack", help="take kernels from a pack that was built from a manifest")
     parser.add_argument("--no-compile", action="store_true", help="make a kernel that the pack lacks an error")

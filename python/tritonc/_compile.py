@@ -1,5 +1,6 @@
 """Compiles one form of a kernel for one device, through the cache on disk."""
 
+import copy
 import functools
 import hashlib
 import json
@@ -9,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _arguments, _cache, _cuda, _hooks, _live, _native, _pack, _ptxas, _record
+from . import _arguments, _cache, _cuda, _hooks, _live, _native, _pack, _ptxas, _record, _schedules
 from ._arguments import CPU
 from ._errors import PTXASError, failure
 from ._guards import Guard
@@ -89,10 +90,14 @@ class CompiledKernel:
         self._options += [*compiler_options(kernel, options), ("target", self._target)]
         self._options += [("type", f"{name}={kind}") for name, kind in kinds.items()]
         self._options += [("define", f"{name}={interpreter.expression(value)}") for name, value in constants.items()]
-        description, messages, object_file, is_whole = self._find_in_pack() or self._find_or_build(example)
+        self._load(*(self._find_in_pack() or self._find_or_build(example)))
+        self.awaits_schedule = bool(self.alternatives) and _schedules.for_every_kernel
+
+    def _load(self, description: bytes, messages: bytes, object_file: bytes, is_whole: bytes) -> None:
+        device, kinds, options = self.device, self._kinds, self._launch_options
         text = messages.decode(errors="replace")
         if "warning:" in (others := _SPILLS.sub("", text)):
-            warnings.warn(others.rstrip(), RuntimeWarning, stacklevel=4)
+            warnings.warn(others.rstrip(), RuntimeWarning, stacklevel=5)
         complete = None if is_whole else lambda: self._build(None)[2]
         self.code = (
             _native.Code(object_file, device) if device == CPU else _gpu_code(self.hash, object_file, device, complete)
@@ -102,6 +107,8 @@ class CompiledKernel:
         facts = json.loads(description)["kernels"][0]
         self.parameters: list[dict[str, Any]] = facts["parameters"]
         self.writes_by_address: bool = facts.get("writes_by_address", False)
+        entries = () if self.packed else facts.get("entries", ())
+        self.alternatives: list[str] = entries[0]["alternatives"] if entries else []
         threads = facts.get("threads", 32)
         self.shared, self.num_warps = facts.get("shared_memory", 0), threads // 32
         self.metadata = types.SimpleNamespace(
@@ -171,6 +178,18 @@ class CompiledKernel:
             return self._compile(*extensions, only_for=only_for)
         raise error from self._interpreter.failure
 
+    def with_schedule(self, schedule: str, example: Sequence[int]) -> "CompiledKernel":
+        other = copy.copy(self)
+        other._options, other._interpreter = [*self._options, ("schedule", schedule)], self._interpreter.afresh()
+        other._load(*other._find_or_build(example))
+        return other
+
+    def choose_schedule(self, leaves: _schedules.Leaves, grid: Sequence[int], stream: int) -> None:
+        self.awaits_schedule = False
+        best = _schedules.fastest(self, leaves, grid, stream)
+        if best is not self:
+            self.code, self.asm, self.alternatives = best.code, best.asm, []
+
     @property
     def guards(self) -> tuple[Guard, ...]:
         return self._interpreter.guards
@@ -231,6 +250,14 @@ class CompiledKernel:
                 raise ValueError(f"'{name}' is on a GPU, but {self.name} was compiled for the CPU")
         return [leaf.address if isinstance(leaf, _arguments.Array) else leaf for _, leaf in leaves]
 
+    def _choose_schedule_for(self, values: list[Any], grid: Sequence[int], stream: int) -> None:
+        """An array that comes as an address cannot be copied."""
+        pairs = list(zip(self._kinds.items(), values, strict=True))
+        self.awaits_schedule = False
+        if _schedules.are_wanted() and not any(kind[0] == "*" and type(value) is int for (_, kind), value in pairs):
+            leaves = [leaf for (name, _), value in pairs for leaf in _arguments.leaves_of(name, value, values)]
+            self.choose_schedule(leaves, grid, stream)
+
     def run(self, x: int, y: int, z: int, stream: int | None, _: object, __: object, *rest: Any) -> None:
         """After the stream come Triton's function and its packed metadata, what `launch_metadata` gave, the hooks for
         before and after the launch, and the arguments, of which an array may be an address. Their types are trusted."""
@@ -238,6 +265,8 @@ class CompiledKernel:
         if (places := self._places.get(len(arguments))) is None:
             raise TypeError(f"{self.name} takes {max(self._places)} arguments, but got {len(arguments)}")
         values = [arguments[place] for place in places]
+        if self.awaits_schedule and x * y * z:
+            self._choose_schedule_for(values, (x, y, z), stream or 0)
         if before:
             before(facts)
         self.code.launch((x, y, z), stream or 0, tuple(values if self._is_flat else self._numbers(values)))

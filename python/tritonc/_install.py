@@ -16,7 +16,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from . import _hooks, _inherit, _pack, _record, _reference, _standin
+from . import _hooks, _inherit, _pack, _record, _reference, _schedules, _standin
 from ._arguments import CPU, arrays_of, stream_finder
 from ._compile import CompiledKernel, as_triton_source
 from ._errors import CompilationError, failure
@@ -289,6 +289,7 @@ def install(
     *,
     fallback: bool = False,
     compare: bool = False,
+    tune: bool = False,
     record: str | os.PathLike[str] | None = None,
     pack: str | os.PathLike[str] | None = None,
     no_compile: bool = False,
@@ -297,6 +298,7 @@ def install(
 
     A kernel that tritonc cannot compile raises CompilationError; with `fallback`, Triton runs it after a
     FallbackWarning. With `compare`, each launch runs in both, and a difference gives a DifferenceWarning.
+    With `tune`, each kernel's first launch on a GPU times a few schedules, and the fastest is kept.
     With `record`, each kernel is added to that manifest. With `pack`, kernels come from that pack if it has them; with
     `no_compile` too, any other is a CompilationError.
     The workers that `multiprocessing` starts do the same.
@@ -308,6 +310,7 @@ def install(
     uninstall()
     _replace(_record, "active", recorder)
     _replace(_pack, "active", opened)
+    _replace(_schedules, "for_every_kernel", tune)
     if importlib.util.find_spec("triton"):
         _take_over(fallback, compare)
     elif fallback or compare:

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import _arguments, _native, _record
+from . import _arguments, _native, _record, _schedules
 from ._arguments import CPU, MODE_CONSTANT, MODE_NO_ALIGNMENT, MODE_NO_PROMISE, NO_DEVICE, Array
 from ._compile import CompiledKernel
 from ._live import Interpreter
@@ -121,7 +121,9 @@ class Kernel(_native.Launcher):
         """A subclass may give something else than a compiled kernel, which launches then return."""
         return CompiledKernel(*request)
 
-    def _specialise(self, key: tuple[Any, ...], bound: dict[str, Any], options: dict[str, Any] | None) -> Any:
+    def _specialise(
+        self, key: tuple[Any, ...], bound: dict[str, Any], options: dict[str, Any] | None, grid: Any
+    ) -> Any:
         kinds, constants, interpreter = {}, {}, Interpreter(self._origin)
         leaves: list[tuple[str, Array | int | float]] = []
         for position, (name, value) in enumerate(bound.items()):
@@ -136,10 +138,12 @@ class Kernel(_native.Launcher):
         arrays = [(name, leaf) for name, leaf in leaves if isinstance(leaf, Array)]
         device = common_device(arrays)
         chosen = {"debug": self.debug or os.environ.get("TRITON_DEBUG") == "1", **(options or {})}
-        example = [
-            leaf.address if isinstance(leaf, Array) else int(leaf) if isinstance(leaf, int) else 0 for _, leaf in leaves
-        ]
-        compiled = self._compile(interpreter, kinds, constants, chosen, device, example)
+        values = [leaf for _, leaf in leaves]
+        sizes = () if grid is ... or device == CPU else _native.read_grid(grid)
+        sizes = sizes if all(sizes) else ()
+        compiled = self._compile(
+            interpreter, kinds, constants, chosen, device, [*_schedules.example_of(values), *sizes]
+        )
         if not isinstance(compiled, CompiledKernel):
             entry = (None, interpreter.guards, constants, compiled)
             if compiled is not None:
@@ -152,13 +156,17 @@ class Kernel(_native.Launcher):
                 raise ValueError(f"'{name}' is read-only, but {self} writes to it")
         compiled.relauncher = self.__getitem__
         find_stream = None if device == CPU else _arguments.stream_finder(bound.values(), device)
+        wants_schedule = bool(compiled.alternatives) and _schedules.are_wanted()
+        if wants_schedule and sizes and find_stream and not on_trial.get():
+            compiled.choose_schedule(values, sizes, find_stream())
+            wants_schedule = False
         result = (compiled.code, compiled.guards, find_stream, compiled)
         lengths = {array.shape[-1] for _, array in arrays if len(array.shape) > 1} - {1}
         compiled.widths = frozenset(name for name, leaf in leaves if isinstance(leaf, int) and leaf in lengths)
         if not on_trial.get():
             compiled.record()
-        elif _record.active:
-            return result  # so that it is recorded if it is ever launched in earnest
+        if wants_schedule or (on_trial.get() and _record.active):
+            return result  # so that it is timed or recorded if it is ever launched in earnest
         # The key tells neither whether host memory is pinned, nor which device a launch without arrays means.
         if {array.device for _, array in arrays} == {device}:
             self._entries[key] = result

@@ -1,6 +1,7 @@
 """`autotune` and `heuristics`, which choose constexprs and launch options from a launch's arguments."""
 
 import contextlib
+import contextvars
 import ctypes
 import functools
 import math
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import _cache, _cuda, _pack
+from . import _cache, _cuda, _pack, _schedules
 from ._arguments import CPU, Array, arrays_of, has_descriptor, leaves_of, stream_finder
 from ._compile import CompiledKernel
 from ._errors import CompilationError
@@ -106,7 +107,8 @@ class Trial:
             return [self._compile(config, with_hook=True) for config in configs]
         # The compiler lets go of the interpreter's lock, so configs compile side by side.
         with ThreadPoolExecutor() as pool:
-            return list(pool.map(self._compile, configs))
+            runs = [pool.submit(contextvars.copy_context().run, self._compile, config) for config in configs]
+            return [run.result() for run in runs]
 
     def zero(self, names: Iterable[str]) -> None:
         for name, array in self._arrays:
@@ -280,7 +282,16 @@ class Autotuner(_Wrapper):
         values = [arguments[at] if at < len(arguments) else keywords.get(name) for name, at in self._key_places]
         arrays = [value for value in (*arguments, *keywords.values()) if hasattr(value, "dtype")]
         key = (*values, *[array.dtype for array in arrays], getattr(arrays[0], "device", None) if arrays else None)
-        config = self.best_config = self.cache.get(key) or self._choose(key, grid, arguments, keywords)
+        if config := self.cache.get(key):
+            return self._launch_with(config, grid, arguments, keywords)
+        outside = _schedules.for_this_launch.set(len(self.configs) > 1)
+        try:
+            return self._launch_with(self._choose(key, grid, arguments, keywords), grid, arguments, keywords)
+        finally:
+            _schedules.for_this_launch.reset(outside)
+
+    def _launch_with(self, config: Any, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        self.best_config = config
         if config.pre_hook and grid is not ...:
             config.pre_hook(dict(zip(self.arg_names, arguments, strict=False), **keywords, **config.all_kwargs()))
         return self.fn[grid](*arguments, **keywords, **config.all_kwargs())
