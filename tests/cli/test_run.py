@@ -210,7 +210,7 @@ def test_edited_ptx_runs_in_place_of_the_compiled(tritonc):
 def test_cuda_device_on_the_mock_driver(tritonc, mock_cuda):
     words = ["--device", "cuda", "--dump=ptx", "x=ones:fp32:4", "out=@x", "n=4"]
     shown = run(tritonc, *words, env=mock_cuda | {"MOCK_CUDA_SM": "87"}).stdout
-    assert ".target sm_86" in shown and "[2, 2, 2, 2]" in shown
+    assert ".target sm_87" in shown and "[2, 2, 2, 2]" in shown
     assert "needs sm_75 or later" in run(tritonc, *words, env=mock_cuda | {"MOCK_CUDA_SM": "70"}, status=1).stderr
 
 
