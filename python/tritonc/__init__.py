@@ -5,10 +5,12 @@
 """
 
 from . import language
-from ._compile import CompilationError, CompiledKernel
+from ._compile import CompiledKernel
+from ._errors import CompilationError, OutOfResources
 from ._install import DifferenceWarning, FallbackWarning, install, uninstall
 from ._kernel import Kernel, constexpr_function, jit
 from ._native import version as __version__
+from ._pack import PackError
 from ._tuning import Config, autotune, heuristics
 from .language import cdiv, next_power_of_2
 
@@ -19,6 +21,8 @@ __all__ = [
     "DifferenceWarning",
     "FallbackWarning",
     "Kernel",
+    "OutOfResources",
+    "PackError",
     "__version__",
     "autotune",
     "cdiv",

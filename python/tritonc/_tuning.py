@@ -1,6 +1,7 @@
 """`autotune` and `heuristics`, which choose constexprs and launch options from a launch's arguments."""
 
 import contextlib
+import contextvars
 import ctypes
 import functools
 import math
@@ -10,11 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from . import _cache, _cuda
+from . import _cache, _cuda, _pack, _schedules
 from ._arguments import CPU, Array, arrays_of, has_descriptor, leaves_of, stream_finder
-from ._compile import CompilationError, CompiledKernel
+from ._compile import CompiledKernel
+from ._errors import CompilationError
 from ._kernel import common_device, on_trial
 from ._scratch import Scratch
+from ._testing import time_on_cpu
 from ._types import element_bytes
 
 _SECONDS_PER_CONFIG, _SECONDS_WITH_COPYING, _LEAST_RUNS, _MOST_RUNS = 0.02, 0.2, 3, 25
@@ -63,12 +66,6 @@ def _numbers(config: Any) -> list[object]:
     return [value for value in config.kwargs.values() if isinstance(value, int | float)]
 
 
-def _time_on_cpu(launch: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    launch()
-    return time.perf_counter() - start
-
-
 class Trial:
     """Finds the fastest of some configs for one launch. It works on Triton's kernels and configs as on ours.
 
@@ -76,9 +73,12 @@ class Trial:
     be had, nothing is measured.
     """
 
-    def __init__(self, kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any) -> None:
+    def __init__(
+        self, kernel: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any, keys: Iterable[str] = ()
+    ) -> None:
         self._kernel, self._arguments, self._keywords, self._grid = kernel, arguments, keywords, grid
         self.named = dict(zip(kernel.arg_names, arguments, strict=False)) | keywords
+        self._key = {name: self.named[name] for name in keys if type(self.named.get(name)) in (int, float)}
         in_order = {name: self.named[name] for name in kernel.arg_names if name in self.named}
         self._arrays = list(arrays_of(in_order))
         self.device = common_device(self._arrays)
@@ -107,7 +107,8 @@ class Trial:
             return [self._compile(config, with_hook=True) for config in configs]
         # The compiler lets go of the interpreter's lock, so configs compile side by side.
         with ThreadPoolExecutor() as pool:
-            return list(pool.map(self._compile, configs))
+            runs = [pool.submit(contextvars.copy_context().run, self._compile, config) for config in configs]
+            return [run.result() for run in runs]
 
     def zero(self, names: Iterable[str]) -> None:
         for name, array in self._arrays:
@@ -118,6 +119,8 @@ class Trial:
         return self.device != CPU and _cuda.is_capturing(self.device, self._stream)
 
     def fastest(self, configs: Sequence[Any], before: Hook, after: Hook, remember_as: str | None) -> Any:
+        if (packed := self._from_pack(configs)) is not None:
+            return packed
         pairs = list(zip(configs, self._compile_all(configs), strict=True))
         sound = [(config, kernel) for config, kernel in pairs if isinstance(kernel, CompiledKernel)]
         if not sound:
@@ -126,7 +129,21 @@ class Trial:
                 raise pairs[0][1]
             self.fell_back = True
             return others[0]
-        return sound[self._best(sound, before, after, remember_as)][0]
+        config, kernel = sound[self._best(sound, before, after, remember_as)]
+        kernel.record(self._key)
+        return config
+
+    def _from_pack(self, configs: Sequence[Any]) -> Any:
+        """The config that was chosen for the nearest key when the pack was recorded; None if it has none of them."""
+        if not _pack.active:
+            return None
+        outside = _pack.only_looking.set(True)
+        try:
+            kernels = [self._compile(config, has_descriptor(self.named.values())) for config in configs]
+        finally:
+            _pack.only_looking.reset(outside)
+        packed = [at for at, kernel in enumerate(kernels) if getattr(kernel, "packed", None)]
+        return configs[min(packed, key=lambda at: kernels[at].packed.distance(self._key))] if packed else None
 
     def _best(self, sound: list[tuple[Any, CompiledKernel]], before: Hook, after: Hook, remember_as: str | None) -> int:
         """The winner's place among pairs of a config and its kernel."""
@@ -137,7 +154,7 @@ class Trial:
             return int(known)
         if len(sound) == 1 or self.is_captured() or any(kernel.writes_by_address for _, kernel in sound):
             return 0
-        on_cpu = contextlib.nullcontext(_time_on_cpu)
+        on_cpu = contextlib.nullcontext(time_on_cpu)
         try:
             with (
                 on_cpu if self.device == CPU else _cuda.stopwatch(self.device, self._stream) as measure,
@@ -265,7 +282,16 @@ class Autotuner(_Wrapper):
         values = [arguments[at] if at < len(arguments) else keywords.get(name) for name, at in self._key_places]
         arrays = [value for value in (*arguments, *keywords.values()) if hasattr(value, "dtype")]
         key = (*values, *[array.dtype for array in arrays], getattr(arrays[0], "device", None) if arrays else None)
-        config = self.best_config = self.cache.get(key) or self._choose(key, grid, arguments, keywords)
+        if config := self.cache.get(key):
+            return self._launch_with(config, grid, arguments, keywords)
+        outside = _schedules.for_this_launch.set(len(self.configs) > 1)
+        try:
+            return self._launch_with(self._choose(key, grid, arguments, keywords), grid, arguments, keywords)
+        finally:
+            _schedules.for_this_launch.reset(outside)
+
+    def _launch_with(self, config: Any, grid: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        self.best_config = config
         if config.pre_hook and grid is not ...:
             config.pre_hook(dict(zip(self.arg_names, arguments, strict=False), **keywords, **config.all_kwargs()))
         return self.fn[grid](*arguments, **keywords, **config.all_kwargs())
@@ -288,7 +314,7 @@ class Autotuner(_Wrapper):
             return configs[0]
         if len(self.configs) == 1:
             return self.cache.setdefault(key, configs[0])
-        trial = Trial(self.fn, arguments, keywords, grid)
+        trial = Trial(self.fn, arguments, keywords, grid, self.keys)
 
         def before(named: dict[str, Any], **how: bool) -> None:
             if self._pre_hook:

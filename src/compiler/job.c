@@ -124,14 +124,21 @@ static const GpuTarget *find_gpu(TritoncJob *job, const char *name)
     return gpu ? gpu : gpu_target(arena_format(arena, "%sa", name));
 }
 
-static void add_gpu(TritoncJob *job, const char *name)
+const GpuTarget *job_find_gpu(TritoncJob *job, const char *name)
 {
     const GpuTarget *gpu = find_gpu(job, name);
     if (!gpu && cpu_is_target(name))
-        job_wrong_call(job, "%s cannot be one of several targets; only GPUs can", name);
+        job_wrong_call(
+            job, "%s cannot be one of several targets; only GPUs can, unless the file is a manifest", name);
     if (!gpu)
         job_wrong_call(job, "unknown target '%s'; there are %s, cpu, x86_64, aarch64 and ascend", name,
                        gpu_target_names(&job->context.arena));
+    return gpu;
+}
+
+static void add_gpu(TritoncJob *job, const char *name)
+{
+    const GpuTarget *gpu = job_find_gpu(job, name);
     for (int i = 0; i < job->targets.count; i++)
         if (strcmp(job->targets.items[i].gpu->name, gpu->name) == 0)
             return;
@@ -173,6 +180,16 @@ static void choose_targets(TritoncJob *job)
         job_wrong_call(job, "--%s is for CPU targets, not %s", options->cpu ? "cpu" : "local-memory", list);
 }
 
+static int standard_of(TritoncJob *job)
+{
+    const char *name = job->options.standard;
+    for (int minor = STANDARD_OLDEST; minor <= STANDARD_NEWEST; minor++)
+        if (!name || strcmp(name, arena_format(&job->context.arena, "triton-3.%d", minor)) == 0)
+            return minor;
+    job_wrong_call(job, "--std is from triton-3.%d to triton-3.%d, not '%s'", STANDARD_OLDEST,
+                   STANDARD_NEWEST, name);
+}
+
 void job_open(TritoncJob *job)
 {
     if (job->targets.count)
@@ -193,11 +210,14 @@ void job_open(TritoncJob *job)
         *front = (FrontOptions){.include_folders = options->include_folders,
                                 .definitions = options->definitions,
                                 .environment = options->environment,
+                                .standard = standard_of(job),
                                 .sm = target->gpu ? target->gpu->sm : 0,
                                 .scaled_dots = target->gpu &&
                                                target_has(target->gpu, HAS_SCALED_MMA | HAS_TENSOR_MEMORY),
                                 .ascend = job->cpu.freestanding,
-                                .debug = options->debug};
+                                .debug = options->debug,
+                                .interpreter = job->interpreter,
+                                .interpreter_data = job->interpreter_data};
         int first = job->context.diagnostics.count;
         target->front = front_open(&job->context, job->path, job->text, job->length, front);
         job_drop_repeats(job, first);

@@ -25,6 +25,8 @@ struct TritoncJob {
     const char *path, *text;
     size_t length;
     Options options;
+    TritoncInterpreter interpreter;
+    void *interpreter_data;
     /* What `tritonc run` adds to the options: its arguments' types, constexprs and values. */
     Request arguments;
     TuningConfig config;       /* what `tritonc tune` is trying */
@@ -53,6 +55,8 @@ void job_drop_repeats(TritoncJob *job, int first);
 /* Applies --werror now, for a body that is about to do something that cannot be undone. */
 void job_check_warnings(TritoncJob *job);
 
+/* A wrong call unless `name` is a GPU. */
+const GpuTarget *job_find_gpu(TritoncJob *job, const char *name);
 void job_open(TritoncJob *job);
 /* The kernels that the options select. */
 Kernels job_kernels(TritoncJob *job, Front *front);

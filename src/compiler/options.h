@@ -27,9 +27,9 @@ typedef struct Options {
     Strings kernel_names, include_folders;
     Settings types, definitions, environment, variants;
     const char *signature, *target, *grid, *out_name, *tuned, *cpu, *ptxas, *dump, *fp_fusion, *schedule,
-        *only_for;
+        *only_for, *standard;
     int64_t num_warps, num_stages, local_memory;
-    bool explain, debug, werror, dependent_launch, block_scaled, tensor_memory;
+    bool explain, debug, werror, dependent_launch, cooperative, block_scaled, tensor_memory;
     Settings given; /* the text of each option that has one value, from any table */
 } Options;
 
@@ -40,6 +40,8 @@ const Option *option_find(const Option *table, const char *name);
  * wrong to replace a value with another, which `given` serves to notice. */
 const char *option_store(Arena *arena, const Option *option, void *fields, Settings *given,
                          const char *value);
+/* The values that option_store has been given for one option; "" for a switch that is on. */
+Strings option_values(Arena *arena, const Option *option, const void *fields, Settings given);
 
 /* Splits NAME=VALUE; the name is NULL if the text is not of that form. */
 Setting setting_parse(Arena *arena, const char *text);

@@ -1,5 +1,5 @@
 /* `object.name`, for every kind of object. */
-#include "front/builtin.h"
+#include "front/live.h"
 
 #include <string.h>
 
@@ -89,7 +89,8 @@ static Object *module_attribute(Front *f, Scope *scope, const char *name)
 
 static Object *class_attribute(Front *f, Object *class_object, const char *name)
 {
-    if (strcmp(name, "__name__") == 0)
+    if (strcmp(name, "__name__") == 0 &&
+        !(class_object->scope->builtin && frame_variable(class_object->scope->frame, name)))
         return object_string(f, class_object->scope->definition->text);
     return bind_member(f, class_member(f, class_object, name, 0), class_object, name);
 }
@@ -100,7 +101,7 @@ static Object *instance_attribute(Front *f, Object *object, const char *name)
            *field = object_field(object->identity && !is_aggregate(object) ? object->identity : object, name);
     if (field || !class_object)
         return field;
-    if (strcmp(name, "__class__") == 0)
+    if (strcmp(name, "__class__") == 0 && !is_live(object))
         return class_object;
     Object *member = class_member(f, class_object, name, 0);
     return member ? bind_member(f, member, object, name)
@@ -128,7 +129,7 @@ static Object *function_attribute(Front *f, Object *object, const char *name)
         return function->attributes;
     Object *own = object_field(function->attributes, name);
     if (own || strcmp(name, "__name__") != 0)
-        return own;
+        return own ? own : live_attribute(f, object, name);
     return object_string(f, function->node->kind == NODE_LAMBDA ? "<lambda>" : function->node->text);
 }
 
@@ -167,7 +168,7 @@ static bool surely_lacks(Front *f, const Object *object, const char *name)
     if (scope && (scope->builtin || object->kind == OBJECT_MODULE))
         return !scope->partial && !is_dunder(name) &&
                (scope->builtin || (scope->finished && !scope_member(f, object->scope, "__getattr__")));
-    if (f->frame->jit && !scope)
+    if ((f->frame->jit && !scope) || is_live(object) || (class_object && class_object->scope->handle))
         return true;
     for (int i = 0; class_object && i < class_object->scope->order.count; i++) {
         const Scope *base = class_object->scope->order.items[i]->scope;
@@ -206,7 +207,10 @@ static Object *unknown_attribute(Front *f, const Object *object, const char *nam
     Unknown unknown = {0};
     if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
         unknown.name = arena_format(f->arena, "%s.%s", object->scope->name, name);
-        unknown.reason = arena_format(f->arena, "'%s' is host code", unknown.name);
+        const Object *own =
+            object->scope->builtin ? frame_variable(scope_frame(f, object->scope), "_absence_") : NULL;
+        unknown.reason = own ? own->string : arena_format(f->arena, "'%s' is host code", unknown.name);
+        unknown.name = own ? NULL : unknown.name;
     } else {
         unknown.reason = arena_format(f->arena, "%s has no attribute '%s' at compile time",
                                       object_describe(f, object), name);
@@ -242,7 +246,7 @@ void set_attribute(Front *f, Object *object, const char *name, Object *value)
         require_known(f, call_with(f, member->function->setter, 2, (Object *[]){object, value}));
         return;
     }
-    if (is_dunder(name) && !f->frame->module->builtin)
+    if (is_dunder(name) && !f->frame->module->builtin && strcmp(name, BUILTIN_MARK) != 0)
         fail(f, "'%s' cannot be set at compile time", name);
     if (object->kind == OBJECT_INSTANCE && class_member(f, object->class_object, "_frozen_", 0))
         fail(f, "an instance of '%s' cannot be changed", object->class_object->scope->name);

@@ -31,19 +31,21 @@ struct Scope {
     const char *folder;    /* where its relative imports start */
     bool builtin, package; /* a package's folder also holds its submodules */
     bool partial;          /* it stands in for a host module, of which it knows only some names */
+    const char *handle;    /* of the live function or class whose names it has; see live.c */
     const Node *body, *definition;
     Frame *frame; /* which holds its names */
     Map members;  /* of a namespace */
     Map globals;  /* of a module, once a kernel asks: the `global` statement for each name that has one */
 
     bool started, finished;
-    const Unknown *doubt;   /* why running it may have raised an exception */
-    Object *failure;        /* the exception that it did raise, as an unknown value, */
-    Object *raised;         /* and as Front has it */
-    const Unknown *starred; /* a `from ... import *` may have bound names that it lacks */
-    bool shadowed;          /* and those of builtins */
-    const Unknown *exposed; /* code that cannot be followed has had it, and may have set any name */
-    bool reachable;         /* such code may have reached it, and set the names in Front.stored */
+    int bound_before_unread; /* how many names it had when an import was last put off during its run */
+    const Unknown *doubt;    /* why running it may have raised an exception */
+    Object *failure;         /* the exception that it did raise, as an unknown value, */
+    Object *raised;          /* and as Front has it */
+    const Unknown *starred;  /* a `from ... import *` may have bound names that it lacks */
+    bool shadowed;           /* and those of builtins */
+    const Unknown *exposed;  /* code that cannot be followed has had it, and may have set any name */
+    bool reachable;          /* such code may have reached it, and set the names in Front.stored */
 
     /* Of a class. */
     Objects order; /* the method resolution order, from the class itself on */
@@ -103,12 +105,16 @@ void find_changed_names(Front *f, const Node *node, void (*found)(const char *, 
 /* import.c */
 /* `body` is NULL unless the source has been parsed before. */
 Scope *module_from_source(Front *f, const Source *source, const Node *body);
+/* A module whose source is a string literal of another file, in which its lines lie. */
+Scope *module_from_literal(Front *f, const char *text, const Location *start);
+/* The file at this path below a folder that is searched, as a module whose packages are not run; or NULL. */
+Scope *module_on_disk(Front *f, const char *path);
 void module_parse(Front *f, Scope *scope);
+/* The folder of the outermost package that holds it; or NULL. */
+const char *module_library(Front *f, const Scope *scope);
 /* Its `__name__`. */
 const char *module_name(Front *f, const Scope *scope);
 Object *module_submodule(Front *f, Scope *package, const char *name);
-/* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
-bool imports_at_once(const Front *f, const Scope *from);
 /* `name` may be dotted, or relative to `from`. Unknown if it is not found. */
 Object *import_module(Front *f, const Scope *from, const char *name);
 /* What one alias of an import statement binds. With `may_wait`, that may be an OBJECT_IMPORT. */
@@ -116,6 +122,24 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias);
 /* `from module import *`, into the current frame. */
 void import_all(Front *f, Object *module);
+
+/* unread.c */
+/* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
+bool imports_at_once(Front *f, const Scope *from);
+bool imports_are_affordable(Front *f, const Scope *from);
+/* For an import that is put off. */
+void unread_note(Front *f, const Scope *from);
+/* Whether such a module may assign a variable of this name. */
+bool unread_may_store(const Front *f, const char *name);
+/* Why a scope's variable may no longer hold this value; or NULL. */
+const Unknown *unread_change(Front *f, const Scope *scope, const char *name, const Object *value);
+/* Whether reading more modules might tell more of a jit function; or, for NULL, of the file. */
+bool unread_may_matter(Front *f, const Callable *function);
+/* Prepares for the modules to be run again, so that less is unknown. */
+void unread_read_more(Front *f);
+
+/* stores.c: the bytes of source in a folder. With `scans`, adds to Front.stored_in_text. */
+size_t stores_survey(Front *f, const char *folder, bool recurses, bool scans);
 
 /* namespace.c */
 Scope *namespace_scope(Front *f, ScopeKind kind);
@@ -166,6 +190,7 @@ struct Frame {
     Scope *module;                    /* where other names are looked up */
     Scope *owner;                     /* the scope whose top level this is, or NULL */
     const Declarations *declarations; /* of host code; may be NULL */
+    Map constexprs;                   /* the names that a kernel has declared so, with no value */
     Map marks;                        /* a Mark, by name */
     Object *handling;                 /* the exception whose handler is running */
     int epoch;
@@ -201,26 +226,45 @@ struct Callable {
     VEC(Decoration) decorations; /* those outside triton.jit, innermost first */
 };
 
+typedef struct Assertion {
+    Value *holds;
+    const char *message;
+    const Location *location;
+} Assertion;
+
+typedef VEC(Assertion) Assertions;
+
 struct Front {
     Context *context;
     Arena *arena;
     FrontOptions options;
     Scope *main, *options_scope, *namespaces[SCOPE_KIND_COUNT];
     Map modules, memos, matched_types;
+    Map answers;            /* of a live interpreter, by question */
+    const Object *recorded; /* a dict that stands for one */
     Scope *environment;
-    size_t imported_bytes;
+    size_t imported_bytes,
+        syntax_bytes;      /* the text of imported modules, and what the arena has for their trees */
+    const Unknown *unread; /* the first import that was put off */
+    int unread_count;
+    VEC(const Scope *) importers;                               /* the modules that put one off */
+    enum { READING_LITTLE, READING_TEXT, READING_ALL } reading; /* see unread.c */
+    Map stored_in_text, libraries;
     int generation; /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];
     struct DefinitionState *definitions;
     bool dotted_definitions;
+    bool guessing;        /* a kernel is lowered only to try options for a message */
     const Kernel *kernel; /* the one being bound or lowered */
 
     Builder builder; /* its location is that of the evaluation, even where no IR is being built */
     Frame *frame;
     bool building;    /* tensors may be made */
     bool speculating; /* both sides of a run-time branch are computed, and a select picks one */
-    bool launching;   /* run-time scalars are the Python numbers that a grid or a heuristic sees */
+    Value *guard; /* while speculating with --debug, where this code is meant to run; NULL for everywhere */
+    Assertions *assertions; /* where those of a combiner go; else NULL */
+    bool launching;         /* run-time scalars are the Python numbers that a grid or a heuristic sees */
     int depth;
     int64_t steps, top_level_steps;
     size_t most_mebibytes;
@@ -263,6 +307,7 @@ Variables variables_copy(Front *f, const Variables *variables);
 const Location *locate(Front *f, const Node *node);
 /* Makes a node the place that errors and new operations are blamed on. */
 void point_at(Front *f, const Node *node);
+size_t used_mebibytes(const Front *f);
 /* Counts work against the limits. */
 void spend(Front *f, int64_t steps);
 /* Brackets a recursive step, which `ascend` ends. */
@@ -319,6 +364,8 @@ void expose_object(Front *f, Object *object);
 void expose_alias(Front *f, Object *object);
 /* For when a variable with this mark has got a new value. */
 void expose_again(Front *f, const Mark *mark);
+/* The parts of an f-string; NULL for any other literal. */
+const Node *formatted_parts(Front *f, const Node *node);
 /* While `spared`, an object and its contents are left as they are. */
 void exposure_spare(Front *f, const Object *object, bool spared);
 
@@ -362,6 +409,12 @@ Object *call_object(Front *f, Object *callee, Arguments arguments);
 Object *call_with(Front *f, Object *callee, int count, Object *const *objects);
 /* Runs a function whose arguments stand in the order of its named parameters. */
 Object *call_bound(Front *f, const Callable *function, Objects arguments);
+/* The attribute by which a host function asks to be called as Triton's builtins are. */
+#define BUILTIN_MARK "__triton_builtin__"
+/* Whether a kernel has called such a function, which gets each compile-time value as a tl.constexpr. */
+bool is_in_own_builtin(const Front *f);
+/* Such as `_semantic`, which a library's own builtin hands on, and a callee need not take. */
+bool is_tritons_own_keyword(const char *name);
 Object *parameter_default(const Callable *function, const Node *parameter);
 
 /* ---- Functions and classes (define.c, class.c) ---- */
@@ -411,7 +464,7 @@ void leave_handler(Front *f, const Node *handler);
 
 /* The two sides of a run-time condition, side 0 being where it holds. */
 typedef struct Fork {
-    Value *condition;
+    Value *condition, *guard;
     const Location *location;
     Region *regions[2];
     int epoch;
@@ -437,10 +490,14 @@ Object *flag_or(Front *f, Object *a, Object *b);
 
 /* ---- Triton's type rules (tensor.c) ---- */
 
+/* The N of the Triton 3.N whose rules hold for the code that is running. The prelude's never change. */
+int standard_here(const Front *f);
 /* A tensor's value, or a number in the type that it has on its own. */
 Value *to_tensor(Front *f, const Object *object);
-/* What an assignment or a return makes of it: numbers become tensors, also inside tuples. */
+/* What an assignment makes of it: numbers become tensors, also inside tuples. */
 Object *to_run_time(Front *f, Object *object);
+/* A return does the same before Triton 3.7. */
+Object *to_returned(Front *f, Object *object);
 /* The number that a constant scalar tensor holds; any other object as it is. */
 Object *to_compile_time(Front *f, Object *object);
 /* A number as a scalar of this type, rounded or wrapped. */
@@ -449,6 +506,9 @@ Value *tensor_cast(Front *f, Value *value, const Type *element, unsigned flags);
 Value *tensor_to_bool(Front *f, Value *value);
 /* Brings two operands to one element type, and checks that they broadcast. */
 void tensor_promote(Front *f, const Object *a, const Object *b, bool dividing, Value *out[2]);
+/* Brings the operands of a function such as tl.maximum to one type, in place. Before Triton 3.9 a literal has
+ * its own type there; from then on it adapts, as in arithmetic. */
+void tensors_promote(Front *f, int standard, int count, Object **operands);
 Shape common_shape(Front *f, const Type *a, const Shape *b);
 /* Fails unless the value broadcasts to exactly this shape; `role` names it in the message. */
 Value *tensor_broadcast(Front *f, Value *value, const Shape *shape, const char *role);
@@ -459,7 +519,7 @@ Object *tensor_binary(Front *f, Operator op, Object *a, Object *b);
 Object *tensor_unary(Front *f, Operator op, Value *x);
 Value *tensor_abs(Front *f, Value *x);
 /* tl.minimum or tl.maximum. */
-Value *tensor_extreme(Front *f, Opcode code, const Object *a, const Object *b, unsigned flags);
+Value *tensor_extreme(Front *f, Opcode code, Object *a, Object *b, unsigned flags);
 /* The elements start, start + step... along an axis; `start` is an i32 scalar. */
 Value *tensor_slice(Front *f, Value *x, int axis, Value *start, int step, int count);
 

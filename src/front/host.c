@@ -1,6 +1,8 @@
 /* The part of `prim` that the prelude's stand-ins for host modules need. */
 #include "front/builtin.h"
 
+#include "runtime/element.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -41,6 +43,26 @@ static Object *bit_length(Front *f, const Call *call)
         f, argument_integer_scalar(f, argument_part(call->at[0], apply_unary(f, OPERATOR_ADD, x))));
     return apply_binary(f, OPERATOR_SUBTRACT, object_int(f, 64),
                         object_tensor(f, build_unary(&f->builder, OP_CLZ, size)));
+}
+
+/* A number's bits in a float type, or the other way. */
+static Object *reinterpret(Front *f, const Call *call)
+{
+    Scalar scalar = argument_dtype(f, call->at[1])->scalar;
+    const Object *x = require_certain(f, call->at[0].object);
+    if (!is_number(x) || x->boxed)
+        argument_fail(f, call->at[0], "a number");
+    if (call->builtin->variant) {
+        double value = element_decode(element_named(scalar_name(scalar)), (uint64_t)x->integer);
+        if (isnan(value))
+            fail(f, "the bits of a NaN are not followed");
+        return object_float(f, value);
+    }
+    if (isnan(number_real(x)) ||
+        (isfinite(number_real(x)) && !isfinite(scalar_round(scalar, number_real(x)))))
+        fail(f, "%s has no finite value in %s", object_describe(f, x), scalar_name(scalar));
+    uint64_t bits = scalar_encode(scalar, scalar_round(scalar, number_real(x)));
+    return object_wide(f, (Wide){{(uint32_t)bits, (uint32_t)(bits >> 32)}});
 }
 
 /* The text itself, as a plain string. Unicode's classes of characters are not known. */
@@ -219,6 +241,22 @@ static Object *for_kernels(Front *f, const Call *call)
     return function;
 }
 
+/* Annotates each parameter of a jit function for which a dict has a type. */
+static Object *with_types(Front *f, const Call *call)
+{
+    Object *typed = function_copy(f, call->at[0].object);
+    const Nodes *parameters = &typed->function->node->first->items;
+    if (call->at[1].object->kind != OBJECT_DICT)
+        argument_fail(f, call->at[1], "a dict");
+    for (int i = 0; i < parameters->count; i++) {
+        const char *name = parameters->items[i]->text;
+        if (name && !parameters->items[i]->second)
+            *map_slot(f->arena, &typed->function->annotations, name, strlen(name)) =
+                object_field(call->at[1].object, name);
+    }
+    return typed;
+}
+
 static Object *torch_type(Front *f, const Call *call)
 {
     if (call->at[0].object->kind != OBJECT_DTYPE)
@@ -238,28 +276,66 @@ static Object *import_by_name(Front *f, const Call *call)
     return import_module(f, call->builtin->variant ? f->main : f->frame->module, name);
 }
 
-/* A value that the real environment has, and --env does not give, may not be the one that is meant. */
-static Object *read_environment(Front *f, const Call *call)
+static Object *file_as_module(Front *f, const Call *call)
 {
-    const char *name = argument_string(f, call->at[0]);
-    Object *value = scope_member(f, environment_frame(f)->owner, name);
+    Scope *scope = module_on_disk(f, argument_string(f, call->at[0]));
+    return scope ? object_scope(f, OBJECT_MODULE, scope) : object_none(f);
+}
+
+static Object *text_as_module(Front *f, const Call *call)
+{
+    Scope *scope =
+        module_from_literal(f, argument_string(f, call->at[0]), location_in_user_code(f->builder.location));
+    scope_run(f, scope);
+    return object_scope(f, OBJECT_MODULE, scope);
+}
+
+/* A value that the real environment has, and --env does not give, may not be the one that is meant. */
+static Object *given_variable(Front *f, const char *name, Object *value, const char *real)
+{
     for (int i = f->options.environment.count - 1; !value && i >= 0; i--)
         if (strcmp(f->options.environment.items[i].name, name) == 0)
             value = object_string(f, f->options.environment.items[i].value);
-    if (!value && getenv(name))
+    if (!value && real)
         fail(f,
              "%s is set in the environment, which the source does not see; add --env %s=VALUE, or unset it",
              name, name);
     return value ? require_known(f, value) : object_none(f);
 }
 
+static Object *read_environment(Front *f, const Call *call)
+{
+    const char *name = argument_string(f, call->at[0]);
+    if (unread_may_store(f, name))
+        fail_unknown(f, f->unread);
+    return given_variable(f, name, scope_member(f, environment_frame(f)->owner, name), getenv(name));
+}
+
+Object *triton_knob(Front *f, const char *name)
+{
+    Frame *frame = environment_frame(f);
+    const char *real = getenv(name);
+    Object *value = frame_variable(frame, name) ? scope_member(f, frame->owner, name) : NULL;
+    value = given_variable(f, name, value, real && *real ? real : NULL);
+    return value->kind == OBJECT_STRING && *value->string ? value : NULL;
+}
+
+static Object *read_variable(Front *f, void *call)
+{
+    return read_environment(f, call);
+}
+
+/* A value that is unknown spoils only its own variable. The variant is for `setdefault`. */
 static Object *write_environment(Front *f, const Call *call)
 {
-    if (call->at[1].object)
+    Object *value = call->at[1].object ? call->at[1].object : object_none(f);
+    const char *name = argument_string(f, argument_part(call->at[0], require_certain(f, call->at[0].object)));
+    if (call->at[1].object && value->kind != OBJECT_UNKNOWN)
         argument_string(f, call->at[1]);
-    frame_store(f, environment_frame(f), argument_string(f, call->at[0]),
-                call->at[1].object ? call->at[1].object : object_none(f));
-    return object_none(f);
+    Object *old = call->builtin->variant ? attempt(f, read_variable, (void *)call) : object_none(f);
+    value = old->kind == OBJECT_NONE ? value : old;
+    frame_store(f, environment_frame(f), name, value);
+    return value;
 }
 
 static Object *make_unknown(Front *f, const Call *call)
@@ -272,6 +348,8 @@ static Object *make_unknown(Front *f, const Call *call)
 const Builtin host_builtins[] = {
     {"math", "name x", host_math, 0, BUILTIN_STATIC},
     {"bit_length", "x", bit_length, 0, BUILTIN_STATIC},
+    {"float_bits", "x type", reinterpret, 0, BUILTIN_STATIC},
+    {"bits_float", "bits type", reinterpret, 1, BUILTIN_STATIC},
     {"ascii", "text", ascii_text, 0, BUILTIN_STATIC},
     {"lower", "text", ascii_text, -1, BUILTIN_STATIC},
     {"upper", "text", ascii_text, 1, BUILTIN_STATIC},
@@ -291,11 +369,15 @@ const Builtin host_builtins[] = {
     {"with_cache", "function capacity?", with_cache, 0, BUILTIN_STATIC},
     {"with_setter", "property function", with_setter, 0, BUILTIN_STATIC},
     {"for_kernels", "function", for_kernels, 0, BUILTIN_STATIC},
+    {"with_types", "function types", with_types, 0, BUILTIN_STATIC},
+    {"module_on_disk", "path", file_as_module, 0, BUILTIN_STATIC},
+    {"module_of_text", "text", text_as_module, 0, BUILTIN_STATIC},
     {"torch_type", "type", torch_type, 0, BUILTIN_STATIC},
     {"find_module", "name", import_by_name, 0, BUILTIN_STATIC},
     {"import_module", "name", import_by_name, 1, BUILTIN_STATIC},
     {"read_environment", "name", read_environment, 0, BUILTIN_STATIC},
-    {"write_environment", "name value?", write_environment, 0, BUILTIN_STATIC},
+    {"write_environment", "name value=", write_environment, 0, BUILTIN_STATIC | BUILTIN_LAZY},
+    {"default_environment", "name value", write_environment, 1, BUILTIN_STATIC | BUILTIN_LAZY},
     {"unknown", "reason", make_unknown, 0, BUILTIN_STATIC},
     {"refuse", "reason", make_unknown, 1, BUILTIN_STATIC},
     {0},

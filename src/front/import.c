@@ -99,9 +99,11 @@ void module_parse(Front *f, Scope *scope)
         scope->body = syntax_parse_module(f->context, prelude_source(scope->path));
         return;
     }
+    size_t reserved = f->arena->reserved;
     const Source *source = source_read(f->context, scope->path, f->builder.location);
     f->imported_bytes += source->length;
     module_from_source(f, source, NULL);
+    f->syntax_bytes += f->arena->reserved - reserved;
 }
 
 static Scope *parent_package(Front *f, const Scope *scope)
@@ -109,6 +111,16 @@ static Scope *parent_package(Front *f, const Scope *scope)
     return scope->identity && strlen(scope->identity) > 1
                ? package_in(f, path_parent(f, scope->identity), true)
                : NULL;
+}
+
+const char *module_library(Front *f, const Scope *scope)
+{
+    enum { DEEPEST_FOLDER = 64 };
+    const char *library = NULL, *folder = scope->folder ? path_real(f, scope->folder) : "/";
+    for (int level = 0; level < DEEPEST_FOLDER && strlen(folder) > 1;
+         level++, folder = path_parent(f, folder))
+        library = package_in(f, folder, true) ? folder : library;
+    return library;
 }
 
 const char *module_name(Front *f, const Scope *scope)
@@ -160,6 +172,29 @@ static Scope *top_level_on_disk(Front *f, const char *name)
     return scope;
 }
 
+Scope *module_on_disk(Front *f, const char *path)
+{
+    const Strings *roots = search_roots(f);
+    for (int i = 0; i < roots->count; i++)
+        if (path_is(path_join(f, roots->items[i], path), S_IFREG))
+            return module_of_path(f, path_join(f, roots->items[i], path), true);
+    return NULL;
+}
+
+Scope *module_from_literal(Front *f, const char *text, const Location *start)
+{
+    Text padded = {.arena = f->arena};
+    for (int line = 1; line < start->line; line++)
+        text_append(&padded, "\n", 1);
+    text_append(&padded, text, strlen(text));
+    spend(f, (int64_t)padded.length / 16);
+    Scope *scope = NEW(f->arena, Scope);
+    *scope = (Scope){.name = f->main->name, .folder = f->main->folder};
+    scope->body = syntax_parse_module(
+        f->context, source_from_bytes(f->context, start->source->path, text_string(&padded), padded.length));
+    return scope;
+}
+
 /* ---- Modules in the prelude ---- */
 
 Scope *prelude_module(Front *f, const char *name)
@@ -203,15 +238,6 @@ static Object *top_level(Front *f, const char *name)
     return module_object(f, scope ? scope : top_level_on_disk(f, name));
 }
 
-/* A large library's modules import most of one another, and running them all would cost many times what
- * compiling a kernel does. */
-bool imports_at_once(const Front *f, const Scope *from)
-{
-    if (from->builtin)
-        return false;
-    return from == f->main || f->imported_bytes < MAX_IMPORTED_BYTES || f->try_depth;
-}
-
 /* Does to a module what importing it does, which may include raising what it raises. */
 static Object *enter_module(Front *f, const Scope *from, Object *module)
 {
@@ -225,7 +251,7 @@ static Object *enter_module(Front *f, const Scope *from, Object *module)
     if (scope->doubt || scope->raised)
         f->doubt = scope->doubt ? scope->doubt : scope->failure->unknown;
     else if (!scope->started)
-        f->doubt = doubt_at(f, NULL, "this module has not been read");
+        unread_note(f, from);
     return module;
 }
 
@@ -280,6 +306,8 @@ static Object *import_later(Front *f, const Node *statement, const Node *alias)
     object->import = (Import){.frame = f->frame, .statement = statement, .alias = alias};
     if (!f->frame->module->builtin)
         f->doubt = doubt_at(f, NULL, "this module has not been read");
+    if (!f->frame->module->builtin && !imports_at_once(f, f->frame->module))
+        unread_note(f, f->frame->module);
     return object;
 }
 
@@ -318,6 +346,8 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
     point_at(f, alias);
     if (may_wait && !imports_at_once(f, from))
         return import_later(f, statement, alias);
+    if (from->builtin && statement->text && strcmp(statement->text, ".") == 0)
+        return module_object(f, prelude_module(f, alias->text));
     Object *object = import_module(f, from, statement->text ? statement->text : alias->text);
     const char *name = import_bound_name(f, statement, alias);
     if (statement->text && strcmp(alias->text, "*") == 0)

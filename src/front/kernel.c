@@ -10,6 +10,7 @@ Front *front_open(Context *context, const char *path, const char *text, size_t l
 {
     Front *f = NEW(&context->arena, Front);
     *f = (Front){.context = context, .arena = &context->arena, .options = *options};
+    f->options.standard = options->standard ? options->standard : STANDARD_OLDEST;
     f->definitions = NEW_ARRAY(f->arena, DefinitionState, options->definitions.count);
     for (int i = 0; i < options->definitions.count; i++)
         f->dotted_definitions |= strpbrk(options->definitions.items[i].name, ".(") != NULL;
@@ -68,7 +69,7 @@ static KernelParameter describe_parameter(Front *f, const Callable *function, co
     if (!annotation)
         return parameter;
     /* The spelling is trusted unless the value is plainly something else, as a conditional's may be. */
-    bool spelled = strstr(node_source(f->context, node->second), "constexpr") != NULL;
+    bool spelled = node->second && strstr(node_source(f->context, node->second), "constexpr") != NULL;
     parameter.annotation = annotated_type(f, annotation);
     parameter.annotated = parameter.annotation ? signature_promised_type(f, parameter.annotation) : NULL;
     parameter.is_const = says_const(annotation);
@@ -121,15 +122,16 @@ static bool is_jit(const Object *object)
     return object && object->kind == OBJECT_FUNCTION && object->function->jit;
 }
 
-/* The name to which a statement may give a kernel: a decorated def, or `name = wrapper(function, ...)` of a
- * function in the same scope. */
+/* The name to which a statement may give a kernel: a decorated def, `name = wrapper(function, ...)` of a
+ * function in the same scope, or Inductor's `name = compiler.triton(...)`. */
 static const char *kernel_name(Front *f, Scope *scope, const Node *statement)
 {
     if (statement->kind != NODE_ASSIGN || statement->items.items[0]->kind != NODE_NAME)
         return statement->kind == NODE_DEF && statement->items.count ? statement->text : NULL;
     for (const Node *node = statement->second; node->kind == NODE_CALL && node->items.count;) {
+        bool compiles = node->first->kind == NODE_ATTRIBUTE && strcmp(node->first->text, "triton") == 0;
         node = node->items.items[0];
-        if (node->kind == NODE_NAME && frame_slot(scope_frame(f, scope), node->text) >= 0)
+        if (compiles || (node->kind == NODE_NAME && frame_slot(scope_frame(f, scope), node->text) >= 0))
             return statement->items.items[0]->text;
     }
     return NULL;
@@ -203,6 +205,23 @@ static void search_scope(Search *search, Scope *scope)
     search->scope = outer;
 }
 
+static void restart_modules(Front *f)
+{
+    const Node *body = f->main->body;
+    f->generation++;
+    f->modules = f->stored = f->answers = (Map){0};
+    f->environment = NULL;
+    f->reaches_modules = false;
+    f->imported_bytes = 0;
+    f->unread = NULL;
+    f->top_level_steps = 0;
+    memset(f->namespaces, 0, sizeof f->namespaces);
+    for (int i = 0; i < f->options.definitions.count; i++)
+        f->definitions[i].value = NULL;
+    f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
+    f->main = module_from_source(f, body->location.source, body);
+}
+
 /* Looks ever further, until something is found. */
 static FoundList search_file(Front *f, const char *name, bool everywhere)
 {
@@ -212,7 +231,15 @@ static FoundList search_file(Front *f, const char *name, bool everywhere)
         search.unreachable = reach > 1;
         search_scope(&search, f->main);
     }
-    return search.found;
+    bool is_unsure = !search.found.count && unread_may_matter(f, NULL);
+    for (int i = 0; !is_unsure && i < search.found.count; i++)
+        is_unsure = unread_may_matter(f, search.found.items[i].doubt ? NULL : search.found.items[i].function);
+    if (!is_unsure)
+        return search.found;
+    unread_read_more(f);
+    restart_modules(f);
+    front_reset(f);
+    return search_file(f, name, everywhere);
 }
 
 typedef struct Mentions {
@@ -273,22 +300,6 @@ const Kernel *front_find_kernel(Front *f, const char *name)
 }
 
 /* ---- Starting work on one ---- */
-
-static void restart_modules(Front *f)
-{
-    const Node *body = f->main->body;
-    f->generation++;
-    f->modules = f->stored = (Map){0};
-    f->environment = NULL;
-    f->reaches_modules = false;
-    f->imported_bytes = 0;
-    f->top_level_steps = 0;
-    memset(f->namespaces, 0, sizeof f->namespaces);
-    for (int i = 0; i < f->options.definitions.count; i++)
-        f->definitions[i].value = NULL;
-    f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
-    f->main = module_from_source(f, body->location.source, body);
-}
 
 void kernel_enter(Front *f, const Kernel *kernel)
 {

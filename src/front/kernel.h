@@ -35,11 +35,14 @@ typedef struct Binder {
     const Request *request;
     Slot *slots;
     Object *config;
+    bool unfused;
     Argument obstacle; /* configs or heuristics that cannot be known */
 } Binder;
 
 /* definition.c */
 const Node *option_parse(Front *f, const char *expression, const char *origin);
+/* Of an expression in the scope of the options. `user` is where errors in a builtin source are blamed. */
+Object *option_value(Front *f, const Node *node, const Location *user);
 Constant constant_of(Front *f, const Object *object);
 
 /* kernel.c */
@@ -55,6 +58,8 @@ Binder bind_parameters(Front *f, const Kernel *kernel, const Request *request);
 /* NULL if the name is no parameter's. */
 Slot *slot_named(const Binder *binder, const Object *name);
 bool slot_is_open(const Slot *slot);
+/* It has neither a type nor a value. */
+bool slot_is_missing(const Slot *slot);
 /* Whether some parameter has neither a type nor a value. */
 bool needs_decorators(const Binder *binder);
 /* Starts a function with the run-time parameters. The objects of those with no type or value are NULL. */
@@ -74,10 +79,14 @@ Argument tuner_argument(const KernelDefinition *definition, int position, const 
 Object *kernel_configs(Front *f, const KernelDefinition *definition);
 /* Fails unless it is a sequence of them. */
 Object *checked_configs(Front *f, Object *list);
+/* Obeys, or refuses, each key of a config's or the heuristics' dict that is an option of the launch. */
+void read_launch_options(Front *f, Binder *binder, const Object *values);
 int config_setting(const Object *config, const char *name);
 Tuning tuning_with_configs(Front *f, const Kernel *kernel, Objects configs);
 
 /* choice.c */
+/* Whether some config has a value for parameter number `index`. */
+bool configs_give(Front *f, const Binder *binder, int index);
 /* Gives the open parameters the values of a config that may be used, or fails if there is none. */
 void choose_config(Front *f, Binder *binder);
 
@@ -91,5 +100,22 @@ bool signature_is_type(Front *f, const char *item);
 /* The items between commas, of which the last may be left empty. */
 Strings signature_split(Front *f, const char *text);
 
-/* usage.c: the option that would most likely suit each parameter, from how the kernel uses it. */
-const char **usage_options(Front *f, const Kernel *kernel);
+/* usage.c: what would suit each parameter, from how the kernel uses it. */
+typedef struct Usage Usage;
+
+typedef struct Guess {
+    bool is_type; /* for -T; else a value for -D */
+    const char *text;
+} Guess;
+
+typedef VEC(Guess) Guesses;
+
+const Usage *usage_analyse(Front *f, const Callable *function);
+/* The likeliest first. With `is_value`, there are no types among them. */
+Guesses usage_guesses(const Usage *usage, const KernelParameter *parameter, bool is_value);
+/* The names that the statement at a place is computed from or depends on, nearest first. For a place outside
+ * the body, all the parameters. */
+Strings usage_feeding(const Usage *usage, const Location *place);
+
+/* guess.c: options for the parameters that lack them, each after a space. */
+const char *guess_options(Front *f, const Binder *binder);

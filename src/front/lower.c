@@ -21,6 +21,11 @@ bool slot_is_open(const Slot *slot)
     return !slot->value && !slot->has_heuristic && !slot->typed_by_name;
 }
 
+bool slot_is_missing(const Slot *slot)
+{
+    return slot_is_open(slot) && !slot->type;
+}
+
 /* ---- What the options say ---- */
 
 static bool is_float_literal(const char *text)
@@ -89,7 +94,7 @@ static void read_options(Front *f, const Binder *binder, int index)
 bool needs_decorators(const Binder *binder)
 {
     for (int i = 0; i < binder->kernel->parameters.count; i++)
-        if (slot_is_open(&binder->slots[i]) && !binder->slots[i].type)
+        if (slot_is_missing(&binder->slots[i]))
             return true;
     return false;
 }
@@ -147,23 +152,21 @@ static void read_default(Front *f, const Binder *binder, int index)
 
 static void report_missing(Front *f, const Binder *binder)
 {
-    Text names = {.arena = f->arena}, options = {.arena = f->arena};
-    const char **likely = NULL;
+    Text names = {.arena = f->arena};
     const Location *first = NULL;
     int count = 0;
     for (int i = 0; i < binder->kernel->parameters.count; i++) {
-        if (!slot_is_open(&binder->slots[i]) || binder->slots[i].type)
+        if (!slot_is_missing(&binder->slots[i]))
             continue;
-        likely = likely ? likely : usage_options(f, binder->kernel);
         first = first ? first : parameter_at(binder, i)->location;
         text_printf(&names, "%s'%s'", count++ ? ", " : "", parameter_at(binder, i)->name);
-        text_printf(&options, " %s", likely[i]);
     }
     if (!count)
         return;
+    const char *options = f->guessing ? "" : guess_options(f, binder);
     report_at(f->context, SEVERITY_ERROR, first,
               "the parameter%s %s of '%s' %s no type or value; add, for example:%s", count > 1 ? "s" : "",
-              names.data, binder->kernel->name, count > 1 ? "have" : "has", options.data);
+              names.data, binder->kernel->name, count > 1 ? "have" : "has", options);
     if (binder->obstacle.object) {
         report_at(f->context, SEVERITY_NOTE, binder->obstacle.location,
                   "this may give some of them, but it cannot be known without running host code");
@@ -192,11 +195,31 @@ Binder bind_options(Front *f, const Kernel *kernel, const Request *request)
     return binder;
 }
 
+static Object *try_configs(Front *f, void *binder)
+{
+    choose_config(f, binder);
+    return NULL;
+}
+
+/* While a run-time parameter has no type, that is the thing to report, whatever else is wrong with the
+ * configs. */
+static void choose_config_once_typed(Front *f, Binder *binder)
+{
+    bool lacks_type = false;
+    for (int i = 0; i < binder->kernel->parameters.count; i++)
+        lacks_type |= slot_is_missing(&binder->slots[i]) && !parameter_at(binder, i)->is_constexpr &&
+                      !parameter_at(binder, i)->has_default && !configs_give(f, binder, i);
+    if (lacks_type)
+        attempt(f, try_configs, binder);
+    else
+        choose_config(f, binder);
+}
+
 Binder bind_parameters(Front *f, const Kernel *kernel, const Request *request)
 {
     Binder binder = bind_options(f, kernel, request);
     if (kernel->autotuned)
-        choose_config(f, &binder);
+        choose_config_once_typed(f, &binder);
     for (int i = 0; i < kernel->parameters.count; i++)
         read_default(f, &binder, i);
     report_missing(f, &binder);
@@ -257,7 +280,9 @@ LoweredKernel front_lower(Front *f, const Kernel *kernel, const Request *request
     /* Even in a release build: a closure can take a value out of its branch. */
     ir_verify(f->context, f->builder.function, "front");
     const_check(f, f->builder.function, read_only);
-    LoweredKernel lowered = {.function = ir_pass_done(f->context, "front", f->builder.function)};
+    LoweredKernel lowered = {.function = f->guessing ? f->builder.function
+                                                     : ir_pass_done(f->context, "front", f->builder.function),
+                             .unfused = binder.unfused};
     for (int i = 0; i < objects.count; i++) {
         if (!binder.slots[i].value)
             continue;
@@ -283,4 +308,12 @@ void front_warn_unused(Front *f, const Request *request)
         if (!map_get(&f->matched_types, pattern, strlen(pattern)))
             report_at(f->context, SEVERITY_WARNING, NULL, "-T %s matches no run-time parameter", pattern);
     }
+}
+
+bool front_has_used(const Front *f, const char *name, bool is_type)
+{
+    bool used = is_type && map_get(&f->matched_types, name, strlen(name));
+    for (int i = 0; !is_type && i < f->options.definitions.count; i++)
+        used |= f->definitions[i].used && strcmp(f->options.definitions.items[i].name, name) == 0;
+    return used;
 }

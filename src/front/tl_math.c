@@ -69,7 +69,7 @@ static Object *tl_cdiv(Front *f, const Call *call)
     Object *divisor = operand(f, call->at[1]);
     Object *sum = apply_binary(f, OPERATOR_ADD, operand(f, call->at[0]),
                                apply_binary(f, OPERATOR_SUBTRACT, divisor, object_int(f, 1)));
-    return to_run_time(f, apply_binary(f, OPERATOR_FLOOR_DIVIDE, sum, divisor));
+    return to_returned(f, apply_binary(f, OPERATOR_FLOOR_DIVIDE, sum, divisor));
 }
 
 static Object *tl_abs(Front *f, const Call *call)
@@ -87,9 +87,11 @@ static Object *tl_extreme(Front *f, const Call *call)
 static Object *tl_clamp(Front *f, const Call *call)
 {
     unsigned flags = argument_flag(f, call->at[3]) ? FLAG_PROPAGATE_NAN : 0;
-    Value *raised = tensor_extreme(f, OP_MAX, operand(f, call->at[0]), operand(f, call->at[1]), flags);
-    return object_tensor(f,
-                         tensor_extreme(f, OP_MIN, object_tensor(f, raised), operand(f, call->at[2]), flags));
+    Object *operands[] = {operand(f, call->at[0]), operand(f, call->at[1]), operand(f, call->at[2])};
+    if (standard_here(f) >= 9)
+        tensors_promote(f, standard_here(f), 3, operands);
+    Value *raised = tensor_extreme(f, OP_MAX, operands[0], operands[1], flags);
+    return object_tensor(f, tensor_extreme(f, OP_MIN, object_tensor(f, raised), operands[2], flags));
 }
 
 static Object *tl_where(Front *f, const Call *call)
@@ -105,7 +107,7 @@ static Object *tl_where(Front *f, const Call *call)
 
 enum { DOT_LEFT, DOT_RIGHT, DOT_SUM, DOT_PRECISION, DOT_ALLOW_TF32, DOT_IMPRECISE, DOT_TYPE, DOT_TRANSPOSED };
 
-static Precision dot_precision(Front *f, const Call *call)
+static Precision dot_precision(Front *f, const Call *call, Scalar operands)
 {
     const char *const names[] = {
         "ieee", "tf32", "tf32x3", "bf16x3", "bf16x6", f->options.ascend ? "hf32" : NULL, NULL};
@@ -114,9 +116,8 @@ static Precision dot_precision(Front *f, const Call *call)
     Argument chosen = call->at[DOT_PRECISION], allowed = call->at[DOT_ALLOW_TF32];
     if (chosen.object && allowed.object)
         error_at(f->context, allowed.location, "give input_precision or allow_tf32, but not both");
-    for (int i = 0; !call->at[DOT_PRECISION].object && i < f->options.environment.count; i++)
-        if (strcmp(f->options.environment.items[i].name, "TRITON_F32_DEFAULT") == 0)
-            chosen.object = object_string(f, f->options.environment.items[i].value);
+    if (!chosen.object && operands == SCALAR_F32)
+        chosen.object = triton_knob(f, "TRITON_F32_DEFAULT");
     return precisions[argument_choice(f, chosen, names, !allowed.object || argument_flag(f, allowed))];
 }
 
@@ -146,7 +147,10 @@ static Scalar dot_result_type(Front *f, const Call *call, Scalar left, Scalar ri
              scalar_name(left), scalar_name(right));
     if (left != SCALAR_I8 && !scalar_is_float(left))
         fail(f, "tl.dot takes floats or i8, but not %s", scalar_name(left));
-    Scalar asked = call->at[DOT_TYPE].object ? argument_dtype(f, call->at[DOT_TYPE])->scalar : SCALAR_F32;
+    const Object *sum = call->at[DOT_SUM].object;
+    Scalar asked = call->at[DOT_TYPE].object ? argument_dtype(f, call->at[DOT_TYPE])->scalar
+                   : sum && is_tensor(sum) && sum->value->type->scalar == SCALAR_F16 ? SCALAR_F16
+                                                                                     : SCALAR_F32;
     if (left == SCALAR_I8 || left == SCALAR_F64)
         return left == SCALAR_I8 ? SCALAR_I32 : left;
     if (asked == SCALAR_BF16 ||
@@ -195,7 +199,7 @@ static Object *tl_dot(Front *f, const Call *call)
         argument_fail(f, call->at[DOT_SUM],
                       arena_format(f->arena, "of the product's type, %s", type_name(f->context, type)));
     sum = one_batch_axis(f, build_cast(b, sum, scalar == SCALAR_F16 ? SCALAR_F32 : scalar, 0));
-    Attributes attr = {.precision = dot_precision(f, call),
+    Attributes attr = {.precision = dot_precision(f, call, operands[0]->type->scalar),
                        .integer = imprecise_products(f, call, operands[0])};
     attr.precision = operands[0]->type->scalar == SCALAR_F32 ? attr.precision : PRECISION_IEEE;
     Value *product =

@@ -28,6 +28,8 @@ typedef struct Job {
     bool has_counters;
     GpuKernel *kernel;
     const Function *prepared;
+    bool dependent_launch;
+    GridOrder order;
 } Job;
 
 /* ---- The passes ---- */
@@ -52,6 +54,13 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
     unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8 | SOFT_FP8_BY_FP16);
     region_walk(f->body, find_truncating_fp8, &soft);
     return ir_remove_dead(context, gpu_keep_control_uniform(context, ir_soften_floats(context, f, soft)));
+}
+
+static const Function *prepare_kernel(const Job *job, const GpuTarget *target, GridOrder *order)
+{
+    return gpu_order_grids(job->context, prepare(job->context, target, job->kernel->function),
+                           job->dependent_launch || !job->options->has_launcher, job->dependent_launch,
+                           order);
 }
 
 static Function *walk_rows(Specialisation *spec, const Function *function)
@@ -95,7 +104,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     Context *context = job->context;
     bool is_own = spec->target == job->options->target;
     Function *f =
-        gpu_assume(context, is_own ? job->prepared : prepare(context, spec->target, job->kernel->function),
+        gpu_assume(context, is_own ? job->prepared : prepare_kernel(job, spec->target, &spec->order),
                    &spec->assumptions);
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     f = has_dots ? gpu_compact_loads(context, f) : f;
@@ -104,6 +113,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
     spec->grid = gpu_read_grid(context, f);
+    spec->grid.may_wait |= job->options->cooperative;
     PartitionPlan *plan = gpu_choose_schedule(spec, f, advice);
     VEC_PUSH(&context->arena, &spec->partitions,
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
@@ -177,11 +187,12 @@ static Specialisation *build_spec(const Job *job, const Assumptions *assumptions
                                   const GpuTarget *target, Advice advice, bool shares_entry)
 {
     Context *context = job->context;
-    const GpuOptions *options = job->options;
     Specialisation *spec = NEW(&context->arena, Specialisation);
-    *spec = (Specialisation){context, target, *assumptions,
-                             .dependent_launch = options->dependent_launch &&
-                                                 target_has(options->target, HAS_DEPENDENT_LAUNCH),
+    *spec = (Specialisation){context,
+                             target,
+                             *assumptions,
+                             .dependent_launch = job->dependent_launch,
+                             .order = job->order,
                              .shares_entry = shares_entry};
     if (variant) {
         start_variant(spec, variant);
@@ -263,6 +274,7 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
         start_variant(spec, variant);
     variant->schedule = schedule_print(job->context, &spec->schedule);
     variant->alternatives = spec->alternatives;
+    variant->plan.cooperative = job->options->cooperative;
     variant->plan.threads = (uint16_t)spec_threads(spec);
     variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
     variant->plan.shared_bytes = step_constant(spec->host, shared_bytes);
@@ -359,7 +371,9 @@ static void compile_kernel(Job *job)
                  "this kernel has %d operations, and the limit for a GPU is %d; use range in place of "
                  "tl.static_range",
                  function->op_count, MOST_OPERATIONS);
-    job->prepared = prepare(job->context, job->options->target, function);
+    job->dependent_launch =
+        job->options->dependent_launch && target_has(job->options->target, HAS_DEPENDENT_LAUNCH);
+    job->prepared = prepare_kernel(job, job->options->target, &job->order);
     Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
     int count = versions.specs.count;
     if (!job->options->has_launcher) {

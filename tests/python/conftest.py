@@ -7,6 +7,9 @@ import textwrap
 
 import pytest
 
+if os.environ.get("HIDE_TRITON"):
+    sys.modules["triton"] = None
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_caches(tmp_path_factory):
@@ -24,6 +27,15 @@ def place(request):
 
 @pytest.fixture
 def python(tmp_path):
+    return starter(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def python_in():
+    return starter
+
+
+def starter(tmp_path):
     """Starts a script in a new process; `finish` gives what it printed."""
 
     def start(source, *before, **environment):

@@ -77,6 +77,9 @@ static bool takes_scales(const GpuTarget *target, const Op *op)
                           op->operands[DOT_A_SCALES]->type->shape.dims[1] >= 4
                     : target_has(target, HAS_SCALED_MMA) && shape->dims[0] >= MMA_ROWS &&
                           shape->dims[1] >= WGMMA_COLUMNS;
+    int depth = k_of(op) * (op->operands[DOT_A]->type->scalar == SCALAR_U8 ? 2 : 1);
+    for (int i = DOT_A_SCALES; i <= DOT_B_SCALES; i++)
+        fits &= op->operands[i]->type->shape.dims[1] * (scales == SCALAR_U8 ? 32 : 16) == depth;
     return fits && k_of(op) >= INSTRUCTION_K_BYTES && scales == op->operands[DOT_B_SCALES]->type->scalar &&
            (scales == SCALAR_U8 || op->operands[DOT_A]->type->scalar == SCALAR_U8);
 }

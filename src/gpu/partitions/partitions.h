@@ -12,6 +12,8 @@ typedef struct PartitionNeeds {
     int store_bytes; /* of the stores that TMA can make */
     int sent_bytes;  /* of the operands that the computing warps send to products in tensor memory */
     bool has_tma, has_copies, has_products;
+    bool has_loaded_bounds; /* a mask of a TMA load depends on memory, so its boxes may often fail their test
+                             */
     bool may_persist;
     bool is_uneven; /* programs differ in length */
     bool grows;     /* and are longer, the higher one of their ids is */
