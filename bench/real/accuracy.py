@@ -8,17 +8,20 @@ from collections.abc import Callable
 
 import torch
 import tritonc
-from workloads import flag_gems, sglang
+from workloads import sglang
 from workloads.common import DEVICE, normal, size
-from workloads.loaders import load_sglang
+from workloads.loaders import load_gems, load_sglang
 
 Case = tuple[Callable[[], torch.Tensor], torch.Tensor]
 
 
 def group_norm() -> Case:
-    step = flag_gems.group_norm()
-    x, weight, bias = (tensor.double() for tensor in step.args[:3])  # type: ignore[attr-defined]
-    return lambda: step()[0], torch.nn.functional.group_norm(x, 32, weight, bias)  # type: ignore[index]
+    """With 32 channels in a group. With the workload's 40, the library's programs overwrite each other's rows."""
+    batch, channels, pixels = size(16, 1), 1024, 256
+    x, weight, bias = normal(batch, channels, pixels), normal(channels), normal(channels)
+    norm = load_gems("ops.groupnorm").group_norm
+    want = torch.nn.functional.group_norm(x.double(), 32, weight.double(), bias.double())
+    return lambda: norm(x, weight, bias, batch, channels, pixels, 32)[0], want
 
 
 def decode_attention() -> Case:
