@@ -26,8 +26,8 @@ class Code:
         """An object with `data_ptr` stands for its address."""
 
 class Launcher:
-    """A subclass has `_specialise(key, bound, options, grid)`, which returns an entry: (Code or None, guards, a function
-    that gives the stream or None, the result of the call). With `...` for a grid, nothing is launched."""
+    """A subclass has `_specialise(key, bound, options, grid)`, which returns an entry: (Code or None, guards, a
+    function that gives the stream or None, the result of the call). With `...` for a grid, nothing is launched."""
 
     def __init__(
         self,
