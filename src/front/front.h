@@ -80,7 +80,7 @@ typedef struct KernelParameter {
 } KernelParameter;
 
 /* Whether a -T gives the parameter its type. A pattern never makes an integer of what the source shows to be
- * a float. */
+ * a float or a pointer. */
 bool front_type_applies(const KernelParameter *parameter, Setting type);
 
 typedef struct Kernel {

@@ -40,7 +40,8 @@ bool front_type_applies(const KernelParameter *parameter, Setting type)
     bool is_float = parameter->annotated
                         ? scalar_is_float(parameter->annotated->scalar)
                         : parameter->default_text && is_float_literal(parameter->default_text);
-    if (is_float && (*type.value == 'i' || *type.value == 'u'))
+    bool is_pointer = parameter->annotated && parameter->annotated->scalar == SCALAR_PTR;
+    if ((is_float || is_pointer) && (*type.value == 'i' || *type.value == 'u'))
         return strcmp(type.name, parameter->name) == 0;
     return fnmatch(type.name, parameter->name, 0) == 0;
 }

@@ -35,6 +35,19 @@ static Shift read_shift(Emitter *e, Ref x)
 
 /* ---- To floats ---- */
 
+/* ptxas does not join two instructions that each have a constant. */
+Ref fields_as_float(Emitter *e, Ref word)
+{
+    int64_t mask, set;
+    bool is_or = LLVMGetInstructionOpcode(word) == LLVMOr;
+    Ref masked = split_constant(word, is_or ? LLVMOr : LLVMXor, &set),
+        source = split_constant(masked, LLVMAnd, &mask);
+    if (masked != word && source != masked)
+        word = ptx_pure(e, e->i32, "lop3.b32 $0, %v, %d, %d, %s;", source, (int)mask, (int)set,
+                        is_or ? "0xEA" : "0x6A");
+    return emit_cast(e, LLVMBitCast, word, e->f32);
+}
+
 Ref fields_to_float(Emitter *e, Ref x, Scalar to, int64_t *bias)
 {
     int mantissa = scalar_mantissa_bits(to);
@@ -49,8 +62,9 @@ Ref fields_to_float(Emitter *e, Ref x, Scalar to, int64_t *bias)
     }
     *bias = INT64_C(1) << mantissa;
     Ref bits = emit_with(e, LLVMXor, x, (int64_t)scalar_encode(to, (double)*bias));
-    return emit_cast(e, LLVMBitCast, emit_cast(e, LLVMTrunc, bits, to == SCALAR_F32 ? e->i32 : e->i16),
-                     emit_type(e, to));
+    return to == SCALAR_F32
+               ? fields_as_float(e, bits)
+               : emit_cast(e, LLVMBitCast, emit_cast(e, LLVMTrunc, bits, e->i16), emit_type(e, to));
 }
 
 /* ---- Pairs ---- */
@@ -76,6 +90,16 @@ static Ref word_of_byte(Emitter *e, Ref byte, int *place)
         return emit_cast(e, LLVMZExt, byte, e->i32);
     *place = (int)LLVMConstIntGetZExtValue(LLVMGetOperand(byte, 1));
     return emit_cast(e, LLVMZExt, LLVMGetOperand(bytes, 0), e->i32);
+}
+
+Ref fields_signed_byte_to_float(Emitter *e, Ref byte, int64_t *bias)
+{
+    int place;
+    Ref word = emit_with(e, LLVMXor, word_of_byte(e, byte, &place), (int32_t)0x80808080);
+    *bias = (1 << 23) + 128;
+    Ref bits = ptx_pure(e, e->i32, "prmt.b32 $0, %v, %d, %d;", word, (int)scalar_encode(SCALAR_F32, 1 << 23),
+                        0x7650 + place);
+    return emit_cast(e, LLVMBitCast, bits, e->f32);
 }
 
 Ref fields_pair_of_bytes(Emitter *e, Ref low, Ref high)

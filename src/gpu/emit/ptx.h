@@ -54,6 +54,10 @@ void words_unpack(Emitter *e, const Words *words, Scalar scalar, Ref *elements, 
 /* ---- fields.c ---- */
 /* An i32 that the float's mantissa holds, plus the power of two that is put into `bias`. */
 Ref fields_to_float(Emitter *e, Ref x, Scalar to, int64_t *bias);
+/* An i8, plus the number that is put into `bias`, as an fp32. */
+Ref fields_signed_byte_to_float(Emitter *e, Ref byte, int64_t *bias);
+/* The fp32 with these bits, which one instruction makes if they are a field of a word under an exponent. */
+Ref fields_as_float(Emitter *e, Ref word);
 /* A word whose low half is these two bytes. */
 Ref fields_pair_of_bytes(Emitter *e, Ref low, Ref high);
 /* One word from the low halves of two. */

@@ -471,6 +471,7 @@ static void place_all(Assigner *c)
             continue;
         place(c, node,
               op_is_access(node->op)           ? store_layout(c, node)
+              : node->op->code == OP_PREFETCH  ? coalesced_layout(c, node->op)
               : moves_between_buffers(c, node) ? buffer_layout(c, node)
                                                : default_layout(c, node));
         spread(c);

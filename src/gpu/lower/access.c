@@ -497,6 +497,12 @@ void lower_prefetch(Lowering *l, const Op *op)
     Ref *address = lower_block(l, op->operands[ACCESS_POINTER], layout);
     Ref *live = lower_block(l, op->operands[ACCESS_MASK], layout);
     Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
-    for (int i = 0; i < 1 << count_ones(layout_registers(layout, op->operands[ACCESS_POINTER])); i++)
-        ptx_do(l->e, "%pprefetch.global.L2 %a;", emit_binary(l->e, LLVMAnd, live[i], owner), address[i]);
+    uint32_t registers = layout_registers(layout, op->operands[ACCESS_POINTER]);
+    /* One element stands for its vector, and for its copies. */
+    Bits vector = contiguity_vector(l->layouts.facts, op, registers);
+    uint32_t repeats = bits_mask(&vector, vector.count) |
+                       contiguity_constant(&l->layouts.facts[op->operands[ACCESS_POINTER]->id]);
+    for (int i = 0; i < 1 << count_ones(registers); i++)
+        if (!(bits_deposit((uint32_t)i, registers) & repeats))
+            ptx_do(l->e, "%pprefetch.global.L2 %a;", emit_binary(l->e, LLVMAnd, live[i], owner), address[i]);
 }

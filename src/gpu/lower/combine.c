@@ -440,6 +440,27 @@ static bool reduce_lanes_at_once(Lowering *l, Group *g, uint32_t lanes)
     return true;
 }
 
+/* A tree over products fuses only half of them with an addition, and a chain all but its first. */
+static void chain_products(Lowering *l, Group *g, uint32_t along)
+{
+    enum { CHAIN_BITS = 4 };
+    const Op *plain = combiner_op(g->op->regions[0]);
+    Ref first = g->blocks[0][0];
+    if (!plain || plain->code != OP_ADD || scalar_bits(g->op->operands[0]->type->scalar) < 32 ||
+        LLVMGetInstructionOpcode(first) != LLVMFMul || !LLVMGetFastMathFlags(first))
+        return;
+    along = bits_deposit((1u << CHAIN_BITS) - 1, along);
+    Group sums = empty_like(l, g, g->bits & ~along);
+    for (uint32_t r = 0; r < register_count(&sums); r++) {
+        uint32_t index = bits_deposit(r, registers_of(&sums));
+        Ref *sum = tuple_at(l, g, index);
+        for (uint32_t i = 1; i < 1u << count_ones(along); i++)
+            sum = combine(l, g, sum, tuple_at(l, g, index | bits_deposit(i, along)));
+        set_tuple(&sums, index, sum);
+    }
+    *g = sums;
+}
+
 /* Results that go on to shared memory may be left in any lane, and are right in the first that holds each. */
 static Group reduce_within_warps(Lowering *l, Group g, uint32_t axis)
 {
@@ -447,6 +468,7 @@ static Group reduce_within_warps(Lowering *l, Group g, uint32_t axis)
     Opcode extreme = indexed_extreme(l, g.op);
     if (extreme != OP_COUNT)
         best_in_registers(l, &g, extreme, axis & registers_of(&g));
+    chain_products(l, &g, axis & registers_of(&g));
     EACH_BIT(bit, axis & registers_of(&g))
         g = halve(l, &g, bit, false, &unused);
     uint32_t lanes = lanes_along(&g, axis);

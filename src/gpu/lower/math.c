@@ -168,6 +168,12 @@ static Ref integer_to_float(Lowering *l, const Value *operand, Ref x, Scalar to)
     LLVMTypeRef type = emit_type(e, to);
     if (operand->type->scalar == SCALAR_I8 && scalar_bits(to) == 16)
         return signed_byte_to_half(e, x, to);
+    if (operand->type->scalar == SCALAR_I8 && to == SCALAR_F32 &&
+        LLVMGetInstructionOpcode(x) == LLVMExtractElement) {
+        int64_t bias;
+        Ref biased = fields_signed_byte_to_float(e, x, &bias);
+        return emit_float(e, LLVMFSub, biased, LLVMConstReal(type, (double)bias), true);
+    }
     /* Conversion instructions are slow. An integer of a few bits is put into the mantissa of a power of two
      * instead, at which the lowest bit counts one. */
     int64_t one_step = to == SCALAR_F64 ? 0 : INT64_C(1) << scalar_mantissa_bits(to),
@@ -428,7 +434,9 @@ static Ref compute(Lowering *l, const Op *op, const Layout *layout, uint32_t ind
     case OP_SELECT:
         return emit_select(e, x[0], x[1], x[2]);
     case OP_BITCAST:
-        return emit_cast(e, LLVMBitCast, x[0], emit_type(e, result->type->scalar));
+        return result->type->scalar == SCALAR_F32
+                   ? fields_as_float(e, x[0])
+                   : emit_cast(e, LLVMBitCast, x[0], emit_type(e, result->type->scalar));
     case OP_CAST:
         return cast(l, op, x[0]);
     default:

@@ -17,6 +17,8 @@ Function *gpu_chunk_long_rows(Specialisation *spec, const Function *function);
 Function *gpu_skip_row_tails(const Specialisation *spec, const Function *function);
 /* Gives two versions to each access that the realignment aligns only if a test holds. */
 Function *gpu_test_alignments(const Specialisation *spec, const Function *function);
+/* Prefetches a program's first loads before it waits for the kernel before it. */
+Function *gpu_give_head_start(Specialisation *spec, const Function *function);
 
 /* The test under which a pointer of a realigned row has aligned vectors; NULL if it has no such test. */
 Value *gpu_alignment_test(const Value *pointer);
