@@ -54,7 +54,7 @@ static struct {
 
 /* On the device. `position` counts the tokens in the cache, and `token` is the one after them. */
 static struct {
-    int *prompt, *history, *position, *token, splits;
+    int *prompt, *history, *position, *token, *packed, splits;
     float *x, *qkv, *mixed, *parts, *lse, *hidden, *logits;
     bf16 *normed, *queries, *wide;
 } state;
@@ -105,7 +105,8 @@ static void map_tensors(const char *path)
     if (!json_is_object(header))
         errx(1, "%s is no safetensors file", path);
     const char *name;
-    json_object_foreach(header, name, tensor) {
+    json_object_foreach(header, name, tensor)
+    {
         json_int_t begin, end;
         if (json_unpack(tensor, "{s:[II]}", "data_offsets", &begin, &end) != 0)
             continue;
@@ -170,7 +171,8 @@ static bf16 *load(int layer, const char *name, int rows, int columns)
         snprintf(key, sizeof key, "model.layers.%d.%s.weight", layer, name);
     const char *type;
     json_int_t address, bytes;
-    if (json_unpack(model.tensors, "{s{ss sI sI}}", key, "dtype", &type, "address", &address, "bytes", &bytes) != 0 ||
+    if (json_unpack(model.tensors, "{s{ss sI sI}}", key, "dtype", &type, "address", &address, "bytes",
+                    &bytes) != 0 ||
         strcmp(type, "BF16") != 0 || (size_t)bytes != count * sizeof(bf16))
         errx(1, "the model has no %s of %d by %d in bf16", key, rows, columns);
     CHECK(tritonc_copy_in(stream, tensor, (void *)(intptr_t)address, bytes));
@@ -185,7 +187,8 @@ static Matrix new_matrix(int rows, int columns)
     size_t row_bytes = options.bits == 4 ? groups * GROUP / 2 : (size_t)columns * options.bits / 8;
     size_t scale_bytes = options.bits == 4 ? 2 * groups : options.bits == 8 ? 2 : 0;
     model.weight_bytes += (double)rows * (row_bytes + scale_bytes);
-    return (Matrix){allocate(rows, row_bytes), scale_bytes ? allocate(rows, scale_bytes) : NULL, rows, columns};
+    return (Matrix){allocate(rows, row_bytes), scale_bytes ? allocate(rows, scale_bytes) : NULL, rows,
+                    columns};
 }
 
 /* Loads a tensor into the rows first, first + step... of a matrix. */
@@ -249,6 +252,7 @@ static void load_model(void)
     state.mixed = allocate(q, sizeof(float));
     state.parts = allocate(q * state.splits, sizeof(float));
     state.lse = allocate((size_t)model.heads * state.splits, sizeof(float));
+    state.packed = allocate(cdiv((int)q + model.dim + model.hidden, GROUP), GROUP * 2);
     state.hidden = allocate(model.hidden, sizeof(float));
     state.logits = allocate(model.vocabulary, sizeof(float));
     state.normed = allocate((size_t)CHUNK * model.dim, sizeof(bf16));
@@ -260,14 +264,21 @@ static void load_model(void)
 
 static void one_times(const float *x, const bf16 *norm, Matrix m, const float *residual, float *y, bool gated)
 {
-    CHECK(gemv(stream, x, norm, m.weights, m.scales, residual, y, m.rows >> gated, m.columns, model.eps, gated,
-               options.bits));
+    const void *input = x;
+    if (options.bits == 4) {
+        CHECK(pack_input(stream, x, norm, state.packed, m.columns, model.eps));
+        input = state.packed;
+        norm = NULL;
+    }
+    CHECK(gemv(stream, input, norm, m.weights, m.scales, residual, y, m.rows >> gated, m.columns, model.eps,
+               gated, options.bits));
 }
 
 static void many_times(int count, const bf16 *x, Matrix m, const float *residual, void *y, bool gated)
 {
     int n = m.rows >> gated;
-    CHECK(linear(stream, x, m.weights, m.scales, residual, y, count, n, m.columns, m.columns, n, gated, options.bits));
+    CHECK(linear(stream, x, m.weights, m.scales, residual, y, count, n, m.columns, m.columns, n, gated,
+                 options.bits));
 }
 
 static void embed(const int *ids, int count)
@@ -279,7 +290,8 @@ static void embed(const int *ids, int count)
 /* Chooses the token after the `count` that are in state.x. */
 static void choose(int count)
 {
-    one_times(state.x + (size_t)(count - 1) * model.dim, model.last_norm, model.head, NULL, state.logits, false);
+    one_times(state.x + (size_t)(count - 1) * model.dim, model.last_norm, model.head, NULL, state.logits,
+              false);
     CHECK(sample(stream, state.logits, state.position, state.token, model.vocabulary, options.temperature,
                  options.top_k, options.top_p, options.seed));
     CHECK(advance(stream, state.token, state.history, state.position, count));
@@ -294,9 +306,10 @@ static void prefill(const int *ids, int count)
         CHECK(rms_norm(stream, count, 1, 1, x, l->attention_norm, state.normed, dim, dim, dim, model.eps));
         many_times(count, state.normed, l->qkv, NULL, state.qkv, false);
         CHECK(append_kv(stream, count, model.kv_heads, 1, q, k, v, model.cos, model.sin, l->keys, l->values,
-                        state.position, state.queries, heads, group, l->qkv.rows, model.context * size, size, size));
-        CHECK(paged_attention(stream, state.queries, l->keys, l->values, state.position, state.wide, count, heads,
-                              group, 1 / sqrtf(size), model.context * size, size, size));
+                        state.position, state.queries, heads, group, l->qkv.rows, model.context * size, size,
+                        size));
+        CHECK(paged_attention(stream, state.queries, l->keys, l->values, state.position, state.wide, count,
+                              heads, group, 1 / sqrtf(size), model.context * size, size, size));
         many_times(count, state.wide, l->out, x, x, false);
         CHECK(rms_norm(stream, count, 1, 1, x, l->mlp_norm, state.normed, dim, dim, dim, model.eps));
         many_times(count, state.normed, l->gated, NULL, state.wide, true);
@@ -313,10 +326,12 @@ static void decode(void)
     for (const Layer *l = model.layers; l < model.layers + model.layer_count; l++) {
         one_times(x, l->attention_norm, l->qkv, NULL, state.qkv, false);
         CHECK(decode_attention(stream, q, k, v, model.cos, model.sin, l->keys, l->values, state.position,
-                               state.splits > 1 ? state.parts : state.mixed, state.lse, heads, heads / model.kv_heads,
-                               state.splits, 1 / sqrtf(size), model.context * size, size, size));
+                               state.splits > 1 ? state.parts : state.mixed, state.lse, heads,
+                               heads / model.kv_heads, state.splits, 1 / sqrtf(size), model.context * size,
+                               size, size));
         if (state.splits > 1)
-            CHECK(merge_attention(stream, heads, 1, 1, state.parts, state.lse, state.mixed, state.splits, size));
+            CHECK(merge_attention(stream, heads, 1, 1, state.parts, state.lse, state.mixed, state.splits,
+                                  size));
         one_times(state.mixed, NULL, l->out, x, x, false);
         one_times(x, l->mlp_norm, l->gated, NULL, state.hidden, true);
         one_times(state.hidden, NULL, l->down, x, x, false);
@@ -338,9 +353,7 @@ static bool ends_text(int token)
 {
     json_t *ends = json_object_get(model.config, "eos_token_id"), *end;
     size_t i;
-    json_array_foreach(ends, i, end)
-        if (json_integer_value(end) == token)
-            return true;
+    json_array_foreach(ends, i, end) if (json_integer_value(end) == token) return true;
     return json_is_integer(ends) && json_integer_value(ends) == token;
 }
 
@@ -370,7 +383,8 @@ static void generate(const int *prompt, int length)
     for (bool ended = false; !ended && printed < options.steps;) {
         for (; made < options.steps && made <= printed + RUN; made++)
             CHECK(tritonc_graph_launch(stream, step));
-        CHECK(tritonc_copy_out(stream, tokens, state.history + length + printed, (made - printed) * sizeof(int)));
+        CHECK(tritonc_copy_out(stream, tokens, state.history + length + printed,
+                               (made - printed) * sizeof(int)));
         for (int i = 0; !ended && printed < made; i++) {
             printf("%s%d", printed++ ? " " : "", tokens[i]);
             ended = ends_text(tokens[i]);
@@ -380,8 +394,8 @@ static void generate(const int *prompt, int length)
     double rate = (made - 1) / (seconds_when_done() - prefilled);
     printf("\n");
     fflush(stdout);
-    fprintf(stderr, "%s: prefill %.1f tokens/s, decode %.2f tokens/s, weights %.1f GB/s\n", tritonc_device_name(device),
-            length / (prefilled - start), rate, rate * model.weight_bytes / 1e9);
+    fprintf(stderr, "%s: prefill %.1f tokens/s, decode %.2f tokens/s, weights %.1f GB/s\n",
+            tritonc_device_name(device), length / (prefilled - start), rate, rate * model.weight_bytes / 1e9);
     tritonc_graph_destroy(step);
 }
 
@@ -396,10 +410,17 @@ static double number(const char *text, double least, double most, const char *wh
 
 static void read_options(int count, char **words)
 {
-    static const struct option known[] = {
-        {"model", 1, 0, 'm'}, {"shape", 1, 0, 'S'},       {"device", 1, 0, 'd'}, {"bits", 1, 0, 'b'},
-        {"steps", 1, 0, 'n'}, {"temperature", 1, 0, 't'}, {"top-k", 1, 0, 'k'},  {"top-p", 1, 0, 'p'},
-        {"seed", 1, 0, 's'},  {"random-prompt", 1, 0, 'r'}, {0}};
+    static const struct option known[] = {{"model", 1, 0, 'm'},
+                                          {"shape", 1, 0, 'S'},
+                                          {"device", 1, 0, 'd'},
+                                          {"bits", 1, 0, 'b'},
+                                          {"steps", 1, 0, 'n'},
+                                          {"temperature", 1, 0, 't'},
+                                          {"top-k", 1, 0, 'k'},
+                                          {"top-p", 1, 0, 'p'},
+                                          {"seed", 1, 0, 's'},
+                                          {"random-prompt", 1, 0, 'r'},
+                                          {0}};
     int option;
     while ((option = getopt_long(count, words, "", known, NULL)) != -1 && option != '?') {
         switch (option) { /* clang-format off */
@@ -427,13 +448,14 @@ static void settle_shape(void)
     if (options.folder)
         read_folder();
     else
-        sscanf(options.shape, "%7d,%7d,%7d,%7d,%7d,%7d", &model.dim, &model.hidden, &model.layer_count, &model.heads,
-               &model.kv_heads, &model.vocabulary);
+        sscanf(options.shape, "%7d,%7d,%7d,%7d,%7d,%7d", &model.dim, &model.hidden, &model.layer_count,
+               &model.heads, &model.kv_heads, &model.vocabulary);
     model.kv_heads = model.kv_heads ? model.kv_heads : model.heads;
     model.head_size = model.head_size || model.heads < 1 ? model.head_size : model.dim / model.heads;
     if (model.dim < 1 || model.dim % 16 || model.hidden < 1 || model.hidden % 16 || model.layer_count < 1 ||
         model.heads < 1 || model.kv_heads < 1 || model.heads % model.kv_heads || model.vocabulary < 1)
-        errx(1, "a shape has six positive sizes: the first two are multiples of 16, and KV_HEADS divides HEADS");
+        errx(1,
+             "a shape has six positive sizes: the first two are multiples of 16, and KV_HEADS divides HEADS");
     if (model.head_size != 64 && model.head_size != 128)
         errx(1, "heads of %d need that size in model.kernels, and here", model.head_size);
 }
@@ -445,8 +467,9 @@ int main(int count, char **words)
     int length = options.random_prompt ? options.random_prompt : count - optind;
     int *prompt = host_array(length, sizeof(int));
     for (int i = 0; i < length; i++)
-        prompt[i] = options.random_prompt ? rand() % model.vocabulary
-                                          : (int)number(words[optind + i], 0, model.vocabulary - 1, "a token");
+        prompt[i] = options.random_prompt
+                        ? rand() % model.vocabulary
+                        : (int)number(words[optind + i], 0, model.vocabulary - 1, "a token");
     model.context = length + options.steps + 1;
 
     CHECK(tritonc_device_open(options.device, &device));

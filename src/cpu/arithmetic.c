@@ -210,8 +210,8 @@ LLVMValueRef emit_arithmetic(Emitter *e, const Op *op, LLVMValueRef *operands)
         return code_offset(e, code_memory_type(e, to->pointee), operands[0], operands[1]);
     if (op->code == OP_AND && to->scalar == SCALAR_BOOL)
         return code_both(e, operands[0], operands[1]);
-    if (op->code == OP_TO_BF16_FLUSHED || op->code == OP_LOOKUP)
-        return emit_instruction(e, op, operands[0]);
+    if (op->code == OP_TO_BF16_FLUSHED || op->code == OP_LOOKUP || op->code == OP_WORD_DOT)
+        return emit_instruction(e, op, operands);
     if (op->code == OP_BYTE_PRODUCT)
         return code_binary(e, LLVMMul, cast(e, from->scalar, SCALAR_I32, operands[0]),
                            cast(e, SCALAR_I8, SCALAR_I32, operands[1]));

@@ -167,8 +167,8 @@ LLVMValueRef code_dot_product(Emitter *e, const Microkernel *kernel, bool upper,
                               LLVMValueRef a, LLVMValueRef b);
 /* Adds up the products of bytes, in a whole vector of i32. `a` is unsigned or not. */
 LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLVMValueRef b);
-/* OP_TO_BF16_FLUSHED or OP_LOOKUP. */
-LLVMValueRef emit_instruction(Emitter *e, const Op *op, LLVMValueRef x);
+/* OP_TO_BF16_FLUSHED, OP_LOOKUP or OP_WORD_DOT. */
+LLVMValueRef emit_instruction(Emitter *e, const Op *op, const LLVMValueRef *operands);
 
 /* ---- evaluate.c ---- */
 /* From a coordinate for every axis of the shape, and back. */

@@ -114,15 +114,14 @@ static void add_forecast(Forecaster *f, Stage *host, const Forecast *forecast)
 
 /* Whether the rows start at a multiple of their count, so that the next ones are likely the next program's. A
  * dot's programs are often in another order, unless their id is that multiple. */
-static bool is_band_of_rows(const Forecaster *f, const Affine *affine, Polynomial pitch, int rows,
-                            bool for_dot)
+static bool is_band_of_rows(const Forecaster *f, Polynomial offset, Polynomial pitch, int rows, bool for_dot)
 {
     Polynomial band = polynomial_add(f->plan->context, (Polynomial){0}, pitch, rows);
-    for (int i = 0; i < affine->offset.count; i++)
-        for (int j = 0; j < affine->offset.terms[i].count; j++) {
-            const Value *factor = affine->offset.terms[i].factors[j];
+    for (int i = 0; i < offset.count; i++)
+        for (int j = 0; j < offset.terms[i].count; j++) {
+            const Value *factor = offset.terms[i].factors[j];
             bool likely = defined_by(factor, OP_PROGRAM_ID) ? factor->op->attr.axis == 0 : !for_dot;
-            if (likely && polynomial_equal(step_of(f, affine->offset, factor), band))
+            if (likely && polynomial_equal(step_of(f, offset, factor), band))
                 return true;
         }
     return false;
@@ -167,7 +166,8 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
     forecast.in_own_sweep = host == f->stages.items[at];
     if (f->loop && forecast.rows > 1 && !(affine->opaque & 1u << first_axis) &&
         polynomial_equal(forecast.step, polynomial_constant(f->plan->context, elements)) &&
-        is_band_of_rows(f, affine, affine->stride[first_axis], forecast.rows, host->kind == STAGE_DOT)) {
+        is_band_of_rows(f, through_casts(f, affine->offset), through_casts(f, affine->stride[first_axis]),
+                        forecast.rows, host->kind == STAGE_DOT)) {
         forecast.pitch = affine->stride[first_axis];
         forecast.loop = f->loop;
     }

@@ -37,31 +37,34 @@ LLVMValueRef code_sum_of_bytes(Emitter *e, LLVMValueRef a, bool is_unsigned, LLV
     return code_binary(e, LLVMSub, raised, code_dot_product(e, kernel, false, zero, offset, b));
 }
 
-/* Applies a function of 16 lanes. */
-static LLVMValueRef in_zmms(Emitter *e, const Op *op, LLVMValueRef x,
-                            LLVMValueRef (*apply)(Emitter *, const Op *, LLVMValueRef))
+typedef LLVMValueRef Apply(Emitter *, const Op *, const LLVMValueRef *);
+
+/* Applies a function of `width` lanes to operands that all have as many lanes as the first. */
+static LLVMValueRef in_vectors(Emitter *e, const Op *op, const LLVMValueRef *x, int width, Apply *apply)
 {
-    int lanes = code_lanes(x);
-    if (lanes == ZMM_LANES)
+    int lanes = code_lanes(x[0]);
+    if (lanes == width)
         return apply(e, op, x);
-    if (lanes < ZMM_LANES) {
-        x = lanes == 1 ? code_spread(e, x, 2) : code_shuffle(e, x, x, 2 * lanes, 0, 1);
-        return code_shuffle(e, in_zmms(e, op, x, apply), NULL, lanes, 0, 1);
+    LLVMValueRef lower[3], upper[3];
+    for (int i = 0; i < op->operand_count; i++) {
+        lower[i] = lanes == 1      ? code_spread(e, x[i], 2)
+                   : lanes < width ? code_shuffle(e, x[i], x[i], 2 * lanes, 0, 1)
+                                   : code_shuffle(e, x[i], NULL, lanes / 2, 0, 1);
+        upper[i] = lanes < width ? NULL : code_shuffle(e, x[i], NULL, lanes / 2, lanes / 2, 1);
     }
-    LLVMValueRef lower = in_zmms(e, op, code_shuffle(e, x, NULL, lanes / 2, 0, 1), apply);
-    LLVMValueRef upper = in_zmms(e, op, code_shuffle(e, x, NULL, lanes / 2, lanes / 2, 1), apply);
-    return code_shuffle(e, lower, upper, lanes, 0, 1);
+    LLVMValueRef first = in_vectors(e, op, lower, width, apply);
+    return code_shuffle(e, first, lanes < width ? NULL : in_vectors(e, op, upper, width, apply), lanes, 0, 1);
 }
 
-static LLVMValueRef to_bf16(Emitter *e, const Op *op, LLVMValueRef x)
+static LLVMValueRef to_bf16(Emitter *e, const Op *op, const LLVMValueRef *x)
 {
     LLVMValueRef rounded =
-        code_instruction(e, CPU_AVX512_BF16, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, &x);
+        code_instruction(e, CPU_AVX512_BF16, "llvm.x86.avx512bf16.cvtneps2bf16.512", NULL, x);
     return LLVMBuildBitCast(e->builder, rounded,
                             code_vector(code_type(e, op->results[0]->type->scalar), ZMM_LANES), "");
 }
 
-static LLVMValueRef look_up(Emitter *e, const Op *op, LLVMValueRef index)
+static LLVMValueRef look_up(Emitter *e, const Op *op, const LLVMValueRef *index)
 {
     LLVMValueRef entries[ZMM_LANES];
     for (int i = 0; i < ZMM_LANES; i++) {
@@ -70,10 +73,36 @@ static LLVMValueRef look_up(Emitter *e, const Op *op, LLVMValueRef index)
         entries[i] = LLVMConstReal(code_type(e, SCALAR_F32), entry);
     }
     return code_instruction(e, CPU_X86_V4, "llvm.x86.avx512.permvar.sf.512", NULL,
-                            (LLVMValueRef[]){LLVMConstVector(entries, ZMM_LANES), index});
+                            (LLVMValueRef[]){LLVMConstVector(entries, ZMM_LANES), *index});
 }
 
-LLVMValueRef emit_instruction(Emitter *e, const Op *op, LLVMValueRef x)
+static LLVMValueRef word_dot(Emitter *e, const Op *op, const LLVMValueRef *x)
 {
-    return in_zmms(e, op, x, op->code == OP_LOOKUP ? look_up : to_bf16);
+    const Microkernel *kernel = microkernel_for_bytes(e->target);
+    int bytes = e->target->vector_bytes;
+    if (kernel && (op->attr.integer != WORD_DOT_SIGNED || !kernel->unsigned_a))
+        return code_dot_product(e, kernel, false, x[2], x[0], x[1]);
+    LLVMValueRef a = LLVMBuildBitCast(e->builder, x[0], code_vector(e->i8, bytes), "");
+    if (kernel)
+        return code_binary(e, LLVMAdd, x[2], code_sum_of_bytes(e, a, false, x[1]));
+    bool is_wide = bytes == 4 * ZMM_LANES;
+    CpuFeatures needs = is_wide ? CPU_X86_V4 : CPU_X86_V3;
+    LLVMValueRef pairs =
+        code_instruction(e, needs, is_wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw",
+                         NULL, (LLVMValueRef[]){a, x[1]});
+    return code_binary(e, LLVMAdd, x[2],
+                       code_instruction(e, needs,
+                                        is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
+                                        NULL, (LLVMValueRef[]){pairs, code_like(e, pairs, 1)}));
+}
+
+LLVMValueRef emit_instruction(Emitter *e, const Op *op, const LLVMValueRef *operands)
+{
+    if (op->code != OP_WORD_DOT)
+        return in_vectors(e, op, operands, ZMM_LANES, op->code == OP_LOOKUP ? look_up : to_bf16);
+    int lanes = max_int(code_lanes(operands[0]), max_int(code_lanes(operands[1]), code_lanes(operands[2])));
+    LLVMValueRef spread[3];
+    for (int i = 0; i < 3; i++)
+        spread[i] = code_spread(e, operands[i], lanes);
+    return in_vectors(e, op, spread, e->target->vector_bytes / 4, word_dot);
 }

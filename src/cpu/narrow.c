@@ -244,9 +244,19 @@ static bool narrow_sum(Rewriter *r, const Op *op)
     return terms != NULL;
 }
 
+/* Without a dot instruction, x86 adds pairs of products in 16 bits, which larger bytes would saturate. */
+static unsigned word_dot_kinds(const CpuTarget *target)
+{
+    const Microkernel *kernel = microkernel_for_bytes(target);
+    if (kernel)
+        return WORD_DOT_EITHER | WORD_DOT_SIGNED | (kernel->unsigned_a ? WORD_DOT_UNSIGNED : 0);
+    return target->features & CPU_X86_V3 ? WORD_DOT_EITHER : 0;
+}
+
 const Function *cpu_narrow(Context *context, const CpuTarget *target, const Function *function)
 {
     Arena *arena = &context->arena;
+    function = ir_find_word_dots(context, function, word_dot_kinds(target));
     if (target->features & CPU_X86_V4)
         function =
             rewrite_function(context, function, look_up, NEW_ARRAY(arena, Table *, function->value_count));

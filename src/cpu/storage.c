@@ -15,6 +15,7 @@ typedef struct Supply {
     int cost;
     bool is_index;
     bool irregular; /* it depends on data that varies along its rows */
+    bool has_data;  /* it depends on any block of data */
 } Supply;
 
 /* What the tasks that need a block ask of it. */
@@ -95,7 +96,8 @@ static Supply supply_of(const Storage *s, const Value *value)
     if (value->type->shape.rank == 0)
         return (Supply){.is_index = true};
     if (!value->op || !op_is_computable(value->op) || value->op->code == OP_LOAD)
-        return (Supply){.is_index = !scalar_is_float(value->type->scalar), .irregular = true};
+        return (Supply){
+            .is_index = !scalar_is_float(value->type->scalar), .irregular = true, .has_data = true};
     return s->supplies[value->id];
 }
 
@@ -112,6 +114,7 @@ static void measure(Op *op, void *state)
         total.cost = min_int(total.cost + part.cost, INDEX_COST);
         total.is_index &= part.is_index;
         total.irregular |= part.irregular;
+        total.has_data |= part.has_data;
     }
     bool slow = op->code == OP_SQRT || (op->code == OP_DIV && !total.is_index) || op->code == OP_GATHER;
     total.cost = slow ? INDEX_COST : total.cost;
@@ -158,6 +161,19 @@ static bool transposes_data(const Storage *s, const Op *op)
            !defined_by(op->operands[0], OP_BROADCAST);
 }
 
+/* Computed in the new order, unpacked fields would be gathered one by one. A tile is read as it lies. */
+static bool joins_rows_of_data(const Storage *s, const Op *op)
+{
+    if (op->code != OP_RESHAPE)
+        return false;
+    const Value *from = op->operands[0];
+    const Shape *before = &from->type->shape, *after = &op->results[0]->type->shape;
+    return supply_of(s, from).has_data && scalar_is_integer(from->type->scalar) &&
+           from->type->scalar != SCALAR_BOOL &&
+           before->dims[shape_last_long_axis(before)] < after->dims[shape_last_long_axis(after)] &&
+           before->dims[shape_last_long_axis(before)] >= SHORTEST_SQUARE;
+}
+
 static bool must_store(const Storage *s, const Op *op, int epoch)
 {
     const Value *value = op->results[0];
@@ -182,6 +198,7 @@ static void decide_computable(Storage *s, const Op *op, int epoch)
     demand.scattered |= op_kind(op->code) == KIND_VIEW && !op_keeps_positions(op);
     for (int i = 0; i < op->operand_count; i++) {
         demand.needs_tile = (op->code == OP_GATHER && i == 0) || op->code == OP_PACK ||
+                            joins_rows_of_data(s, op) ||
                             (transposes_data(s, op) && !op_packs_rows(op->operands[0]->op));
         ask(s, op->parent, op->operands[i], demand);
     }

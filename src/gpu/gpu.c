@@ -43,6 +43,7 @@ static void find_truncating_fp8(Op *op, void *state)
 
 static Function *prepare(Context *context, const GpuTarget *target, const Function *function)
 {
+    function = ir_find_word_dots(context, function, WORD_DOT_SIGNED | WORD_DOT_UNSIGNED | WORD_DOT_EITHER);
     Function *f =
         gpu_join_interleaved(context, gpu_merge_branched_loads(context, gpu_pad(context, function)));
     if (region_find(f->body, OP_DOT))

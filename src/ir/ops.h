@@ -62,6 +62,8 @@ typedef enum OpKind {
     X(CAST, "cast", KIND_ELEMENTWISE) /* between numbers; never to bool. Floats round to even, or with \
                                          FLAG_TOWARD_ZERO; to fp8 they saturate; to integers they truncate. \
                                          fp8 converts only to and from fp16 and fp32 */ \
+    X(WORD_DOT, "word_dot", KIND_ELEMENTWISE) /* (a, b, sum), in i32: adds the four products of their bytes. \
+                                                 Those of b have a sign; attr.integer is a's WordDotKind */ \
     X(BITCAST, "bitcast", KIND_ELEMENTWISE) /* equal widths; a pointer has 64 bits */ \
     X(ADDPTR, "addptr", KIND_ELEMENTWISE)   /* (pointer, i32 or i64 count of elements) */ \
     X(HINT, "hint", KIND_ELEMENTWISE) /* its operand, of which attr.hint holds along attr.axis, with the \
@@ -146,6 +148,9 @@ enum {
     /* On a cast: it gives a dot its `out_dtype`, and a sum over a loop may do without it. */
     FLAG_OF_PRODUCT = 1 << 18,
 };
+
+/* What the bytes of a word are: those below 128 are the same with a sign and without. */
+typedef enum WordDotKind { WORD_DOT_SIGNED = 1, WORD_DOT_UNSIGNED = 2, WORD_DOT_EITHER = 4 } WordDotKind;
 
 /* As in Triton: MULTIPLE_OF speaks of the first value of each run of consecutive ones, in bytes for a
  * pointer; the other two give the length of aligned runs that are consecutive, or equal. The fourth is the

@@ -11,6 +11,9 @@ Function *ir_simplify(Context *context, const Function *function);
 /* Keeps float products from being fused with sums: those that have several uses, or `all`. */
 Function *ir_round_products(Context *context, const Function *function, bool all);
 
+/* Makes an OP_WORD_DOT of each sum that spells one out, if its WordDotKind is among `kinds`. */
+const Function *ir_find_word_dots(Context *context, const Function *function, unsigned kinds);
+
 /* Drops operations, carried values and branch results that nothing with an effect depends on. */
 Function *ir_remove_dead(Context *context, const Function *function);
 

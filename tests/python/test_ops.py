@@ -11,7 +11,7 @@ from tritonc import ops
 from tritonc._tuning import Autotuner
 from tritonc.ops._common import kernels
 
-FILES = "attention block_sparse cross_entropy matmul norm rope softmax".split()
+FILES = "attention block_sparse cross_entropy kv_cache linear matmul norm rope softmax tokens".split()
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -185,3 +185,38 @@ def test_a_product_of_int8_is_exact_with_every_config_for_a_cpu(sizes, turned):
         grid = (-(-m // tile["BM"]) * -(-n // tile["BN"]),)
         file.matmul.fn[grid](a, b, c, m, n, k, *a.stride(), *b.stride(), *c.stride(), **tile)
         assert torch.equal(c, want), tile
+
+
+@pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.01), (8, 0.02), (4, 0.2)])
+@pytest.mark.parametrize("tokens", [(1,), (2, 9)])
+def test_linear(place, bits, tolerance, tokens):
+    gate, matrix = torch.randn(2, 50, 200, device=place) / 14
+    x, bias, residual = (torch.randn(shape, device=place) for shape in [(*tokens, 200), (50, 2), (*tokens, 50)])
+    got = ops.linear(x.bfloat16(), ops.Weights(matrix, bits, gate), bias, "silu", residual) - residual
+    want = torch.nn.functional.silu(x @ gate.T + bias[:, 0]) * (x @ matrix.T + bias[:, 1])
+    assert (got - want).norm() < tolerance * want.norm()
+
+
+def test_cached_attention_goes_on_where_it_stopped(place):
+    q, (k, v) = torch.randn(2, 21, 4, 16, device=place), torch.randn(2, 2, 21, 2, 16, device=place)
+    keys, values = torch.zeros(2, 6, 2, 8, 16, device=place)
+    table, parts = torch.tensor([[5, 0, 2], [1, 4, 3]], device=place), []
+    for start, end in [(0, 13), (13, 14), (14, 21)]:
+        new = (x[:, start:end] for x in (q, k, v))
+        parts.append(ops.cached_attention(*new, keys, values, table.new_full([2], start), table))
+    want = torch.nn.functional.scaled_dot_product_attention(
+        *(x.transpose(1, 2) for x in (q, k, v)), is_causal=True, enable_gqa=True
+    )
+    torch.testing.assert_close(torch.cat(parts, 1), want.transpose(1, 2), rtol=1e-4, atol=1e-4)
+    for start, pages, message in [(4, table, "leave room"), (0, table + 1, "name pages")]:
+        with pytest.raises(ValueError, match=message):
+            ops.cached_attention(q, k, v, keys, values, table.new_full([2], start), pages)
+
+
+def test_work_on_tokens(place):
+    table = torch.randn(7, 40, device=place)
+    ids = ops.sample(table.T.reshape(2, 20, 7), top_k=1)
+    assert torch.equal(ids.flatten(), table.argmax(0)) and torch.equal(ops.embedding(ids, table), table[ids])
+    torch.testing.assert_close(ops.swiglu(table, table + 1), torch.nn.functional.silu(table) * (table + 1))
+    with pytest.raises(ValueError, match="no_grad"):
+        ops.swiglu(table.requires_grad_(), table)

@@ -433,6 +433,9 @@ static Ref compute(Lowering *l, const Op *op, const Layout *layout, uint32_t ind
         return advance(e, x[0], x[1], scalar_bytes(result->type->pointee));
     case OP_SELECT:
         return emit_select(e, x[0], x[1], x[2]);
+    case OP_WORD_DOT:
+        return ptx_pure(e, e->i32, "dp4a.%s.s32 $0, %v, %v, %v;",
+                        op->attr.integer == WORD_DOT_UNSIGNED ? "u32" : "s32", x[0], x[1], x[2]);
     case OP_BITCAST:
         return result->type->scalar == SCALAR_F32
                    ? fields_as_float(e, x[0])
