@@ -265,8 +265,8 @@ static void load_model(void)
 static void one_times(const float *x, const bf16 *norm, Matrix m, const float *residual, float *y, bool gated)
 {
     const void *input = x;
-    if (options.bits == 4) {
-        CHECK(pack_input(stream, x, norm, state.packed, m.columns, model.eps));
+    if (options.bits < 16) {
+        CHECK(pack_input(stream, x, norm, state.packed, m.columns, model.eps, options.bits));
         input = state.packed;
         norm = NULL;
     }

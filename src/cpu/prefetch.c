@@ -184,8 +184,11 @@ static void prefetch_lanes(Emitter *e, const Forecast *forecast, LLVMValueRef ro
     LLVMBasicBlockRef done = bypass ? code_when(e, LLVMBuildNot(e->builder, bypass, ""), "") : NULL;
     LLVMValueRef start = row_start(e, forecast, row);
     start = code_offset(e, e->i8, start, code_binary(e, LLVMMul, e->window.position, code_i64(e, size)));
+    /* The Xeons that have AMX are far from memory, and their first level can wait for too few lines at once.
+     */
+    CacheLevel level = forecast->loop && !(e->target->features & CPU_AMX) ? FIRST_LEVEL : SECOND_LEVEL;
     for (int bytes = 0; bytes < e->window.lanes * size; bytes += CACHE_LINE)
-        prefetch_line(e, start, code_i64(e, bytes), forecast->loop ? FIRST_LEVEL : SECOND_LEVEL);
+        prefetch_line(e, start, code_i64(e, bytes), level);
     if (done)
         code_jump(e, done, done);
 }

@@ -125,7 +125,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
         pack_programs(spec, f->location);
 
     Partition *partitions = spec->partitions.items, *compute = &partitions[0];
-    compute->function = gpu_test_independence(spec, compute->function);
+    compute->function = gpu_give_head_start(spec, gpu_test_independence(spec, compute->function));
     for (int i = 0; i < spec->partitions.count && !spec->schedule.chunk; i++)
         if (partitions[i].role < ROLE_STORE)
             partitions[i].function = gpu_pipeline_loads(spec, partitions[i].role, partitions[i].function);
@@ -136,7 +136,6 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
         gpu_map_programs(spec, plan);
     compute->function = has_dots ? finish_dots(spec, compute->function)
                                  : gpu_unroll_streams(spec, gpu_sink_reductions(spec, compute->function));
-    compute->function = has_dots ? compute->function : gpu_give_head_start(spec, compute->function);
     for (int i = 0; i < spec->partitions.count && has_dots; i++)
         partitions[i].function = gpu_version_accesses(spec, partitions[i].function);
     return true;

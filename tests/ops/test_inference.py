@@ -64,9 +64,11 @@ def layer(tritonc, bits, M, N, K, activation, extras):
         (4, 21, 1300, (8, 1024), "silu", "norm gated bias"),
         (8, 19, 528, (8, 256), "gelu", "norm bias residual"),
         (16, 9, 300, (4, 128), "relu", "gated residual"),
+        (8, 11, 1100, (4, 512), None, "packed norm"),
+        (8, 16, 132, (8, 128), "silu", "packed gated"),
         (4, 40, 576, (16, 128), None, "residual"),
         (16, 1, 7, (2, 512), "gelu_tanh", "norm"),
-        simulated=3,
+        simulated=4,
     ),
     indirect=["device"],
 )
@@ -75,14 +77,16 @@ def test_gemv(tritonc, device, bits, N, K, tile, activation, extras):
     x = rng.normal(0, 2, (1, K)).astype(np.float32)
     norm = rng.normal(1, 0.2, K).astype(BF16) if "norm" in extras else None
     want = reference(x if norm is None else x / np.sqrt(np.mean(x * x) + 0.1) * norm.astype(float))
-    if bits == 4:
-        packed = np.zeros((cdiv(K, 128), 4, 16), np.int32)
-        launch(tritonc, device, "linear", "pack_input", cdiv(K, 1024), x=x, norm=norm, packed=packed, K=K, eps=0.1)
+    rounded = bits == 4 or "packed" in extras
+    if rounded:
+        packed = np.zeros((4, cdiv(K, 128) * 16) if bits == 4 else (2, K // 4), np.int32)
+        more = {"x": x, "norm": norm, "packed": packed, "K": K, "eps": 0.1, "BITS": bits}
+        launch(tritonc, device, "linear", "pack_input", cdiv(K, 1024), **more)
         x, norm = packed, None
     arguments |= {"x": x, "norm": norm, "eps": 0.1, "BN": tile[0], "BK": tile[1]}
     launch(tritonc, device, "linear", "gemv", cdiv(rows, tile[0]), **arguments)
     # An input in int8 is off by up to 1/254 of the largest of eight, and a gated output has two such errors.
-    assert_close(arguments["y"], want, BF16 if bits == 4 else np.float32, 3 if bits == 4 else 1)
+    assert_close(arguments["y"], want, BF16 if rounded else np.float32, 3 if rounded else 1)
 
 
 @pytest.mark.parametrize(

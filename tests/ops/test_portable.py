@@ -15,12 +15,20 @@ KERNELS = [
     for name in re.findall(r'^def (\w+)\([^)]*\):\n    """(?:(?!""").)*?Grid', path.read_text(), re.M | re.S)
 ]
 POINTERS = {
-    "*fp16": "a b c q k v x y out weight bias logits sums cos sin d_x d_y d_q d_k d_v d_out d_logits",
+    "*fp16": "w norm residual source keys values turned_q gate value a b c q k v x y out weight bias logits sums cos sin d_x d_y d_q d_k d_v d_out d_logits",
     "*fp32": "count mean rstd lse delta loss d_loss parts d_weight_parts d_bias_parts",
-    "*i32": "labels positions row_starts columns order",
-    "fp32": "scale eps",
+    "*i32": "packed table starts ids steps tokens labels positions row_starts columns order",
+    "fp32": "scale eps temperature top_p",
 }
 TYPES = {name: kind for kind, names in POINTERS.items() for name in names.split()}
+INT4 = {"w": "*i32", "scales": "*fp16"}
+SPECIAL_TYPES = {
+    "sampled_matmul": {"rows": "*i32"},
+    "quantise": INT4,
+    "linear": INT4,
+    "gemv": {"w": "*i8", "scales": "*fp16"},
+    "embedding": {"table": "*fp16"},
+}
 
 
 def load(path):
@@ -37,10 +45,18 @@ def test_triton_accepts(path, name):
     from triton.compiler.compiler import ASTSource, make_backend
 
     kernel = getattr(load(path), name)
-    constants = {"BLOCK": 32, "D": 48, "CAUSAL": True, "INTERLEAVED": True}
+    constants = {
+        "BLOCK": 32,
+        "D": 48,
+        "CAUSAL": True,
+        "INTERLEAVED": True,
+        "BITS": 4,
+        "ACTIVATION": "gelu",
+        "GATED": True,
+    }
     if hasattr(kernel, "configs"):
         constants, kernel = constants | kernel.configs[0].kwargs, kernel.fn
-    types = TYPES | ({"rows": "*i32"} if name == "sampled_matmul" else {})
+    types = TYPES | SPECIAL_TYPES.get(name, {})
     signature = {p.name: "constexpr" if p.is_constexpr else types.get(p.name, "i32") for p in kernel.params}
     values = {p.name: constants.get(p.name, p.default) for p in kernel.params if p.is_constexpr}
 
@@ -66,7 +82,7 @@ def test_the_tuning_file_names_configs_of_the_source(path):
         for_cpu = getattr(module, "for_device", lambda configs, _: configs)
         for key, record in re.findall(r"(.*) => ([^#]*)", section):
             sizes = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", key)}
-            on_cpu = dict.fromkeys("aq", SimpleNamespace(device="cpu")) | sizes
+            on_cpu = dict.fromkeys("aqx", SimpleNamespace(device="cpu")) | sizes
             offered = configs if "num_warps" in record else [c.kwargs for c in for_cpu(kernel.configs, on_cpu)]
             chosen = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", record)}
             assert any(chosen.items() <= config.items() for config in offered), record
@@ -85,5 +101,5 @@ def test_a_pattern_for_the_integers_leaves_the_floats(tritonc, path, name):
 
 def test_every_kernel_is_documented():
     manual = (OPS.parent / "docs" / "ops.md").read_text()
-    assert len(KERNELS) == 19
+    assert len(KERNELS) == 30
     assert [name for _, name in KERNELS if f"`{name}`" not in manual] == []

@@ -67,8 +67,8 @@ def linear(
         file.linear[grid](x, *arrays, m, n, k, k, n, **constants)
         return y
     if weights.bits == 4:
-        x, source = x.new_empty((cdiv(k, _GROUP), 4, _WORDS), dtype=torch.int32), x
-        file.pack_input[cdiv(k, _BLOCK),](source, None, x, k, 0.0, BK=_BLOCK)
+        x, source = x.new_empty((4, cdiv(k, _GROUP) * _WORDS), dtype=torch.int32), x
+        file.pack_input[cdiv(k, _BLOCK),](source, None, x, k, 0.0, BITS=4, BK=_BLOCK)
     file.gemv[lambda named: (cdiv(rows, named["BN"]),)](x, None, *arrays, n, k, 0.0, **constants)
     return y
 

@@ -398,6 +398,15 @@ static Layout store_layout(const Assigner *c, const Node *node)
     return local;
 }
 
+/* Each thread has whole lines, and asks for one element of each. */
+static Layout line_layout(const Assigner *c, const Value *pointer)
+{
+    Bits order = contiguity_line(c->result.facts, pointer);
+    int line = order.count;
+    bits_append_mask(&order, index_mask(pointer) & ~contiguity_constant(&c->result.facts[pointer->id]));
+    return layout_from(&order, line, c->thread_bits);
+}
+
 static Layout default_layout(const Assigner *c, const Node *node)
 {
     Bits order = {0};
@@ -471,7 +480,7 @@ static void place_all(Assigner *c)
             continue;
         place(c, node,
               op_is_access(node->op)           ? store_layout(c, node)
-              : node->op->code == OP_PREFETCH  ? coalesced_layout(c, node->op)
+              : node->op->code == OP_PREFETCH  ? line_layout(c, node->block)
               : moves_between_buffers(c, node) ? buffer_layout(c, node)
                                                : default_layout(c, node));
         spread(c);

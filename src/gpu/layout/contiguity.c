@@ -1,5 +1,6 @@
 #include "gpu/layout/contiguity.h"
 
+#include "gpu/target/target.h"
 #include <string.h>
 
 enum { MOST_ALIGN = 40 };
@@ -63,6 +64,12 @@ Bits contiguity_vector(const Contiguity *all, const Op *access, uint32_t allowed
     if (access->code == OP_ATOMIC)
         return contiguity_aligned_vector(all, access, allowed & contiguity_constant(mask) & ~pointer->tested);
     return contiguity_aligned_vector(all, access, allowed & (contiguity_constant(mask) | mask->bounded));
+}
+
+Bits contiguity_line(const Contiguity *all, const Value *pointer)
+{
+    return consecutive_bits(&all[pointer->id], scalar_bytes(pointer->type->pointee), index_mask(pointer),
+                            LINE_BYTES);
 }
 
 bool contiguity_is_narrow(const Contiguity *all, const Op *access)

@@ -39,6 +39,8 @@ bool contiguity_needs_test(const Contiguity *all, const Op *op);
 Bits contiguity_vector(const Contiguity *all, const Op *access, uint32_t allowed);
 /* Its vectors are under the 4 bytes that cp.async needs. */
 bool contiguity_is_narrow(const Contiguity *all, const Op *access);
+/* The bits of the index along which elements follow each other, for up to a cache line. */
+Bits contiguity_line(const Contiguity *all, const Value *pointer);
 /* The same as if the mask were no obstacle. */
 Bits contiguity_aligned_vector(const Contiguity *all, const Op *access, uint32_t allowed);
 /* For a load that has no aligned vector, but 16-bit elements or FLAG_SLACK: 16 consecutive bytes under one

@@ -498,9 +498,9 @@ void lower_prefetch(Lowering *l, const Op *op)
     Ref *live = lower_block(l, op->operands[ACCESS_MASK], layout);
     Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
     uint32_t registers = layout_registers(layout, op->operands[ACCESS_POINTER]);
-    /* One element stands for its vector, and for its copies. */
-    Bits vector = contiguity_vector(l->layouts.facts, op, registers);
-    uint32_t repeats = bits_mask(&vector, vector.count) |
+    /* One element stands for its line, and for its copies. */
+    Bits line = contiguity_line(l->layouts.facts, op->operands[ACCESS_POINTER]);
+    uint32_t repeats = bits_mask(&line, line.count) |
                        contiguity_constant(&l->layouts.facts[op->operands[ACCESS_POINTER]->id]);
     for (int i = 0; i < 1 << count_ones(registers); i++)
         if (!(bits_deposit((uint32_t)i, registers) & repeats))

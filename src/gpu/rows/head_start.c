@@ -3,63 +3,94 @@
  * programs that start early ask it for their first loads, and memory stays busy between the two kernels. */
 #include "gpu/layout/queries.h"
 #include "gpu/rows/rows.h"
+#include "ir/dependence.h"
 #include "ir/remat.h"
 
 #include <stddef.h>
 
-enum { EARLY_WARPS_FOR_AN_SM = 32 };
+/* More, or more than a loop's first iteration, only hold up the kernel that is finishing. */
+enum { EARLY_WARPS_FOR_AN_SM = 20 };
 
-/* The program's own data, at an address that follows from the arguments and from `iteration`, if there is
- * one. */
-static bool is_foreseen(Context *context, const Function *function, const Op *load, const Value *iteration)
+/* Such a scalar may be read early. It could be stale then, but would only steer prefetches. */
+static bool is_plain_scalar(Context *context, const Function *function, const Value *value)
 {
-    if (load->code != OP_LOAD || op_has_effects(load))
-        return false;
-    Value *pointer = load->operands[ACCESS_POINTER];
+    const Op *load = defined_by(value, OP_LOAD);
     Slice slice = {0};
     bool is_plain =
-        pointer->type->shape.rank && gpu_depends_on(pointer, OP_PROGRAM_ID) &&
-        slice_add(context, &slice, function->body, pointer) &&
-        slice_add(context, &slice, function->body, load->operands[ACCESS_MASK]) &&
-        (!iteration || slice_add(context, &slice, function->body, load->parent->owner->operands[0]));
-    return is_plain &&
-           (!slice.inputs.count || (slice.inputs.count == 1 && slice.inputs.items[0] == iteration));
+        load && !value->type->shape.rank && !(load->attr.flags & FLAG_VOLATILE) && !load->parent->owner;
+    for (int i = 0; is_plain && i < load->operand_count; i++)
+        is_plain = slice_add(context, &slice, function->body, load->operands[i]);
+    return is_plain && !slice.inputs.count;
 }
 
-/* Of the function's body, or of the first iteration of a loop in it. Returns how many there are. */
-static int prefetch_loads(Rewriter *r, const Region *region)
+/* A block whose address follows from the arguments, from plain scalars and from the iteration of its loop. */
+static bool is_foreseen(Context *context, const Function *function, const Op *load)
+{
+    if (load->code != OP_LOAD || op_has_effects(load) || !load->results[0]->type->shape.rank)
+        return false;
+    const Op *loop = load->parent->owner;
+    Slice slice = {0};
+    bool is_known = slice_add(context, &slice, function->body, load->operands[ACCESS_POINTER]) &&
+                    slice_add(context, &slice, function->body, load->operands[ACCESS_MASK]) &&
+                    (!loop || slice_add(context, &slice, function->body, loop->operands[0]));
+    for (int i = 0; is_known && i < slice.inputs.count; i++)
+        is_known = (loop && slice.inputs.items[i] == load->parent->arguments.items[0]) ||
+                   is_plain_scalar(context, function, slice.inputs.items[i]);
+    return is_known;
+}
+
+/* The scalar goes past the first-level cache, where a stale line would outlast the wait. */
+static Value *load_early(Remat *remat, Value *old)
+{
+    if (!defined_by(old, OP_LOAD))
+        return NULL;
+    Value **operands = remat_operands(remat, old->op);
+    return build_load(&remat->rewriter->builder, operands[ACCESS_POINTER], operands[ACCESS_MASK],
+                      operands[ACCESS_OTHER], FLAG_CACHE_GLOBAL);
+}
+
+/* Asks for the foreseen loads of the function's body or of a loop's: those that are each program's own, in
+ * the first iteration; or those that all share, for which each program takes the iteration of its number. */
+static bool prefetch_loads(Rewriter *r, const Region *region, Value *number, bool own)
 {
     Builder *b = &r->builder;
-    Value *iteration = region->owner ? region->arguments.items[0] : NULL;
-    Remat first = remat_start(r, r->from->body);
-    if (iteration)
-        first.built[iteration->id] = build_zero(b, iteration->type);
-    int count = 0;
-    EACH_OP(op, region) {
-        if (op->code == OP_FOR && !iteration)
-            count += prefetch_loads(r, op->regions[0]);
-        if (!is_foreseen(b->context, r->from, op, iteration))
-            continue;
-        b->location = op->location;
-        Value *operands[] = {remat_value(&first, op->operands[ACCESS_POINTER]),
-                             remat_value(&first, op->operands[ACCESS_MASK])};
-        if (iteration) {
-            Value *runs = build_binary(b, OP_LT, first.built[iteration->id],
-                                       remat_value(&first, region->owner->operands[0]));
-            operands[ACCESS_MASK] = build_binary(b, OP_AND, operands[ACCESS_MASK], runs);
-        }
+    Accesses loads = {0};
+    EACH_OP(op, region)
+        if (is_foreseen(b->context, r->from, op) &&
+            gpu_depends_on(op->operands[ACCESS_POINTER], OP_PROGRAM_ID) == own)
+            VEC_PUSH(&b->context->arena, &loads, op);
+    if (!loads.count)
+        return false;
+    Remat early = remat_start(r, r->from->body);
+    early.replace = load_early;
+    Value *iterations = region->owner ? remat_value(&early, region->owner->operands[0]) : build_i32(b, 1);
+    Value *iteration = build_cast(b, own ? build_i32(b, 0) : number, iterations->type->scalar, 0);
+    Value *exists = build_binary(b, OP_LT, iteration, iterations);
+    if (region->owner)
+        early.built[region->arguments.items[0]->id] = iteration;
+    Region *then = region_open(b);
+    for (int i = 0; i < loads.count; i++) {
+        b->location = loads.items[i]->location;
+        Value *operands[] = {remat_value(&early, loads.items[i]->operands[ACCESS_POINTER]),
+                             remat_value(&early, loads.items[i]->operands[ACCESS_MASK])};
         build_op(b, OP_PREFETCH, (Attributes){0}, 2, operands, 0, NULL);
-        explain_at(b->context, op->location, "head-start",
-                   "fetched into the cache while the kernel before this one finishes");
-        count++;
+        explain_at(b->context, b->location, "head-start", "fetched into the cache before the launch waits");
     }
-    return count;
+    region_close(b);
+    build_when(b, exists, then);
+    return true;
+}
+
+static bool prefetch_region(Rewriter *r, const Region *region, Value *number)
+{
+    bool any = prefetch_loads(r, region, number, true);
+    return prefetch_loads(r, region, number, false) || any;
 }
 
 Function *gpu_give_head_start(Specialisation *spec, const Function *function)
 {
-    if (!spec->dependent_launch || spec->shares_entry || spec->schedule.packed > 1 || spec->schedule.chunk ||
-        spec->schedule.specialised || spec->schedule.persistent)
+    if (!spec->dependent_launch || spec->has_dots || spec->shares_entry || spec->schedule.packed > 1 ||
+        spec->schedule.chunk || spec->schedule.specialised || spec->schedule.persistent)
         return (Function *)function;
     Rewriter r;
     rewriter_init(&r, spec->context, function, NULL, NULL);
@@ -70,12 +101,15 @@ Function *gpu_give_head_start(Specialisation *spec, const Function *function)
                               build_binary(b, OP_MUL, number, build_grid_query(b, OP_NUM_PROGRAMS, axis)),
                               build_grid_query(b, OP_PROGRAM_ID, axis));
     Value *sms = build_value(b, OP_SM_COUNT, (Attributes){0}, number->type, 0, NULL);
-    Value *is_early = build_binary(
-        b, OP_LT, number, build_with_constant(b, OP_MUL, sms, EARLY_WARPS_FOR_AN_SM / spec->schedule.warps));
+    int for_each_sm = max_int(1, EARLY_WARPS_FOR_AN_SM / spec->schedule.warps);
+    Value *is_early = build_binary(b, OP_LT, number, build_with_constant(b, OP_MUL, sms, for_each_sm));
     Region *then = region_open(b);
-    int count = prefetch_loads(&r, function->body);
+    bool any = false;
+    EACH_OP(op, function->body)
+        any = any || (op->code == OP_FOR && prefetch_region(&r, op->regions[0], number));
+    any |= prefetch_region(&r, function->body, number);
     region_close(b);
-    if (!count)
+    if (!any)
         return (Function *)function;
     build_when(b, is_early, then);
     build_op(b, OP_GRID_WAIT, (Attributes){0}, 0, NULL, 0, NULL);
