@@ -80,7 +80,7 @@ def test_the_tuning_file_names_configs_of_the_source(path):
         kernel = getattr(module, section.split()[0])
         configs = [config.all_kwargs() for config in kernel.configs]
         for_cpu = getattr(module, "for_device", lambda configs, _: configs)
-        for key, record in re.findall(r"(.*) => ([^#]*)", section):
+        for key, record in re.findall(r"(.*) => ([^#\n]*)", section):
             sizes = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", key)}
             on_cpu = dict.fromkeys("aqx", SimpleNamespace(device="cpu")) | sizes
             offered = configs if "num_warps" in record else [c.kwargs for c in for_cpu(kernel.configs, on_cpu)]
