@@ -165,7 +165,7 @@ def torch_step(options: argparse.Namespace, shape: Shape, device: str = "cuda") 
         gate, value = (functional.rms_norm(x, x.shape[1:], norms[1]) @ gated.T).chunk(2, 1)
         return x + (functional.silu(gate) * value) @ down.T
 
-    sizes = [(2, shape.dim), (sum(heads) * size, shape.dim), (shape.dim, shape.dim), (2 * shape.hidden, shape.dim)]
+    sizes: list[tuple[int, ...]] = [(rows, shape.dim) for rows in (2, sum(heads) * size, shape.dim, 2 * shape.hidden)]
     sizes += [(shape.dim, shape.hidden), *[(1, shape.kv_heads, context, size)] * 2]
     layers = [[random(*each) for each in sizes] for _ in range(shape.layers)]
     table, cos, sin = random(shape.vocabulary, shape.dim), random(context, size), random(context, size)

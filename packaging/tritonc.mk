@@ -9,11 +9,12 @@ TRITONC ?= $(shell pkg-config --variable=tritonc tritonc)
 CPPFLAGS += $(shell pkg-config --cflags tritonc)
 LDLIBS += $(shell pkg-config --libs tritonc)
 
-# One run writes both files, and a list of the modules that the kernel imports.
-%.o %.h: %.tri
+# One run writes both files, and a list of the modules that the kernel imports. A manifest comes first, as it may
+# list a .tri of its own name.
+%.o %.h: %.kernels
 	$(TRITONC) $< $(TRITONCFLAGS) -o $*.o -o $*.h -MF $*.tri.d
 
-%.o %.h: %.kernels
+%.o %.h: %.tri
 	$(TRITONC) $< $(TRITONCFLAGS) -o $*.o -o $*.h -MF $*.tri.d
 
 %.ptx: %.tri

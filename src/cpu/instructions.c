@@ -45,7 +45,7 @@ static LLVMValueRef in_vectors(Emitter *e, const Op *op, const LLVMValueRef *x, 
     int lanes = code_lanes(x[0]);
     if (lanes == width)
         return apply(e, op, x);
-    LLVMValueRef lower[3], upper[3];
+    LLVMValueRef lower[3] = {0}, upper[3] = {0};
     for (int i = 0; i < op->operand_count; i++) {
         lower[i] = lanes == 1      ? code_spread(e, x[i], 2)
                    : lanes < width ? code_shuffle(e, x[i], x[i], 2 * lanes, 0, 1)

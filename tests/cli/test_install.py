@@ -41,6 +41,11 @@ tritonc_add_library(kernels SOURCES scale.tri TARGET cpu TYPES x=*i32 DEFINES BL
 add_executable(main main.c)
 target_link_libraries(main PRIVATE kernels)
 """
+MANIFEST = """
+tritonc-kernels: 1
+kernels:
+  - {file: k.tri, include: modules, types: {x: "*i32"}, constants: {BLOCK: 2}, grid: "cdiv(4, BLOCK)"}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +72,12 @@ def shell(tritonc, prefix, command):
     ],
     ids=["make", "cmake", "cmake-ninja"],
 )
-def test_a_build_follows_an_imported_module(tritonc, prefix, name, recipe, command):
-    for file, text in {"scale.tri": KERNEL, "main.c": MAIN, name: recipe}.items():
+@pytest.mark.parametrize("listed", [False, True], ids=["kernel", "manifest"])
+def test_a_build_follows_an_imported_module(tritonc, prefix, name, recipe, command, listed):
+    sources = {"k.tri": KERNEL, "scale.kernels": MANIFEST} if listed else {"scale.tri": KERNEL}
+    if listed:
+        recipe = re.sub(r" -T .*| TYPES .*\n.*modules", "", recipe).replace("scale.tri", "scale.kernels")
+    for file, text in (sources | {"main.c": MAIN, name: recipe}).items():
         tritonc.source(text, file)
     for factor in (3, 5):
         time.sleep(0.02)  # file times come from a coarse clock

@@ -1,7 +1,9 @@
 """Builds and runs each step of the tutorial, as a user would: in a copy, against an installed tritonc."""
 
+import io
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("TRITONC", ROOT / "build" / "tritonc")).resolve().parent
 CUDA_STEPS = ["05-gpu", "06-raw-ptx"]
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +101,46 @@ def test_commands_of_the_readme(tutorial):
 
 def test_matmul_is_short():
     assert len((ROOT / "examples" / "03-matmul" / "matmul.tri").read_text().splitlines()) < 25
+
+
+@pytest.fixture(scope="module")
+def llm(prefix, tmp_path_factory):
+    """Runs a command in the built example."""
+    tutorial = Tutorial(prefix, tmp_path_factory.mktemp("llm"))
+    tutorial.environment["TRITONCFLAGS"] = "--werror --ptxas none"
+    tutorial.call("07-llm", "make")
+    return lambda command, status=0: tutorial.call("07-llm", command, status)
+
+
+def test_llm_gives_the_greedy_tokens_of_transformers(llm, monkeypatch, capsys):
+    import huggingface_hub
+    import torch
+    import transformers
+
+    model = huggingface_hub.snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
+
+    def convert(*question, stdin=""):
+        monkeypatch.setattr("sys.argv", ["tokens.py", model, *question])
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        runpy.run_path(str(ROOT / "examples" / "07-llm" / "tokens.py"))
+        return capsys.readouterr().out
+
+    prompt = convert("What is the capital of France, and what is it known for?")
+    run = f"./llm --device cpu --model {model} {prompt}"
+    made = llm(f"{run} --steps 32").split()
+    torch.set_num_threads(1)  # its threads spin for each other, which takes minutes beside other tests
+    reference = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    logits = reference(torch.tensor([[int(word) for word in prompt.split() + made]])).logits
+    assert [int(word) for word in made] == logits[0, -33:-1].argmax(1).tolist()
+    for bits in (8, 4):
+        assert convert(stdin=llm(f"{run} --steps 6 --bits {bits}")) == "The capital of France is Paris\n"
+
+
+@pytest.mark.parametrize("bits", [16, 8, 4])
+def test_llm_runs_clean_on_the_simulator(llm, bits):
+    run = f"./llm --shape 128,208,1,2,1,300 --bits {bits} --steps 3 1 2 3 --device"
+    assert llm(f"{run} sim") == llm(f"{run} cpu")
+
+
+def test_llm_has_a_short_makefile():
+    assert len((ROOT / "examples" / "07-llm" / "Makefile").read_text().splitlines()) < 15

@@ -1,5 +1,5 @@
 # scripts/fuzz builds and runs these. Any other build of the tests only compiles them, so that they keep compiling.
-set(targets source options npy binary tuning ptx)
+set(targets source options npy binary tuning manifest ptx)
 add_compile_definitions(FUZZ_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 foreach(target ${targets})
   if(TRITONC_FUZZ)

@@ -37,6 +37,12 @@ kernel other
 device cpu znver4
 => SHAPE=(1, 2)
 """
+MANIFEST = """tritonc-kernels: 1
+defaults: &all {types: {"*": "*fp32", n: i32, factor: fp32}}
+kernels:
+  - {file: options.tri, kernel: scale, grid: "cdiv(n, BLOCK)", variants: {EVEN: [True, False], n: [1, "i32:16", i32]}}
+  - {<<: *all, file: options.tri, name: other, variants: [{kind: {a: {num-warps: 2}}}], cpu: {constants: {BLOCK: 8}}}
+"""
 
 
 def sources():
@@ -85,6 +91,7 @@ def main(tritonc, folder):
         "npy": arrays(),
         "binary": outputs(tritonc, folder, scale, *([*SIGNATURE, *call] for call in binaries)),
         "tuning": [TUNING],
+        "manifest": [MANIFEST, (ROOT / "examples" / "07-llm" / "model.kernels").read_text()],
         "ptx": (re.sub(rb"//.*|\.loc.*", b"", re.sub(rb"scale|matmul", b"k", text)) for text in ptx),
     }
     for target, inputs in seeds.items():

@@ -89,8 +89,9 @@ static bool prefetch_region(Rewriter *r, const Region *region, Value *number)
 
 Function *gpu_give_head_start(Specialisation *spec, const Function *function)
 {
-    if (!spec->dependent_launch || spec->has_dots || spec->shares_entry || spec->schedule.packed > 1 ||
-        spec->schedule.chunk || spec->schedule.specialised || spec->schedule.persistent)
+    if (!spec->dependent_launch || !spec->order.waits_first || spec->has_dots || spec->shares_entry ||
+        spec->schedule.packed > 1 || spec->schedule.chunk || spec->schedule.specialised ||
+        spec->schedule.persistent)
         return (Function *)function;
     Rewriter r;
     rewriter_init(&r, spec->context, function, NULL, NULL);
@@ -113,6 +114,8 @@ Function *gpu_give_head_start(Specialisation *spec, const Function *function)
         return (Function *)function;
     build_when(b, is_early, then);
     build_op(b, OP_GRID_WAIT, (Attributes){0}, 0, NULL, 0, NULL);
+    spec->order.waits_first = false;
+    spec->order.waits_later = true;
     rewrite_ops(&r, function->body);
     return ir_pass_done(spec->context, "head-start", b->function);
 }
