@@ -53,7 +53,7 @@ def test_wide_integers_on_both_sides_of_31_bits(tritonc, gpu_device, dtype):
 @pytest.mark.parametrize("warps, divides", [(1, False), (8, True)])
 def test_only_a_shared_divisor_is_inverted(tritonc, warps, divides):
     types = [f"-T{name}=*i32:16" for name in ("xs", "ys", "quotients", "remainders")]
-    ptx = tritonc.compile(DIVIDE, *types, "-DMASK=None", "-w", warps)
+    ptx = tritonc.compile(DIVIDE, *types, "-DMASK=None", f"--schedule=warps={warps}")
     assert ("div.s32" in ptx) == divides
 
 

@@ -30,7 +30,11 @@ def run(tritonc, device, statements, x, warps, axis=1):
     """
     arguments = {"p": x, "values": np.zeros_like(x), "indices": np.zeros(x.shape[1 - axis], np.int32)}
     got = tritonc.run(
-        source, arguments, device=device, options=["-n", "k", "-w", warps], stats=device.startswith("sim")
+        source,
+        arguments,
+        device=device,
+        options=["-n", "k", f"--schedule=warps={warps}"],
+        stats=device.startswith("sim"),
     )
     bits = got["values"].view(f"u{x.itemsize}")
     assert (bits == bits.take([0], axis)).all(), "threads disagree"

@@ -58,9 +58,10 @@ static bool test_loop(Rewriter *r, const Op *op)
     Value *holds = launcher_test(t->spec, d, &reordering, r);
     r->hook = NULL;
     /* ptxas moves nothing across a barrier, even one that is skipped. So the loop gets two versions if it is
-     * small, or would spill. */
+     * small, or would spill. One that fills a buffer does not: the versions would share it, and it would no
+     * longer be claimed anew in each iteration. */
     bool is_small = !t->spec->shares_entry && r->from->op_count <= FEW_OPERATIONS;
-    if (t->spec->has_dots ||
+    if (t->spec->has_dots || region_find(op->regions[0], OP_ASYNC_COPY) ||
         (!is_small && 3 * pressure_peak(&t->pressure, op->regions[0]) < 2 * pressure_room(t->spec)))
         build_independent(r, op, holds);
     else
