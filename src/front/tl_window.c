@@ -103,7 +103,7 @@ static Value *load_padded(Front *f, Access access, const Object *pads_nan, unsig
     if (nan_padding && !scalar_is_float(scalar))
         fail(f, "%s cannot be padded with NaN", scalar_name(scalar));
     Value *other = nan_padding ? number_as(f, object_float(f, NAN), scalar) : NULL;
-    if (is_tensor(pads_nan))
+    if (other && is_tensor(pads_nan))
         other = build_select(&f->builder, pads_nan->value, other, build_zero(&f->builder, other->type));
     return memory_load(f, access.pointer, access.mask, other, flags);
 }

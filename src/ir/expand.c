@@ -377,6 +377,7 @@ static Values build_step(Expander *x, Value *step, Value *const *state, int lowe
     start_frames(x, step, state);
     for (int i = first; i < count; i++) {
         const Value *carried = loop_carried(loop)[i - first];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the state holds what is carried
         expand_define(x, carried, -x->is_late[carried->id], state[i]);
     }
     /* The prefetches follow the copies that use their last results, and come ahead of the loop's own work. */

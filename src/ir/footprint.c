@@ -84,6 +84,7 @@ static Value *last_iteration(Measurer *m, const Op *loop)
         m->loop = NULL;
         m->scalars = (Map){0};
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a counter belongs to a loop
     Interval count = interval_of(m, &(Limits){0}, loop->operands[0], &(Axes){0});
     m->scalars = m->loop == kept_apart ? m->scalars : scalars;
     m->loop = kept_apart;

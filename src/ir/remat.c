@@ -50,6 +50,7 @@ Remat remat_start(Rewriter *r, const Region *scope)
 
 Value **remat_operands(Remat *remat, const Op *op)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): arguments are built already
     Value **operands = NEW_ARRAY(&remat->rewriter->builder.context->arena, Value *, op->operand_count);
     for (int i = 0; i < op->operand_count; i++)
         operands[i] = remat_value(remat, op->operands[i]);

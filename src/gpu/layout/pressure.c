@@ -28,6 +28,7 @@ static void use(Walker *w, const Value *value, bool as_row)
 {
     const Holding *holding = &w->holding[value->id];
     const Type *type = value->type;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every value has a type
     if (!type->shape.rank || w->visited[value->id] == w->time)
         return;
     w->visited[value->id] = w->time;

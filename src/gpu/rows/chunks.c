@@ -103,7 +103,9 @@ static void shorten(const Chunk *c, const Op *reduce, Value **parts, const Shape
     Rewriter *r = c->rewriter;
     Builder *b = &r->builder;
     int count = reduce->operand_count, length = shape->dims[reduce->attr.axis], uniform = 0;
-    int inner = 1 << trailing_zeros(axis_mask(shape, reduce->attr.axis));
+    int inner = 1;
+    for (int axis = reduce->attr.axis + 1; axis < shape->rank; axis++)
+        inner *= shape->dims[axis];
     Shape stacked = {5,
                      {(int)shape_count(shape) / length / inner, c->length / length / c->neighbours, length,
                       c->neighbours, inner}};

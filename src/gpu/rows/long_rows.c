@@ -138,6 +138,7 @@ static void build_fused_loop(Rewriter *r, const FusedLoop *fused)
 static bool meets_other_bounds(const Fusion *plan, const Op *load, const FusedLoop *own)
 {
     for (int i = 0; i < plan->list.count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a cached load has a loop of its own
         if (plan->list.items[i]->needs[load->id] && plan->list.items[i]->bounds.count > own->bounds.count)
             return true;
     return false;

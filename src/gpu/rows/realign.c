@@ -114,6 +114,7 @@ static void consider_anchor(Op *op, void *state)
     found.period = LINE_BYTES / size;
     found.has_rows = false;
     int64_t gain = shape_count(found.shape) - (w->anchor ? shape_count(w->shape) : 0);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no anchor there is a gain
     if (gain < 0 || (!gain && (op->code != OP_STORE || w->anchor->code != OP_LOAD)) ||
         found.length * size < LEAST_ROW_BYTES || (found.base && !is_early(w, found.base)) ||
         contiguity_vector(w->facts, op, index_mask(pointer)).count >= log2_ceil(VECTOR_BYTES / size))

@@ -36,11 +36,16 @@ static int for_wgmma(const Survey *s, int warps)
 static int fewest_for_streams(const Survey *s, int warps)
 {
     enum { ELEMENTS = 16, ELEMENTS_IN_A_LOOP = 8, MOST_OPERATIONS = 1000, FEW_REGISTERS = 96 };
+    enum { FEW_OPERATIONS = 128, ENOUGH_BYTES = 80 };
     const Work *hot = s->has_loop ? &s->inner : &s->outer;
     if (s->transposes || s->function->op_count > MOST_OPERATIONS || s->spec->shares_entry)
         return warps;
     if (s->inner.combines && s->inner.scattered <= WARP && survey_registers(s, 1) <= FEW_REGISTERS)
         return 1;
+    /* It only moves data, and each thread has enough of that in flight. */
+    if (!s->has_loop && !hot->combines && s->function->op_count < FEW_OPERATIONS &&
+        s->own_bytes >= ENOUGH_BYTES * WARP * warps)
+        return warps;
     while (warps > (hot->combines ? 1 : 2) && s->outer.largest < ELEMENTS * WARP * warps &&
            s->inner.largest < ELEMENTS_IN_A_LOOP * WARP * warps && hot->scattered <= WARP * warps / 2 &&
            survey_registers(s, warps / 2) <= MOST_REGISTERS)
