@@ -1,6 +1,6 @@
 """Times recorded launches under several builds of tritonc, or under several options, with no library installed.
 
-    python replay.py RECORDS --build old=/tmp/old/tritonc --build 'new=build/tritonc -w 4' [PATTERN...]
+    python replay.py RECORDS --build old=../old/tritonc --build 'new=build/tritonc -w 4' [PATTERN...]
 
 Arrays are filled as the record says. Each build's results are compared with the first's, and its time is the median of
 several launches with L2 flushed. A launch that faults or hangs is reported, and the rest go on in a new process.
