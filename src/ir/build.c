@@ -160,12 +160,29 @@ Value *build_identity(Builder *b, const Op *combine)
     }
 }
 
+/* As in `range(start, min(start + BLOCK, n), BLOCK)`. */
+static bool stops_within_one_step(const Value *start, const Value *stop, Value *step)
+{
+    const Op *least = defined_by(stop, OP_MIN);
+    int64_t length, stride;
+    for (int i = 0; least && i < 2; i++) {
+        const Op *sum = defined_by(least->operands[i], OP_ADD);
+        if (sum && sum->operands[0] == start && value_integer(sum->operands[1], &length) &&
+            value_integer(step, &stride) && length > 0 && length <= stride)
+            return true;
+    }
+    return false;
+}
+
 Value *build_trip_count(Builder *b, Value *start, Value *stop, Value *step)
 {
     if (value_equals(start, 0) && value_equals(step, 1))
         return stop;
     /* The distance may not fit the signed type, but it fits the unsigned one. */
     Scalar scalar = step->type->scalar, wide = scalar_integer(scalar_bits(scalar), false);
+    if (stops_within_one_step(start, stop, step))
+        return build_select(b, build_binary(b, OP_LT, start, stop), build_integer(b, step->type, 1),
+                            build_zero(b, step->type));
     int64_t first, stride;
     if (value_integer(start, &first) && first >= 0 && value_integer(step, &stride) && stride > 0) {
         /* In this form, bounds on the count show that the index is never negative. */

@@ -143,3 +143,19 @@ def test_merged_iterations_load_no_index_past_the_last(hopper):
     done = hopper(source, dict(a=a, b=b, pages=pages, c=np.zeros((64, 64), np.float32), K=96), 1)
     assert has(done, "merged-iterations")
     np.testing.assert_array_equal(done["c"], np.hstack(a[pages]).astype(np.float32) @ (b[:, :64] + b[:, 64:]))
+
+
+@pytest.mark.parametrize("tiles", [1, 2])
+def test_a_loop_of_at_most_one_iteration_loads_nothing_ahead(hopper, tiles):
+    source = """
+        @triton.jit
+        def k(x, out, n, TILES: tl.constexpr):
+            first = tl.program_id(0) * (TILES * 1024)
+            for start in range(first, min(first + TILES * 1024, n), 1024):
+                i = start + tl.arange(0, 1024)
+                tl.store(out + i, tl.load(x + i, i < n) + 1, i < n)
+    """
+    x = small(2512, dtype=np.float32)
+    done = hopper(source, dict(x=x, out=np.zeros_like(x), n=len(x), TILES=tiles), 4)
+    assert has(done, "register-prefetch") == (tiles > 1)
+    np.testing.assert_array_equal(done["out"], x + 1)

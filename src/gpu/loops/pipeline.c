@@ -90,7 +90,7 @@ static bool wants_prefetches(const Pipeliner *p, const Op *loop)
 {
     const Region *body = loop->regions[0];
     int carried_blocks = 0;
-    if (gpu_unroll_factor(p->spec, loop) > 1)
+    if (gpu_unroll_factor(p->spec, loop) > 1 || p->facts[loop->operands[0]->id].high <= 1)
         return false;
     for (int i = 0; i < loop->result_count; i++)
         carried_blocks += loop->results[i]->type->shape.rank > 0;
