@@ -70,6 +70,8 @@ def atomic(combine):
             np.add.at(array.added, at, np.abs(values))
             if np.any(values % 1) or not np.all(array.added[at] + 3 < 2**array.dtype.digits):
                 raise Undefined("rounding depends on the order of atomics")
+            if np.any(array.data[at] * FINEST % 1):
+                raise Undefined("an atomic rounds what an overlapping array held")
         old = Block(array.data[at].reshape(mask.shape), array.dtype) if array.is_signal else None
         combine.at(array.data, at, values)
         return old
