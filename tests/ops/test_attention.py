@@ -38,6 +38,15 @@ def reference(q, k, v, d_out, scale, causal):
     indirect=["device"],
 )
 def test_attention(tritonc, device, shape, k_length, group, causal, dtype, order, gap, BM, BN):
+    check_attention(tritonc, device, shape, k_length, group, causal, dtype, order, gap, BM, BN, shape[3] ** -0.5)
+
+
+@pytest.mark.parametrize("scale", [-0.5, 0.0])
+def test_a_scale_that_is_not_positive(tritonc, scale):
+    check_attention(tritonc, "cpu", (1, 1, 20, 16), 37, 1, True, np.float32, None, 0, 16, 16, scale)
+
+
+def check_attention(tritonc, device, shape, k_length, group, causal, dtype, order, gap, BM, BN, scale):
     rng = np.random.default_rng(0)
     batches, heads, q_length, D = shape
     k_shape = (batches, heads // group, k_length, D)
@@ -46,7 +55,6 @@ def test_attention(tritonc, device, shape, k_length, group, causal, dtype, order
     arrays |= {name: Strided(rng.normal(size=k_shape), dtype) for name in ("v", "d_k")}
     arrays["d_q"] = Strided(np.ones(shape), dtype)
     lse, delta = np.zeros((2, *shape[:3]), np.float32)
-    scale = D**-0.5
 
     def step(kernel, grid, names, **more):
         for name in names.split():

@@ -34,7 +34,7 @@ def _launch(plan: Plan, name: str, manner: Manner, block: str, arrays: tuple[Ten
     batches, heads, length, size = (q if block == "BM" else k).shape
     plan.launch(
         getattr(kernels("attention"), name), lambda named: (cdiv(length, named[block]), heads, batches),
-        arrays, q.shape[2], k.shape[2], q.shape[1] // k.shape[1], float(scale or size**-0.5), *strides,
+        arrays, q.shape[2], k.shape[2], q.shape[1] // k.shape[1], size**-0.5 if scale is None else scale, *strides,
         D=size, CAUSAL=causal, PRECISION=exactness, SPLIT_LSE=True,
     )  # fmt: skip
 
@@ -46,8 +46,6 @@ def _attention(plan: Plan, q: Tensor, k: Tensor, v: Tensor, manner: Manner) -> t
     check("v", v, k.shape, [q.dtype])
     if 0 in k.shape[1:] or q.shape[1] % k.shape[1]:
         raise ValueError(f"'k' must have keys, and heads that divide the {q.shape[1]} of 'q', but is {list(k.shape)}")
-    if manner[1] is not None and not manner[1] > 0:
-        raise ValueError(f"'scale' must be positive, not {manner[1]}")
     out, lse = plan.new(q, q.shape), plan.new(q, (*q.shape[:2], 2, q.shape[2]), torch.float32)
     _launch(plan, "attention", manner, "BM", (q, k, v, out, lse), _strides(q, k, v, out))
     return out, lse
