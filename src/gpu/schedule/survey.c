@@ -125,6 +125,7 @@ static void measure_region(Surveyor *v, const Region *region, Work *work)
 Survey survey_kernel(Specialisation *spec, const Function *function, const Advice *advice)
 {
     Survey s = {spec, function, advice, .is_placed = gpu_find_placed_assembly(function)};
+    s.registers = NEW_ARRAY(&spec->context->arena, int, MOST_WARPS + 1);
     s.stages = advice->num_stages > 0 ? min_int(advice->num_stages, MOST_STAGES) : DEFAULT_STAGES;
     measure_region(&(Surveyor){&s, contiguity_analyse(spec->context, function), 0, 0}, function->body,
                    &s.outer);
@@ -134,5 +135,8 @@ Survey survey_kernel(Specialisation *spec, const Function *function, const Advic
 
 int survey_registers(const Survey *s, int warps)
 {
-    return pressure_analyse(s->spec->context, s->function, warps).peak + RESERVED_REGISTERS;
+    if (!s->registers[warps])
+        s->registers[warps] =
+            pressure_analyse(s->spec->context, s->function, warps).peak + RESERVED_REGISTERS;
+    return s->registers[warps];
 }

@@ -36,6 +36,7 @@ typedef struct Survey {
     bool transposes;         /* its large accesses run along different axes */
     bool has_ordered_sums;   /* whose bits depend on the layout of a block */
     bool is_placed;          /* it has assembly that can tell how it is run */
+    int *registers;          /* by a number of warps: what `survey_registers` has found, or 0 */
 } Survey;
 
 Survey survey_kernel(Specialisation *spec, const Function *function, const Advice *advice);
