@@ -33,7 +33,7 @@ import triton.language as tl
 import triton.language.extra.libdevice
 from launches import Launch
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import CUDABackend
+from triton.backends.nvidia.compiler import CUDABackend, llvm
 from triton.compiler import ASTSource
 
 SHARED_KB = {"sm_75": 64, "sm_80": 163, "sm_86": 99, "sm_87": 163, "sm_89": 99, "sm_90a": 227, "sm_100a": 227,
@@ -121,23 +121,44 @@ def triton_ptx(launch: Launch, target: str, folder: Path) -> str:
     aligned = {(order.index(name),): [["tt.divisibility", 16]] for name, kind in kinds.items() if kind.endswith(":16")}
     advice = {key.replace("-", "_"): int(value) for key, value in options.items() if key.startswith("num-")}
     gpu = GPUTarget("cuda", int(target[3:].rstrip("a")), 32)
+    to_llvm = llvm.to_module
+
+    def if_it_fits(module: Any, context: Any) -> Any:  # LLVM can take minutes over what does not
+        if (needed := module.get_int_attr("ttg.shared")) > SHARED_KB[target] << 10:
+            raise RuntimeError(f"it needs {needed >> 10} KB of shared memory")
+        return to_llvm(module, context)
+
     with (
+        mock.patch.object(llvm, "to_module", if_it_fits),
         mock.patch.object(CUDABackend, "make_cubin", lambda *arguments: b""),
         mock.patch.dict(os.environ, TRITON_CACHE_DIR=str(folder)),
     ):
         compiled = triton.compile(ASTSource(kernel, signature, constants, aligned), gpu, advice)
-    if compiled.metadata.shared > SHARED_KB[target] << 10:
-        raise RuntimeError(f"it needs {compiled.metadata.shared >> 10} KB of shared memory")
     return str(compiled.asm["ptx"])
 
 
-def spilled(key: str, make_ptx: Callable[[], str], folder: Path, cache: Path) -> int:
+def remembered(cache: Path, key: str, make: Callable[[], str]) -> str:
     known = cache / hashlib.sha256(key.encode()).hexdigest()
     if not known.exists():
-        (folder / "k.ptx").write_text(ptx := make_ptx())
-        command = ["ptxas", "-arch", re.findall(r"\.target (\w+)", ptx)[0], "-v", "k.ptx", "-o", "k.cubin"]
-        known.write_text(subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr)
-    return max(map(int, re.findall(r"(\d+) bytes spill stores", known.read_text())))
+        known.write_text(make())
+    return known.read_text()
+
+
+def assemble(ptx: str, folder: Path) -> str:
+    (folder / "k.ptx").write_text(ptx)
+    command = ["ptxas", "-arch", re.findall(r"\.target (\w+)", ptx)[0], "-v", "k.ptx", "-o", "k.cubin"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
+
+
+def spilled(report: str) -> int | None:
+    return max(map(int, re.findall(r"(\d+) bytes spill stores", report)), default=None)
+
+
+def tritons_report(launch: Launch, target: str, folder: Path) -> str:
+    try:
+        return assemble(triton_ptx(launch, target, folder), folder)
+    except Exception as error:  # any of its passes may refuse a kernel
+        return str(error).strip().rpartition("\n")[2]
 
 
 def compare(command: list[str], cache: Path, job: tuple[Launch, str]) -> tuple[str, str]:
@@ -145,20 +166,29 @@ def compare(command: list[str], cache: Path, job: tuple[Launch, str]) -> tuple[s
     launch, target = job
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        done = launches.build(command, launch, folder, f"--target={target}", "--ptxas=none", "--dump=ptx", "-o", "k.o")
-        if done.returncode:
-            return ("no room", "") if "bytes of shared memory" in done.stderr else ("failed", done.stderr[:200])
+
+        def build(*words: str) -> str:
+            done = launches.build(command, launch, folder, f"--target={target}", "-o", "k.o", *words)
+            done.check_returncode()
+            return done.stdout
+
+        def our_spills(*words: str) -> int | None:
+            ptx = build("--ptxas=none", "--dump=ptx", *words)
+            return spilled(remembered(cache, ptx, lambda: assemble(ptx, folder)))
+
         try:
-            ours = spilled(done.stdout, lambda: done.stdout, folder, cache)
+            if ours := our_spills():  # where it runs ptxas itself, tritonc now tries more frugal code
+                build("-o", "k.json")
+                schedule = json.loads((folder / "k.json").read_text())["kernels"][0]["entries"][0]["schedule"]
+                ours = our_spills("--schedule=" + re.findall(r"frugal=\d", schedule)[0])
         except subprocess.CalledProcessError as error:
-            return "failed", error.stderr[:200]
+            return ("no room", "") if "bytes of shared memory" in error.stderr else ("failed", error.stderr[:200])
         if not ours:
             return "no spills", ""
-        try:
-            key = json.dumps([triton.__version__, launch["source"], launch["options"], target])
-            theirs = spilled(key, lambda: triton_ptx(launch, target, folder), folder, cache)
-        except Exception as error:  # any of its passes may refuse a kernel
-            return "Triton has no code", f"{ours} bytes; {str(error).strip().splitlines()[-1:]}"
+        key = json.dumps([triton.__version__, launch["source"], launch["options"], target])
+        report = remembered(cache, key, lambda: tritons_report(launch, target, folder))
+    if (theirs := spilled(report)) is None:
+        return "Triton has no code", f"{ours} bytes; {report}"
     return "spills more" if ours > theirs else "spills no more", f"{ours} bytes against {theirs}"
 
 

@@ -38,30 +38,85 @@ static Image compile_image(TritoncJob *job, const JobTarget *target, BuildKind k
     return image;
 }
 
-/* An entry that turns out to spill heavily is compiled again, without what ptxas miscompiles then. */
+/* ---- Compiling again, once ptxas has told what spills ---- */
+
+typedef struct Assembler {
+    TritoncJob *job;
+    JobTarget target; /* with kernels of its own, which say what to try */
+    BuildKind kind;
+    const char *ptxas;
+    int first_diagnostic;
+} Assembler;
+
+static Image compile_again(const Assembler *a)
+{
+    Context *context = &a->job->context;
+    const char *dump_pass = context->dump_pass;
+    context->dump_pass = NULL;
+    context->diagnostics.count = a->first_diagnostic;
+    Image image = compile_image(a->job, &a->target, a->kind);
+    context->dump_pass = dump_pass;
+    ptxas_assemble(context, a->ptxas, &image, a->job->options.debug);
+    return image;
+}
+
+/* The search for one variant's frugality. */
+typedef struct Search {
+    Frugality best;
+    int spilled; /* by that */
+    bool is_over;
+} Search;
+
+/* More frugal code is worth its instructions if it halves the spills. */
+static Frugality advance(Search *search, Frugality asked, const GpuVariant *tried)
+{
+    if (!search->is_over && (!search->spilled || 2 * tried->spilled <= search->spilled))
+        *search = (Search){tried->frugal, tried->spilled, false};
+    Frugality next = gpu_next_frugality(tried, search->spilled);
+    search->is_over |= next <= asked;
+    return search->is_over ? search->best : next;
+}
+
+static void reduce_spills(Assembler *a, Image *image)
+{
+    Search(*searches)[GPU_MOST_VARIANTS] =
+        arena_alloc(&a->job->context.arena, image->kernel_count * sizeof *searches);
+    for (;; *image = compile_again(a)) {
+        bool again = false;
+        for (int k = 0; k < image->kernel_count; k++)
+            for (int v = 0; v < image->kernels[k].variants.count; v++) {
+                const GpuVariant *variant = &image->kernels[k].variants.items[v];
+                uint8_t *frugal = &a->target.kernels.items[k].frugal[v], tried = *frugal;
+                *frugal = variant->most_frugal ? (uint8_t)advance(&searches[k][v], tried, variant) : tried;
+                again |= *frugal != tried;
+            }
+        if (!again)
+            return;
+    }
+}
+
+/* An entry that spills heavily does without what ptxas miscompiles then. */
+static void avoid_miscompilation(Assembler *a, Image *image)
+{
+    bool again = false;
+    for (int k = 0; k < image->kernel_count; k++)
+        again |= (a->target.kernels.items[k].heavy_spillers = image->kernels[k].heavy_spillers) != 0;
+    if (again)
+        *image = compile_again(a);
+}
+
 static void assemble_image(TritoncJob *job, const JobTarget *target, BuildKind kind, const char *ptxas,
                            Image *image)
 {
     Context *context = &job->context;
-    int first = context->diagnostics.count;
-    ptxas_assemble(context, ptxas, image, job->options.debug);
-    JobTarget marked = *target;
-    marked.kernels.items =
+    Assembler a = {job, *target, kind, ptxas, context->diagnostics.count};
+    a.target.kernels.items =
         arena_copy(&context->arena, target->kernels.items, image->kernel_count * sizeof(GpuKernel));
-    bool again = false;
-    for (int k = 0; k < image->kernel_count; k++) {
-        marked.kernels.items[k].heavy_spillers = image->kernels[k].heavy_spillers;
-        again |= image->kernels[k].heavy_spillers != 0;
-    }
-    if (again) {
-        const char *dump_pass = context->dump_pass;
-        context->dump_pass = NULL;
-        context->diagnostics.count = first;
-        *image = compile_image(job, &marked, kind);
-        context->dump_pass = dump_pass;
-        ptxas_assemble(context, ptxas, image, job->options.debug);
-    }
-    job_drop_repeats(job, first);
+    ptxas_assemble(context, ptxas, image, job->options.debug);
+    if (kind == BUILD_LAUNCHED) /* a .cubin is launched as the .ptx beside it says */
+        reduce_spills(&a, image);
+    avoid_miscompilation(&a, image);
+    job_drop_repeats(job, a.first_diagnostic);
 }
 
 Bundle job_build_gpu(TritoncJob *job, BuildKind kind, bool assemble)

@@ -91,9 +91,7 @@ static void pack_programs(Specialisation *spec, const Location *location)
 
 static void require_full_grid(Specialisation *spec)
 {
-    StepId programs = step_constant(spec->host, 1);
-    for (int axis = 0; axis < 3; axis++)
-        programs = step_make(spec->host, STEP_MUL, programs, step_grid(spec->host, axis));
+    StepId programs = launcher_programs(spec);
     StepId room =
         step_with(spec->host, STEP_MUL, step_leaf(spec->host, STEP_SM_COUNT, 0), spec->schedule.thin_ctas);
     launcher_require(spec, step_make(spec->host, STEP_LT, room, programs));
@@ -149,8 +147,10 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
         gpu_overlap_products(plan);
     if (spec->schedule.persistent || spec->schedule.band > 1)
         gpu_map_programs(spec);
-    compute->function = has_dots ? finish_dots(spec, compute->function)
-                                 : gpu_unroll_streams(spec, gpu_sink_reductions(spec, compute->function));
+    compute->function =
+        has_dots ? finish_dots(spec, compute->function)
+                 : gpu_unroll_streams(
+                       spec, gpu_lighten_reductions(spec, gpu_sink_reductions(spec, compute->function)));
     for (int i = 0; i < spec->partitions.count; i++) {
         f = gpu_pass_divisors(spec, partitions[i].function);
         partitions[i].function = has_dots ? gpu_version_accesses(spec, f) : f;
@@ -307,6 +307,9 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
         start_variant(spec, variant);
     variant->schedule = schedule_print(job->context, &spec->schedule);
     variant->alternatives = spec->alternatives;
+    variant->frugal = (Frugality)spec->schedule.frugal;
+    variant->most_frugal = spec->most_frugal;
+    variant->has_dots = spec->has_dots;
     variant->plan.cooperative = job->options->cooperative;
     variant->plan.threads = (uint16_t)spec_threads(spec);
     variant->plan.max_shared_bytes = (uint32_t)shared_bytes;
@@ -354,6 +357,8 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      limit - USUAL_SCRATCH_BYTES,
                      target_has(job->options->target, HAS_WGMMA) ? 0 : USUAL_SCRATCH_BYTES,
                      true,
+                     false,
+                     kernel->frugal[kernel->variants.count],
                      kernel->heavy_spillers >> kernel->variants.count & 1,
                      grid};
     for (;; context->diagnostics.count = remarks) {
@@ -379,6 +384,15 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         LLVMDeleteFunction(LLVMGetNamedFunction(job->unit->module, variant.entry));
         for (int i = 0; i < kept; i++)
             buffers = max_int(buffers, specs[i]->buffer_bytes);
+        if (!specs[0]->schedule.holds_operands &&
+            !(advice.spare_bytes && buffers && !specs[0]->schedule.specialised)) {
+            advice.is_cramped = true;
+            continue;
+        }
+        if (!is_packed && !buffers && advice.frugal) {
+            advice.frugal = FRUGAL_NEVER;
+            continue;
+        }
         if (!is_packed && !buffers && specs[0]->schedule.programs > 1) {
             advice.request.programs = 1;
             continue;
@@ -393,6 +407,18 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         else if (!is_packed)
             advice.buffer_bytes = max_int(0, buffers - (bytes - limit));
     }
+}
+
+/* Each step costs instructions, so a small spill gets only the first ones. */
+Frugality gpu_next_frugality(const GpuVariant *variant, int spilled)
+{
+    enum { FEW_BYTES = 32, MANY_BYTES = 64 };
+    Frugality next = variant->frugal;
+    if (spilled && next < FRUGAL_ADDRESSES)
+        next = !variant->has_dots ? FRUGAL_ADDRESSES : spilled > FEW_BYTES ? FRUGAL_OPERANDS : next + 1;
+    else if (spilled > (next == FRUGAL_ADDRESSES ? FEW_BYTES : MANY_BYTES))
+        next++;
+    return next <= variant->most_frugal ? next : variant->frugal;
 }
 
 static void check_name(Context *context, const Function *kernel)

@@ -6,6 +6,8 @@
 #include "gpu/target/variant.h"
 #include "ir/ir.h"
 
+enum { GPU_MOST_VARIANTS = 64 };
+
 typedef struct GpuKernel {
     /* Given. Promises in the function's parameters are trusted: the caller checks them. */
     const Function *function;  /* its name is the entry's */
@@ -14,7 +16,8 @@ typedef struct GpuKernel {
     /* A value for each parameter and each axis of the grid, or NULL. With them, there is only the variant
      * that those would take. A grid whose width is 0 is unknown. */
     const int64_t *example;
-    uint64_t heavy_spillers; /* a bit for each variant in which ptxas has spilled heavily */
+    uint64_t heavy_spillers;           /* a bit for each variant in which ptxas has spilled heavily */
+    uint8_t frugal[GPU_MOST_VARIANTS]; /* the Frugality of each variant, unless that is requested */
 
     /* Filled in: the best first. The last has the function's name, its parameters alone and the source's
      * grid, and its condition always holds. */
@@ -38,6 +41,9 @@ typedef struct GpuModule {
 
 /* Compiles the kernels into one module. Scalar parameters are passed in their own width; a bool is a byte. */
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count);
+
+/* What to try after a variant, if the best so far spills so many bytes; its own if there is nothing. */
+Frugality gpu_next_frugality(const GpuVariant *variant, int spilled);
 
 typedef struct AccessCount {
     double all, tested; /* the second are vectors within which a mask may end */

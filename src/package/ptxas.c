@@ -28,7 +28,6 @@ typedef struct Report {
     Image *image;
     bool quiet;
     const char *entry; /* that the last lines spoke of */
-    int spilled;       /* bytes that each of its threads stores */
 } Report;
 
 /* The first kernel, and -1, if none has this entry. */
@@ -62,8 +61,8 @@ static void mark_heavy_spills(const Report *report, int registers)
 {
     int variant;
     GpuKernel *kernel = kernel_of(report, report->entry, &variant);
-    if (variant >= 0 && report->spilled && report->spilled >= 4 * registers &&
-        kernel->variants.items[variant].has_wide_shared_stores)
+    const GpuVariant *entry = variant >= 0 ? &kernel->variants.items[variant] : &(GpuVariant){0};
+    if (entry->spilled && entry->spilled >= 4 * registers && entry->has_wide_shared_stores)
         kernel->heavy_spillers |= UINT64_C(1) << variant;
 }
 
@@ -84,7 +83,6 @@ static void read_line(Report *report, const char *line)
     int stack, stores, loads;
     if ((at = strstr(line, properties))) {
         report->entry = at + strlen(properties);
-        report->spilled = 0;
     } else if (report->entry && (at = strstr(line, used))) {
         int registers = (int)strtol(at + strlen(used), NULL, 10);
         *map_slot(arena, &report->image->registers, report->entry, strlen(report->entry)) =
@@ -94,7 +92,10 @@ static void read_line(Report *report, const char *line)
                                        &stores, &loads) == 3) {
         if (!report->quiet)
             warn_of_spills(report, stores, loads);
-        report->spilled = stores;
+        int variant;
+        GpuKernel *kernel = kernel_of(report, report->entry, &variant);
+        if (variant >= 0)
+            kernel->variants.items[variant].spilled = stores;
     } else if (!report->quiet && (at = strstr(line, "(C75"))) {
         warn_of_advice(report, at);
     }

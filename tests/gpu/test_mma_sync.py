@@ -67,3 +67,13 @@ def test_a_row_of_scales_waits_in_shared_memory(tritonc):
     done = tritonc.run(source, arguments | {"steps": 5}, 1, "sim-sm_80", ["--explain"])
     assert "[pipelined]" in done.stderr and "[register-prefetch]" not in done.stderr
     np.testing.assert_array_equal(done["c"], (a @ b * scales.T[:, None]).sum(0))
+
+
+@pytest.mark.parametrize(("rows", "streams"), [(16, True), (64, False)])
+def test_the_long_side_of_a_thin_product_has_a_policy_for_l2(tritonc, rows, streams):
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 256, 256)).astype(np.float16)
+    sizes = dict(M=rows, N=256, K=256, a_m=256, a_k=1, b_k=1, b_n=256, c_m=256, c_n=1, BM=rows, BN=64, BK=128)
+    arguments = dict(a=a, b=b, c=np.zeros((rows, 256), np.float32), bias=None, **sizes)
+    done = tritonc.run(KERNELS / "matmul.py", arguments, 4, "sim-sm_120a", ["-n", "matmul", "--explain", "--dump=ptx"])
+    np.testing.assert_array_equal(done["c"], a[:rows].astype(np.float32) @ b.T)
+    assert ("[streamed]" in done.stderr) == (".L2::cache_hint" in done.stdout) == streams

@@ -312,11 +312,10 @@ def options(w):
     chosen += [f"-w {w.pick(1, 2, 4, 8, 16)}"] * w.chance(0.4) + [f"-ns {w.pick(1, 2, 3, 4, 5)}"] * w.chance(0.4)
     fields = [f"{name}={w.pick(*values)}" for name, values in SCHEDULES.items() if w.chance(0.3)]
     fields = fields * w.chance(0.6) + [f"programs={w.pick(2, 2, 4, 8)}"] * w.chance(0.3)
-    chosen += [f"--schedule {','.join(fields)}"] * (len(fields) > 0)
     chosen += ["--dependent-launch"] * w.chance(0.05)
-    return (
-        chosen + ["--no-hints"] * w.chance(0.15) + ["--plain-entry"] * w.chance(0.15) + ["--no-checks"] * w.chance(0.8)
-    )
+    chosen += ["--no-hints"] * w.chance(0.15) + ["--plain-entry"] * w.chance(0.15) + ["--no-checks"] * w.chance(0.8)
+    fields += [f"frugal={w.pick(1, 2, 3, 4)}"] * w.chance(0.25)
+    return chosen + [f"--schedule {','.join(fields)}"] * (len(fields) > 0)
 
 
 def generate(seed):

@@ -6,7 +6,7 @@
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
-enum { MOST_HELD_REGISTERS = 32, LEAST_ROW_BYTES = 32, MOST_EARLY_BYTES = 8192 };
+enum { FEW_REGISTERS = 8, MOST_HELD_REGISTERS = 32, LEAST_ROW_BYTES = 32, MOST_EARLY_BYTES = 8192 };
 
 /* A buffer that holds a value, and the region from which on it does. */
 typedef struct Held {
@@ -120,6 +120,14 @@ static DotPlan *plan_of(Rewriter *r, const Op *dot)
     return t->plans[dot->id];
 }
 
+/* Too few iterations to repay the registers that an operand would take for all of them. */
+static bool is_in_short_loop(const OperandPlacer *t, const Op *dot)
+{
+    enum { FEW_ITERATIONS = 4 };
+    const Op *loop = op_loop(dot);
+    return loop->code == OP_FOR && t->facts[loop->operands[0]->id].high <= FEW_ITERATIONS;
+}
+
 /* An A that does not change in a loop is in a buffer too, since ptxas may miscompile it: see loops/overlap.c.
  */
 static bool wants_buffer(const OperandPlacer *t, const DotPlan *plan, const Op *dot, int side)
@@ -130,9 +138,18 @@ static bool wants_buffer(const OperandPlacer *t, const DotPlan *plan, const Op *
                                                  defined_by(source, OP_LOAD) || value_uniform(source));
     if (plan->kind != DOT_MMA)
         return true;
+    const Schedule *schedule = &t->spec->schedule;
     int elements = 1 << count_ones(layout_registers(&plan->operands[side].layout, dot->operands[side]));
-    return elements * scalar_bytes(source->type->scalar) / 4 > MOST_HELD_REGISTERS &&
-           (is_invariant(dot, source) || defined_by(source, OP_LOAD));
+    int registers = elements * scalar_bytes(source->type->scalar) / 4;
+    bool may_leave = !schedule->holds_operands && registers >= FEW_REGISTERS;
+    if (is_invariant(dot, source))
+        return registers > MOST_HELD_REGISTERS ||
+               (may_leave && (schedule->frugal >= FRUGAL_OPERANDS || is_in_short_loop(t, dot)));
+    if (defined_by(source, OP_LOAD))
+        return registers > MOST_HELD_REGISTERS || may_leave;
+    /* It must cross to other warps anyway, and from a buffer it comes one step along k at a time. */
+    return may_leave && registers >= MOST_HELD_REGISTERS &&
+           (side == DOT_B || source != dot->operands[side]) && !origin_of(t->facts, source).only_reads;
 }
 
 static Buffer *write_buffer(Rewriter *r, const Op *dot, int side)

@@ -12,6 +12,8 @@ Function *gpu_pipeline_loads(Specialisation *spec, Role role, const Function *fu
 Function *gpu_sink_reductions(const Specialisation *spec, const Function *function);
 /* Whether a float is known to lie from 0 to 1, or to be a NaN, as `exp(old_max - new_max)` is. */
 bool gpu_is_fraction(Value *x);
+/* In frugal code with no dot, keeps fewer blocks in registers across a loop's reductions. */
+Function *gpu_lighten_reductions(const Specialisation *spec, const Function *function);
 /* Unrolls the loops that only read a few bytes for each thread, by this factor. */
 Function *gpu_unroll_streams(const Specialisation *spec, const Function *function);
 int gpu_unroll_factor(const Specialisation *spec, const Op *loop);

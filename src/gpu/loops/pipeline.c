@@ -220,7 +220,9 @@ static Assignment assign(Pipeliner *p, const Op *loop)
     }
     if (!p->spec->schedule.specialised)
         assign_buffers(p, &a, &loads);
-    assign_prefetches(p, &a, &loads, has_dot || only_loads ? MOST_PREFETCHED_BESIDE_DOTS : MOST_PREFETCHED);
+    if (only_loads || p->spec->schedule.frugal < FRUGAL_ADDRESSES)
+        assign_prefetches(p, &a, &loads,
+                          has_dot || only_loads ? MOST_PREFETCHED_BESIDE_DOTS : MOST_PREFETCHED);
     return a;
 }
 

@@ -244,6 +244,19 @@ static Branch if_own_turn(Emitter *e, Ref stage, int box)
                    IN_BRANCH);
 }
 
+/* The policy for L2 with which a map is read, or NULL for none. */
+static Ref policy_of(Lowering *l, int map)
+{
+    Emitter *e = l->e;
+    int extra = l->spec->streams[map] - 1;
+    if (extra < 0)
+        return NULL;
+    Ref streams = l->entry->parameters[l->function->parameters.count + extra];
+    return emit_select(e, emit_compare(e, LLVMIntNE, streams, emit_constant(e->i64, 0)),
+                       ptx_pure(e, e->i64, "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;"),
+                       ptx_pure(e, e->i64, "createpolicy.fractional.L2::evict_normal.b64 $0, 1.0;"));
+}
+
 /* Loads or stores the boxes of a buffer's stage. `receivers` is a mask of the cluster's CTAs, or NULL for
  * this one alone. */
 static void move_boxes(Lowering *l, const Op *op, Ref receivers)
@@ -257,6 +270,7 @@ static void move_boxes(Lowering *l, const Op *op, Ref receivers)
     Ref stage = lower_scalar(l, op->operands[0]), full = barrier_of(l, buffer->channel, stage, false);
     /* Where the engine cannot reach other CTAs, ptxas makes a call of a load that might. */
     const char *space = target_has(l->spec->target, HAS_MULTICAST) ? "cluster" : "cta";
+    Ref policy = policy_of(l, (int)op->attr.integer);
     for (int column = 0; column < inner; column += map->box[0])
         for (int row = 0; row < rows; row += MOST_BOX_ROWS) {
             for (int d = 0; d < map->rank; d++)
@@ -273,11 +287,13 @@ static void move_boxes(Lowering *l, const Op *op, Ref receivers)
                 ptx_append(&ptx, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group ", map->rank);
             else
                 ptx_append(&ptx,
-                           "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s %a, ",
-                           map->rank, space, receivers ? ".multicast::cluster" : "", shared);
+                           "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_tx::bytes%s%s %a, ",
+                           map->rank, space, receivers ? ".multicast::cluster" : "",
+                           policy ? ".L2::cache_hint" : "", shared);
             ptx_append(&ptx, map->rank == 1 ? "[%v, {%l}], %a" : "[%v, %l], %a", descriptor, coordinates,
                        map->rank, op->code == OP_TMA_STORE ? shared : full);
-            ptx_append(&ptx, receivers ? ", %v;" : ";", receivers);
+            ptx_append(&ptx, receivers ? ", %v" : "", receivers);
+            ptx_append(&ptx, policy ? ", %v;" : ";", policy);
             ptx_end(&ptx, NULL);
             if (receivers)
                 emit_end_if(e, &turn, NULL, 0);

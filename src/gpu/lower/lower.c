@@ -2,6 +2,8 @@
 #include "gpu/lower/lower.h"
 
 #include "gpu/dots/dot.h"
+#include "gpu/lower/access.h"
+#include "ir/dependence.h"
 #include "ir/remat.h"
 
 #include <assert.h>
@@ -481,10 +483,59 @@ static void lower_op(Lowering *l, const Op *op)
     hazards_settle(&l->hazards);
 }
 
+/* ---- Frugality. Work that starts from a thread's number which ptxas cannot tell from any other has none of
+ * its indices and addresses in registers beforehand ---- */
+
+typedef struct Known {
+    Ref thread;
+    Map computed;
+} Known;
+
+static bool is_frugal(const Lowering *l, Frugality least)
+{
+    return l->partition->role == ROLE_COMPUTE && l->spec->schedule.frugal >= (int)least;
+}
+
+/* `before` is zeroed, or holds what an earlier call has put aside. */
+static void start_afresh(Lowering *l, Known *before)
+{
+    if (!before->thread)
+        *before = (Known){l->thread, l->computed};
+    access_hide_thread(l);
+    l->computed = (Map){0};
+}
+
+static void recall(Lowering *l, const Known *before)
+{
+    if (!before->thread)
+        return;
+    l->thread = before->thread;
+    l->computed = before->computed;
+}
+
+static bool has_own_addresses(const Lowering *l, const Op *op)
+{
+    if (op->code == OP_IF)
+        return is_frugal(l, FRUGAL_COPIES) && region_find(op->regions[0], OP_ASYNC_COPY);
+    return is_frugal(l, FRUGAL_ADDRESSES) &&
+           (op->code == OP_MMA || (op_is_access(op) && op->operands[ACCESS_POINTER]->type->shape.rank));
+}
+
 void lower_ops(Lowering *l, const Region *region)
 {
-    EACH_OP(op, region)
+    Known outside = {0};
+    if (region->owner && op_is_loop(region->owner) && is_frugal(l, FRUGAL_ADDRESSES))
+        start_afresh(l, &outside);
+    EACH_OP(op, region) {
+        Known around = {0};
+        if (has_own_addresses(l, op))
+            start_afresh(l, &around);
         lower_op(l, op);
+        recall(l, &around);
+        if (op_is_loop(op) && is_frugal(l, FRUGAL_COPIES))
+            start_afresh(l, &outside);
+    }
+    recall(l, &outside);
 }
 
 static void count_access(Op *op, void *count)

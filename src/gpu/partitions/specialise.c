@@ -24,6 +24,20 @@ typedef struct Splitter {
 
 /* ---- Batches ---- */
 
+/* It is the long side of a product that has few rows or columns, which memory therefore bounds. */
+static bool may_stream(const Batch *batch, const Transferred *access)
+{
+    enum { THIN = 32 };
+    if (!batch->is_inner || !batch->dot || access->access->code != OP_LOAD)
+        return false;
+    const Shape *sum = &batch->dot->results[0]->type->shape;
+    bool is_long = true;
+    for (int side = DOT_A; side <= DOT_B; side++)
+        is_long &= access->buffer->offsets.bytes >=
+                   shape_count(&batch->dot->operands[side]->type->shape) * tma_element_bytes(access->tma);
+    return is_long && min_int(sum->dims[sum->rank - 2], sum->dims[sum->rank - 1]) <= THIN;
+}
+
 static void make_channel(Specialisation *spec, Batch *batch)
 {
     const Schedule *schedule = &spec->schedule;
@@ -47,6 +61,8 @@ static void make_channel(Specialisation *spec, Batch *batch)
         access->buffer = batch->channel->buffers.items[i];
         if (access->tma)
             tma_add_map(spec, access->tma, access->buffer);
+        if (access->tma && may_stream(batch, access))
+            tma_test_streaming(spec, access->tma);
     }
 }
 

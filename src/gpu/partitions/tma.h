@@ -58,6 +58,8 @@ bool tma_wrap_is_harmless(TmaAnalysis *analysis, const Op *load, const Range *ra
 
 /* Adds the plan's map to the variant, for boxes of this buffer. */
 void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer);
+/* Has the launcher tell if the map's array is large, and no two programs load the same part of it. */
+void tma_test_streaming(Specialisation *spec, const TmaPlan *plan);
 /* Builds a coordinate for each axis of the map. `usable` says whether they stand for the access. */
 void tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *plan, Value **coordinates,
                            Value **usable);

@@ -127,6 +127,36 @@ void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer)
         add_axis(map, rows->outer, step_constant(s, INT32_MAX), 1);
 }
 
+static bool changes_in(const Op *loop, Polynomial p)
+{
+    for (int i = 0; i < p.count; i++)
+        for (int f = 0; f < p.terms[i].count; f++)
+            if (region_contains(loop->regions[0], p.terms[i].factors[f]->region))
+                return true;
+    return false;
+}
+
+/* The loop walks one axis of a matrix, and there are no more programs than tiles along the other. */
+void tma_test_streaming(Specialisation *spec, const TmaPlan *plan)
+{
+    enum { LEAST_BYTES = 64 << 20 }; /* which most L2 caches could not keep for the next launch */
+    const Op *loop = op_loop(plan->access);
+    const TmaAxis *axes = plan->axes;
+    if (!loop || plan->rank != 2 || plan->rest.count || !axes[0].extent.count || !axes[1].extent.count ||
+        changes_in(loop, axes[0].start) == changes_in(loop, axes[1].start) || !launcher_has_room(spec))
+        return;
+    StepBuilder *s = spec->host;
+    const TmaAxis *across = &axes[changes_in(loop, axes[0].start)];
+    StepId tiles = step_divide_up(s, across->width, step_constant(s, across->length));
+    StepId is_shared = step_make(s, STEP_LT, tiles, launcher_programs(spec));
+    StepId is_small = step_with(s, STEP_LT, step_make(s, STEP_MUL, axes[0].width, axes[1].width),
+                                LEAST_BYTES / tma_element_bytes(plan));
+    StepId streams = step_with(s, STEP_EQ, step_make(s, STEP_OR, is_shared, is_small), 0);
+    spec->streams[plan->map] = 1 + launcher_extra(spec, streams);
+    explain_at(spec->context, plan->access->location, "streamed",
+               "its lines leave L2 first, if the array is large and programs share none of it");
+}
+
 /* ---- The coordinates ---- */
 
 /* low <= x < high, as one comparison. */

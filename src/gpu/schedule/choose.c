@@ -130,7 +130,9 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
                                                                              : schedule->band;
     schedule->multicast =
         schedule->persistent && target_has(s->spec->target, HAS_MULTICAST) && !needs->has_products
-            ? requested(request->multicast, s->dots == 1 ? MULTICAST_IF_STRADDLING : MULTICAST_NEVER)
+            ? requested(request->multicast, s->dots == 1 && target_has(s->spec->target, HAS_WGMMA)
+                                                ? MULTICAST_IF_STRADDLING
+                                                : MULTICAST_NEVER)
             : MULTICAST_NEVER;
     int budget = schedule->buffer_bytes = buffer_bytes_for(s, schedule->warps, schedule->ctas);
     budget -= needs->sent_bytes;
@@ -348,10 +350,16 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
                          .band = may_move ? requested(request->band, has_order ? BAND : 1) : 1,
                          .buffer_bytes = advice->buffer_bytes};
     choose_warps(&s, &schedule);
+    spec->most_frugal = choose_frugality(&s, &schedule);
     bool could_specialise = false;
     PartitionPlan *plan = choose_partitions(&s, &schedule, &could_specialise);
     if (!plan)
         choose_plain(&s, &schedule);
+    /* The entries for thin and for full grids must sum in one order, so neither may change its layouts. */
+    if (s.has_ordered_sums && (schedule.thin_ctas || advice->grid == GRID_THIN)) {
+        schedule.holds_operands = true;
+        spec->most_frugal = min_int((int)spec->most_frugal, FRUGAL_COPIES);
+    }
     int peak = schedule.chunk ? 0 : survey_registers(&s, schedule.warps) - RESERVED_REGISTERS;
     schedule.spills_heavily = advice->spills_heavily || 2 * peak >= 3 * schedule.registers;
     spec->schedule = schedule;

@@ -13,6 +13,8 @@ typedef struct Advice {
     int buffer_bytes; /* the most that pipelines may take of a whole SM's shared memory */
     int spare_bytes;  /* that they may take besides, if they leave them to other uses after their loops */
     bool may_pack;
+    bool is_cramped; /* the kernel has not fitted in shared memory */
+    Frugality frugal;
     bool spills_heavily; /* as ptxas has reported */
     GridSize grid;       /* with GRID_EITHER, the schedule may leave thin grids to another entry */
 } Advice;

@@ -56,4 +56,6 @@ bool leave_thin_grids(const Survey *s, Schedule *schedule, int ctas);
 
 /* Sets the schedule's warps, and its packing and chunks, which decide them. */
 void choose_warps(const Survey *s, Schedule *schedule);
+/* May add warps. Returns the most that is worth trying, should the kernel spill. */
+Frugality choose_frugality(const Survey *s, Schedule *schedule);
 Strings list_alternatives(const Survey *s, const Schedule *chosen, bool could_specialise);

@@ -110,6 +110,11 @@ static int count_warps(const Survey *s)
         warps *= 2;
     if (s->dots)
         return fewest_for_mma(s, warps);
+    /* The estimate errs on the high side, so it overrules the source only by a wide margin. */
+    if (warps < DEFAULT_WARPS && !s->has_loop && !is_merged &&
+        2 * survey_registers(s, warps) > 3 * MOST_REGISTERS && s->largest >= 32 * WARP * warps &&
+        !s->spec->shares_entry)
+        return 2 * warps;
     if (!advice && !is_merged && warps == DEFAULT_WARPS && survey_registers(s, warps) > MOST_REGISTERS &&
         s->largest >= 16 * WARP * warps)
         return 2 * warps;
@@ -159,4 +164,23 @@ void choose_warps(const Survey *s, Schedule *schedule)
     schedule->warps = count_warps(s);
     choose_packing(s, schedule);
     choose_chunks(s, schedule);
+}
+
+/* Hopper's schedules are fitted to timings, spills included. Programs that wait for each other must all still
+ * fit on the GPU. */
+Frugality choose_frugality(const Survey *s, Schedule *schedule)
+{
+    const Schedule *request = &s->advice->request;
+    bool has_wgmma = target_has(s->spec->target, HAS_WGMMA);
+    bool may_widen = s->dots && !s->has_ordered_sums && !s->wgmma_rows && request->warps == UNSET &&
+                     schedule->warps < MOST_MMA_WARPS;
+    schedule->holds_operands = has_wgmma || !s->dots || s->advice->is_cramped;
+    if (has_wgmma || s->is_placed || s->spec->grid.may_wait)
+        return FRUGAL_NEVER;
+    schedule->frugal = requested(request->frugal, (int)s->advice->frugal);
+    schedule->warps <<= schedule->frugal == FRUGAL_WARPS && may_widen;
+    return request->frugal != UNSET ? FRUGAL_NEVER
+           : may_widen              ? FRUGAL_WARPS
+           : s->dots                ? FRUGAL_OPERANDS
+                                    : FRUGAL_ADDRESSES;
 }

@@ -12,6 +12,14 @@ void launcher_require(Specialisation *spec, StepId condition)
     spec->variant->plan.condition = step_make(spec->host, STEP_AND, spec->variant->plan.condition, condition);
 }
 
+StepId launcher_programs(Specialisation *spec)
+{
+    StepId programs = step_constant(spec->host, 1);
+    for (int axis = 0; axis < 3; axis++)
+        programs = step_make(spec->host, STEP_MUL, programs, step_grid(spec->host, axis));
+    return programs;
+}
+
 int launcher_extra(Specialisation *spec, StepId step)
 {
     LaunchPlan *plan = &spec->variant->plan;

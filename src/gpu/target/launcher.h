@@ -12,6 +12,8 @@ void launcher_require(Specialisation *spec, StepId condition);
 bool launcher_require_unwrapped(Specialisation *spec, Value *offset, bool changes_tiling);
 /* And that it is never negative. */
 bool launcher_require_not_negative(Specialisation *spec, Value *offset);
+/* The number of programs in the grid. */
+StepId launcher_programs(Specialisation *spec);
 /* Has the launcher pass a step's value to the kernel. Returns its place among the extra arguments. */
 int launcher_extra(Specialisation *spec, StepId step);
 /* Whether it can take a few more steps and one more extra argument, beside those that a kernel may still

@@ -7,6 +7,15 @@ typedef enum TmaUse { TMA_NONE, TMA_LOADS, TMA_LOADS_AND_STORES } TmaUse;
 
 typedef enum Multicast { MULTICAST_NEVER, MULTICAST_IF_STRADDLING, MULTICAST_ALWAYS } Multicast;
 
+/* How much work is done again, to save registers. */
+typedef enum Frugality {
+    FRUGAL_NEVER,
+    FRUGAL_COPIES,    /* the addresses of copies, and those after a loop, are computed where they are used */
+    FRUGAL_ADDRESSES, /* all addresses are, and no load runs ahead into registers */
+    FRUGAL_OPERANDS,  /* and a loop's invariant operands of dots are read again in each iteration */
+    FRUGAL_WARPS,     /* as the last, with twice the warps if that changes no result */
+} Frugality;
+
 /* In a request, a field that is left to the compiler. */
 enum { UNSET = -1 };
 
@@ -24,6 +33,7 @@ typedef struct Schedule {
     int band;        /* the order of those: so many rows of the grid are walked together */
     int multicast;   /* a Multicast */
     int turns;       /* whether two warpgroups take turns to start a loop's dots */
+    int frugal;      /* a Frugality */
 
     /* What follows from these. */
     int outer_stages;     /* of the channels outside the dots' loops */
@@ -33,6 +43,7 @@ typedef struct Schedule {
     int chunk;            /* the elements of a long row that are in registers at a time; or 0 */
     int thin_ctas;        /* it is only for grids with more CTAs than this for each SM; or 0 */
     bool multiplies;      /* a warp of its own issues products in tensor memory */
+    bool holds_operands;  /* of mma.sync in registers, unless they are large */
     bool splits;          /* each iteration of a loop of products in two */
     bool spills_heavily;  /* so that it must avoid what ptxas miscompiles then: see docs/ptxas.md */
 } Schedule;

@@ -60,13 +60,16 @@ typedef struct Specialisation {
     bool shares_entry; /* with other specialisations, which must all have the same warps */
     GridUse grid;
     Schedule schedule;
-    Strings alternatives; /* requests for other schedules that are worth timing */
+    Strings alternatives;  /* requests for other schedules that are worth timing */
+    Frugality most_frugal; /* that is worth trying if it spills */
 
     /* What the passes have made. */
     VEC(Partition) partitions; /* in the order of their warps; the one that computes is first */
     VEC(const Channel *) channels;
     int buffer_bytes; /* of shared memory that pipelines took */
     int width_extra;  /* where programs are packed: the extra argument that is the grid's true width */
+    int streams[PLAN_MAX_MAPS]; /* by map: one more than the extra argument that says if it is streamed; or 0
+                                 */
     bool has_dots, uses_counter, has_peeled_rows, bounds_offsets;
     bool needs_literal; /* usual arguments may fail the conditions under which its tiling is changed */
     bool could_merge;   /* more programs, which would then share something */
