@@ -11,12 +11,15 @@ enum {
     AMPLE_SUMS = 16,         /* so many independent vectors keep any of these processors' multipliers busy */
     PANEL_BYTES = 32 * 1024, /* of the first-level cache; a deeper panel is made narrower */
     NEON_BYTES = 16,
+    X86_UNROLLING = 4,
+    WORDS_PER_SHARE = 32, /* a burst of prefetches holds up the patch's own loads */
 };
 
 /* Its size, and where it starts. */
 typedef struct Patch {
     int rows, vectors, lanes;
     bool ragged; /* its last vector reaches beyond the sum's rows */
+    int peers;   /* how many patches share the stage's prefetches; 0 for the rows that are left over */
     LLVMValueRef row, column;
     LLVMValueRef sums[MOST_ROWS][MOST_VECTORS]; /* variables */
 } Patch;
@@ -67,16 +70,18 @@ static void multiply_add(const Dot *d, LLVMValueRef variable, LLVMValueRef a, LL
 }
 
 /* x86 repeats a word as it loads it. */
-static void step_by_broadcasts(const Dot *d, const Patch *p, LLVMValueRef left, LLVMValueRef right)
+static void step_by_broadcasts(const Dot *d, const Patch *p, LLVMValueRef left, LLVMValueRef right, int step)
 {
     Emitter *e = d->e;
+    int64_t size = scalar_bytes(d->b->type->scalar);
     LLVMTypeRef word = code_type(e, d->b->type->scalar);
     LLVMValueRef panel[MOST_VECTORS];
     for (int v = 0; v < p->vectors; v++)
-        panel[v] = read_at(e, code_vector(word, p->lanes), right,
-                           (int64_t)v * p->lanes * scalar_bytes(d->b->type->scalar));
+        panel[v] =
+            read_at(e, code_vector(word, p->lanes), right, step * dot_pitch(d, d->b) + v * size * p->lanes);
     for (int r = 0; r < p->rows; r++) {
-        LLVMValueRef factor = code_spread(e, read_at(e, word, left, r * dot_pitch(d, d->a)), p->lanes);
+        LLVMValueRef factor =
+            code_spread(e, read_at(e, word, left, r * dot_pitch(d, d->a) + step * size), p->lanes);
         for (int v = 0; v < p->vectors; v++)
             multiply_add(d, p->sums[r][v], factor, panel[v], false);
     }
@@ -138,27 +143,43 @@ static void exchange_halves(Emitter *e, const Patch *p)
         }
 }
 
-static void accumulate(const Dot *d, const Patch *p)
+/* So many words along K, from the first. */
+static void emit_steps(const Dot *d, const Patch *p, LLVMValueRef first, int words)
 {
     Emitter *e = d->e;
     bool squares = d->kernel->form == FORM_SQUARE, neon = e->target->family == CPU_AARCH64;
-    int steps = neon ? min_int(NEON_BYTES / scalar_bytes(d->b->type->scalar), d->words & -d->words) : 1;
-    if (squares)
-        exchange_halves(e, p);
-    Loop loop = code_loop(e, code_i64(e, 0), "dot");
+    int unrolling = neon ? NEON_BYTES / scalar_bytes(d->b->type->scalar) : p->peers ? X86_UNROLLING : 1;
+    int steps = min_int(unrolling, words & -words);
+    if (p->peers)
+        prefetch_share(e, d->stage, p->peers * (d->words / words));
+    LLVMValueRef end = plus(e, first, words);
+    Loop loop = code_loop(e, first, "dot");
     LLVMValueRef k = code_binary(e, LLVMMul, loop.counter, code_i64(e, d->kernel->group));
     LLVMValueRef left =
         squares ? dot_address(d, d->a, loop.counter, p->row) : dot_address(d, d->a, p->row, k);
     LLVMValueRef right = dot_address(d, d->b, loop.counter, p->column);
-    if (squares)
-        for (int step = 0; step < steps; step++)
-            step_by_squares(d, p, left, right, step);
-    else if (neon)
+    if (neon && !squares)
         steps_by_lanes(d, p, left, right, steps);
     else
-        step_by_broadcasts(d, p, left, right);
-    code_loop_end(e, loop, steps, code_i64(e, d->words));
-    if (squares)
+        for (int step = 0; step < steps; step++)
+            (squares ? step_by_squares : step_by_broadcasts)(d, p, left, right, step);
+    code_loop_end(e, loop, steps, end);
+}
+
+static void accumulate(const Dot *d, const Patch *p)
+{
+    Emitter *e = d->e;
+    if (d->kernel->form == FORM_SQUARE)
+        exchange_halves(e, p);
+    if (e->target->family == CPU_X86_64 && p->peers && d->stage->prefetches.count &&
+        d->words > WORDS_PER_SHARE && d->words % WORDS_PER_SHARE == 0) {
+        Loop parts = code_loop(e, code_i64(e, 0), "parts");
+        emit_steps(d, p, parts.counter, WORDS_PER_SHARE);
+        code_loop_end(e, parts, WORDS_PER_SHARE, code_i64(e, d->words));
+    } else {
+        emit_steps(d, p, code_i64(e, 0), d->words);
+    }
+    if (d->kernel->form == FORM_SQUARE)
         exchange_halves(e, p);
 }
 
@@ -211,7 +232,7 @@ static int rows_that_fit(const Dot *d, int vectors)
 }
 
 /* The patches of the columns from `first` to `end`. */
-static void emit_panels(const Dot *d, int first, int end, Patch p, int patches)
+static void emit_panels(const Dot *d, int first, int end, Patch p)
 {
     Emitter *e = d->e;
     if (first >= end)
@@ -223,10 +244,10 @@ static void emit_panels(const Dot *d, int first, int end, Patch p, int patches)
     int whole = d->m / p.rows * p.rows;
     Loop down = code_loop(e, code_i64(e, 0), "patches");
     p.row = down.counter;
-    prefetch_share(e, d->stage, patches);
     emit_patch(d, &p);
     code_loop_end(e, down, p.rows, code_i64(e, whole));
     p.rows = d->m - whole;
+    p.peers = 0;
     p.row = code_i64(e, whole);
     if (p.rows)
         emit_patch(d, &p);
@@ -248,8 +269,8 @@ static void emit_vector_dot(const Dot *d)
     explain_at(e->context, d->result->op->location, "cpu-dot",
                "dot: %d rows by %d vectors of %d %s stay in registers, for %s", rows_that_fit(d, vectors),
                vectors, lanes, scalar_name(scalar), d->kernel->name);
-    emit_panels(d, 0, whole, (Patch){.vectors = vectors, .lanes = lanes}, patches);
-    emit_panels(d, whole, end, (Patch){.vectors = (end - whole) / lanes, .lanes = lanes}, patches);
+    emit_panels(d, 0, whole, (Patch){.vectors = vectors, .lanes = lanes, .peers = patches});
+    emit_panels(d, whole, end, (Patch){.vectors = (end - whole) / lanes, .lanes = lanes, .peers = patches});
 }
 
 void emit_dot(Emitter *e, const Stage *stage)
