@@ -8,6 +8,7 @@
 enum {
     MOST_ROWS = 512,
     MOST_STEPS = 400,
+    NEAR_BYTES = 2 * CACHE_LINE,
     MOST_BYTES = 320 * 1024, /* a larger block would leave the cache before it is used */
 };
 
@@ -195,10 +196,10 @@ static void forecast_access(Forecaster *f, const Op *access, int at)
     else if (f->is_last && host->kind == STAGE_DOT && has_foreseeable_rows(f, &forecast))
         forecast.foresight = FORESEES_START;
     int64_t step;
-    forecast.streams = f->busy_stages == 1 && shape->rank == 1 &&
-                       polynomial_is_constant(forecast.step, &step) && step == shape->dims[0];
-    /* Only a grid tells how long a stream is. */
-    if (forecast.streams && f->loop)
+    bool adjoins = shape->rank == 1 && polynomial_is_constant(forecast.step, &step) && step == shape->dims[0];
+    forecast.streams = adjoins && f->busy_stages == 1;
+    /* Only a grid tells how long a stream is; and the processor asks for the next few lines by itself. */
+    if (f->loop && (forecast.streams || (adjoins && forecast.row_bytes <= NEAR_BYTES)))
         return;
     add_forecast(f, host, arena_copy(arena, &forecast, sizeof forecast));
 }

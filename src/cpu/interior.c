@@ -14,7 +14,7 @@ enum {
     /* Roughly what masks cost, in cycles; and the share of an iteration's work from which that matters. */
     CYCLES_PER_SWEEP = 12,
     CYCLES_PER_ROW = 3,
-    NEGLIGIBLE = 16,
+    NEGLIGIBLE = 64,
 };
 
 /* ---- Planning ---- */

@@ -16,6 +16,7 @@ struct Notes {
     LLVMValueRef rows;         /* the list */
     LLVMValueRef cursor;       /* an i64 variable: the first line that a dot has not asked for */
     LLVMValueRef first, pitch; /* of a block that is worked out before the loop */
+    LLVMValueRef top;          /* where the first row of an unrolled sweep starts */
 };
 
 static int element_bytes_of(const Op *access)
@@ -147,10 +148,10 @@ static LLVMValueRef is_last_iteration(Emitter *e, const Op *loop)
                         trips_of(e, loop));
 }
 
-/* The elements from a row of the access to what is asked for in its place. Memory delivers one stream faster
- * than the short pieces of many rows, so in iteration t, row r asks for piece t * rows + r of the next band.
- */
-static LLVMValueRef distance_in_band(Emitter *e, const Forecast *forecast, LLVMValueRef row)
+/* What is asked for in place of a row. Memory delivers one stream faster than the short pieces of many rows,
+ * so in iteration t, row r asks for piece t * rows + r of the next band. */
+static LLVMValueRef wanted_in_band(Emitter *e, const Forecast *forecast, LLVMValueRef row,
+                                   LLVMValueRef origin)
 {
     enum { MOST_BAND_BYTES = 384 * 1024 };
     LLVMValueRef step = emit_polynomial(e, forecast->step);
@@ -163,14 +164,20 @@ static LLVMValueRef distance_in_band(Emitter *e, const Forecast *forecast, LLVMV
         code_compare(e, LLVMIntULE, band, code_i64(e, MOST_BAND_BYTES / element_bytes_of(forecast->access))));
     LLVMValueRef first =
         code_binary(e, LLVMAdd, band, code_binary(e, LLVMMul, column, code_i64(e, forecast->rows - 1)));
-    LLVMValueRef each = code_select(e, whole, code_binary(e, LLVMSub, piece, pitch), code_i64(e, 0));
-    return code_binary(e, LLVMAdd, code_select(e, whole, first, step), code_binary(e, LLVMMul, row, each));
+    LLVMValueRef each = code_select(e, whole, piece, pitch);
+    /* Straight code counts from its first row, so that the others need no address of their own. */
+    if (e->unrolled && code_equals(row, 0))
+        notes_of(e, forecast)->top = origin;
+    origin = e->unrolled ? notes_of(e, forecast)->top : origin;
+    each = e->unrolled ? each : code_binary(e, LLVMSub, each, pitch);
+    return elements_on(e, forecast, elements_on(e, forecast, origin, code_select(e, whole, first, step)),
+                       code_binary(e, LLVMMul, row, each));
 }
 
 static LLVMValueRef wanted_row(Emitter *e, const Forecast *forecast, LLVMValueRef row, LLVMValueRef origin)
 {
     if (forecast->foresight == FORESEES_BAND || forecast->foresight == FORESEES_COLUMN)
-        return elements_on(e, forecast, origin, distance_in_band(e, forecast, row));
+        return wanted_in_band(e, forecast, row, origin);
     LLVMValueRef next = elements_on(e, forecast, origin, emit_polynomial(e, forecast->step));
     if (forecast->foresight == FORESEES_BLOCK)
         return next;

@@ -30,6 +30,7 @@ typedef struct Sweep {
     Coordinate at[MAX_RANK];
     int axis, length; /* of the rows */
     int narrow, wide; /* lanes */
+    Scope shared;     /* by the windows of straight code, so that what its rows have in common is read once */
 } Sweep;
 
 static bool is_code(const Task *task, Opcode code)
@@ -138,7 +139,8 @@ static void emit_window(Sweep *s, Mode mode, LLVMValueRef position, int lanes, L
     Emitter *e = s->e;
     Window outer = e->window;
     Scope scope = {0};
-    e->window = (Window){lanes, position, NULL, &scope, outer.row, outer.row_scope};
+    e->window =
+        (Window){lanes, position, NULL, e->unrolled ? &s->shared : &scope, outer.row, outer.row_scope};
     if (count)
         e->window.valid = code_compare(e, LLVMIntSLT, code_steps(e->i32, lanes, 0, 1),
                                        code_resize(e, count, e->i32, false));
