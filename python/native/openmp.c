@@ -23,8 +23,9 @@ static struct {
 
 static _Atomic int64_t shunned_until;
 
+/* Every thread reads it, so it has a line of the caller's stack to itself. */
 typedef struct Parallel {
-    void (*part)(void *, int);
+    _Alignas(64) void (*part)(void *, int);
     void *state;
     int64_t start;
     int members;

@@ -37,7 +37,7 @@ typedef struct Job {
     int threads, most_threads, share_count;
     Share *shares;
     bool is_lent;           /* to a team, and not to the pool's workers */
-    bool is_brief;          /* so each member does just its own share, in one range */
+    bool is_brief;          /* so each member does just its own share, and `shares` is not used */
     _Atomic uint64_t limit; /* programs from here on need not run, as an earlier one has failed */
     atomic_int status;
     pthread_mutex_t lock; /* for changing the next two */
@@ -156,7 +156,7 @@ static bool take_range(Job *job, Share *share, bool is_own, uint64_t *first, uin
         if (!left || share->front >= job->limit)
             return false;
         uint64_t least = WORK_PER_RANGE / (launch->work + 1) + 1;
-        count = job->threads == 1 || job->is_brief ? left : left / RANGES_PER_SHARE;
+        count = job->threads == 1 ? left : left / RANGES_PER_SHARE;
         count = may_wait(launch) ? 1 : count > least ? count : least < left ? least : left;
     } while (!atomic_compare_exchange_weak(&share->left, &left, left - count));
     *first = is_own ? atomic_fetch_add(&share->front, count) : atomic_fetch_sub(&share->back, count) - count;
@@ -225,12 +225,41 @@ static void look_ahead(const Job *job, int number, CpuSpan *wanted)
         *wanted = (CpuSpan){begin, end};
 }
 
+static void run_range(Runner *runner, uint64_t first, uint64_t end)
+{
+    Job *job = runner->job;
+    const CpuLaunch *launch = &job->launch;
+    if (first < job->limit &&
+        launch->range(launch->block, runner->memory->workspace, first, end, &runner->host) != CPU_DONE)
+        fail(job, CPU_FAILED, first);
+}
+
+/* Its own share first, and then what is left of the others. */
+static void run_shares(Runner *runner, int number)
+{
+    Job *job = runner->job;
+    int lacking = recruit(job, number || job->is_lent ? 0 : job->threads - 1);
+    for (int i = 0; i < job->share_count; i++) {
+        Share *share = &job->shares[(number + i) % job->share_count];
+        for (uint64_t first, end; take_range(job, share, i == 0, &first, &end); runner->pauses = 0) {
+            run_range(runner, first, end);
+            if (job->stalled) {
+                pthread_mutex_lock(&job->lock);
+                begin_round(job);
+                pthread_mutex_unlock(&job->lock);
+            }
+            lacking = may_wait(&job->launch) ? 0 : recruit(job, lacking);
+        }
+    }
+}
+
 /* Thread number 0 is the caller. */
 static void run_ranges(CpuErrand *errand, int number, CpuMemory *memory)
 {
     Job *job = (Job *)errand;
     const CpuLaunch *launch = &job->launch;
-    __builtin_prefetch(&job->shares[number % job->share_count], 1);
+    if (!job->is_brief)
+        __builtin_prefetch(&job->shares[number % job->share_count], 1);
     for (int line = 0; line < LINES_OF_BLOCK; line++)
         __builtin_prefetch((const char *)launch->block + 64 * line);
     if (!fit_workspace(memory, launch->workspace_bytes)) {
@@ -238,24 +267,14 @@ static void run_ranges(CpuErrand *errand, int number, CpuMemory *memory)
             fail(job, CPU_NO_MEMORY, 0);
         return;
     }
-    int lacking = recruit(job, number || job->is_lent ? 0 : job->threads - 1);
     uint64_t float_modes = exchange_float_modes(DEFAULT_FLOAT_MODES);
     Runner runner = {{deliver_report, pause_program, find_operand, note_write}, job, memory, 0, 0};
     tritonc_cpu_begin_panels(&memory->panels, kind_of(launch));
-    for (int i = 0; i < (job->is_brief ? 1 : job->share_count); i++) {
-        Share *share = &job->shares[(number + i) % job->share_count];
-        for (uint64_t first, end; take_range(job, share, i == 0, &first, &end); runner.pauses = 0) {
-            if (first < job->limit &&
-                launch->range(launch->block, memory->workspace, first, end, &runner.host) != CPU_DONE)
-                fail(job, CPU_FAILED, first);
-            if (job->stalled) {
-                pthread_mutex_lock(&job->lock);
-                begin_round(job);
-                pthread_mutex_unlock(&job->lock);
-            }
-            lacking = may_wait(launch) ? 0 : recruit(job, lacking);
-        }
-    }
+    if (job->is_brief)
+        run_range(&runner, start_of_share(launch->programs, job->threads, number),
+                  start_of_share(launch->programs, job->threads, number + 1));
+    else
+        run_shares(&runner, number);
     exchange_float_modes(float_modes);
     look_ahead(job, number, &memory->wanted);
 }
@@ -323,6 +342,7 @@ __attribute__((destructor)) static void release_spares(void)
 static void take_part(void *state, int number)
 {
     Job *job = state;
+    __builtin_prefetch(&job->launch);
     if (number >= job->threads)
         return;
     CpuMemory *memory = atomic_exchange(&spares[number].memory, NULL);
@@ -341,11 +361,14 @@ static void run_on_team(Job *job)
     uint8_t brief = *history;
     int64_t start = tritonc_cpu_nanoseconds();
     job->is_brief = brief == BRIEF_IN_A_ROW;
+    if (!job->is_brief)
+        share_out(job);
     int members = team->run(take_part, job);
-    *history = tritonc_cpu_nanoseconds() - start > BRIEF_NANOSECONDS ? 0 : brief + !job->is_brief;
-    job->is_brief = false;
-    if (members < job->threads)
-        take_part(job, 0);
+    uint8_t now = tritonc_cpu_nanoseconds() - start > BRIEF_NANOSECONDS ? 0 : brief + !job->is_brief;
+    if (now != brief)
+        *history = now;
+    for (int absent = members; absent < job->threads; absent++)
+        take_part(job, absent);
 }
 
 CpuBands tritonc_cpu_bands(const CpuLaunch *launch)
@@ -376,11 +399,12 @@ CpuStatus tritonc_cpu_launch(const CpuLaunch *launch)
                .status = CPU_DONE,
                .lock = PTHREAD_MUTEX_INITIALIZER};
     choose_threads(&job);
-    share_out(&job);
-    if (job.is_lent)
+    if (job.is_lent) {
         run_on_team(&job);
-    else
+    } else {
+        share_out(&job);
         take_part(&job, 0);
+    }
     tritonc_cpu_dismiss(&job.errand);
     return (CpuStatus)job.status;
 }
