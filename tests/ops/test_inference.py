@@ -82,6 +82,7 @@ def layer(tritonc, bits, M, N, K, activation, extras):
         (8, 11, 1100, (4, 512), None, "packed norm"),
         (8, 16, 132, (8, 128), "silu", "packed gated"),
         (4, 40, 576, (16, 128), None, "packed EARLY residual"),
+        (16, 11, 300, (8, 32), None, "norm residual"),
         (4, 5, 100, (2, 256), None, "ROUND_X"),
         (16, 1, 7, (2, 512), "gelu_tanh", "norm"),
         simulated=5,
