@@ -22,6 +22,7 @@ import numpy as np
 
 ROOT = Path(__file__).parent.parent
 THREADS = int(os.environ.get("TRITONC_THREADS", len(os.sched_getaffinity(0))))
+PASSES = 16
 
 
 class Shape(NamedTuple):
@@ -46,6 +47,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def best_of(turn: Callable[[], list[float]], turns: int) -> list[float]:
+    return [max(figures) for figures in zip(*(turn() for _ in range(turns)), strict=True)]
+
+
 def ours(options: argparse.Namespace, shape: Shape, bits: int) -> list[float]:
     """Tokens a second in prefill and in decoding, and GB/s of weights."""
     command = [options.program, "--shape", ",".join(map(str, shape)), "--device", options.device, "--bits", bits]
@@ -54,11 +59,17 @@ def ours(options: argparse.Namespace, shape: Shape, bits: int) -> list[float]:
     return [float(figure) for figure in re.findall(r"([\d.]+) (?:tokens|GB)/s", report)]
 
 
-def cpu_bandwidth(options: argparse.Namespace) -> float:
+def cpu_bandwidth(options: argparse.Namespace) -> Callable[[], list[float]]:
+    """What it gives measures GB/s: of the fastest pass, and of all."""
     words, sums = np.ones(max(1 << 27, THREADS << 25), np.int32), np.zeros(1 << 20, np.int32)
     read = cpu_decode.build(options.tritonc, "stream", ("i32",) * 3, (1, 4096))
     launch = partial(read, None, words.size // 4096, 1, 1, words.ctypes, None, None, sums.ctypes, 0, 0)
-    return cpu_decode.speed(launch, words.nbytes, 0.3)
+
+    def measure() -> list[float]:
+        times = [seconds(launch) for _ in range(PASSES)]
+        return [words.nbytes / each / 1e9 for each in (min(times), sum(times) / PASSES)]
+
+    return measure
 
 
 def write_gguf(path: str, shape: Shape, bits: int) -> None:
@@ -115,11 +126,14 @@ def llama_cpp_speeds(options: argparse.Namespace, shape: Shape, bits: int) -> li
         for _ in range(times):
             assert peer.llama_decode(context, peer.llama_batch_get_one(tokens, count)) == 0
 
+    def turn() -> list[float]:
+        peer.llama_memory_clear(peer.llama_get_memory(context), False)
+        prefill = options.prompt / seconds(lambda: read(options.prompt))
+        return [prefill, options.steps / seconds(lambda: read(1, options.steps))]
+
     read(options.prompt)
     read(1)
-    peer.llama_memory_clear(peer.llama_get_memory(context), False)
-    speeds = [options.prompt / seconds(lambda: read(options.prompt))]
-    speeds.append(options.steps / seconds(lambda: read(1, options.steps)))
+    speeds = best_of(turn, options.turns)
     peer.llama_free(context)
     peer.llama_model_free(model)
     return speeds
@@ -136,11 +150,11 @@ def gpu_seconds(work: Callable[[], object], times: int) -> float:
     return min(seconds(repeat) for _ in range(2)) / times
 
 
-def gpu_bandwidth(_: argparse.Namespace) -> float:
+def gpu_bandwidth() -> list[float]:
     import torch
 
     x, y, out = torch.rand(3, 1 << 28, device="cuda")
-    return float(3 * x.nbytes / gpu_seconds(lambda: torch.add(x, y, out=out), 10) / 1e9)
+    return [3 * x.nbytes / gpu_seconds(lambda: torch.add(x, y, out=out), 10) / 1e9] * 2
 
 
 def torch_step(options: argparse.Namespace, shape: Shape, device: str = "cuda") -> Callable[[], None]:
@@ -201,14 +215,20 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=128)
     parser.add_argument("--steps", type=int, default=64)
     parser.add_argument("--alone", action="store_true", help="leave out the peer")
+    parser.add_argument("--turns", type=int, default=1, help="each figure is the best of so many")
     options = parser.parse_args()
-    bandwidth = (cpu_bandwidth if options.device == "cpu" else gpu_bandwidth)(options)
-    print(f"memory: {bandwidth:.1f} GB/s. In tokens a second:")
-    print("shape bits   prefill    decode  of memory   peer's prefill    decode")
+    bandwidth = cpu_bandwidth(options) if options.device == "cpu" else gpu_bandwidth
+
+    def turn(shape: Shape, bits: int) -> list[float]:
+        """What memory gives changes with the machine's other work, so it is measured anew each time."""
+        return [*ours(options, shape, bits), *bandwidth()]
+
+    print("In tokens a second, but for memory in GB/s:")
+    print("shape bits   prefill    decode  of memory    memory  its mean   peer's prefill    decode")
     for name in options.shapes:
         for bits in options.bits:
-            prefill, decode, weights = ours(options, SHAPES[name], bits)
-            row = f"{name:5}{bits:5}{prefill:10.1f}{decode:10.1f}{weights / bandwidth:11.0%}"
+            prefill, decode, weights, memory, mean = best_of(partial(turn, SHAPES[name], bits), options.turns)
+            row = f"{name:5}{bits:5}{prefill:10.1f}{decode:10.1f}{weights / memory:11.0%}{memory:10.1f}{mean:10.1f}"
             if options.device == "cpu" and not options.alone:
                 row += "{:17.1f}{:10.1f}".format(*llama_cpp_speeds(options, SHAPES[name], bits))
             elif bits == 16 and not options.alone:
