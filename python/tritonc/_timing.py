@@ -47,8 +47,9 @@ def _wants_more(runs: list[float], spent: float) -> bool:
 
 
 def seconds(entrants: Sequence[Entrant], device: int, stream: int) -> list[float] | None:
-    """The median for each, which is infinite if it cannot run. None if there is no memory for the copies.
+    """The time of each, which is infinite if it cannot run. None if there is no memory for the copies.
 
+    That is its median; or on a CPU, where other work can hold up many runs in a row, its least.
     They take turns, so that a change of the clock's speed meets all alike. The first run of each loads its code.
     """
     runs: list[list[float]] = [[] for _ in entrants]
@@ -65,4 +66,5 @@ def seconds(entrants: Sequence[Entrant], device: int, stream: int) -> list[float
         if _cuda.is_out_of_memory(error):
             return None
         raise
-    return [math.inf if math.inf in own else statistics.median(own[1:]) for own in runs]
+    typical = min if device == CPU else statistics.median
+    return [math.inf if math.inf in own else typical(own[1:]) for own in runs]

@@ -245,6 +245,16 @@ def test_a_product_of_int8_is_exact_with_every_config_for_a_cpu(sizes, turned):
         assert torch.equal(c, want), tile
 
 
+@pytest.mark.parametrize("a_shape", [(1, 258), (1, 1, 258), (1, 259)])
+def test_one_row_times_a_large_matrix_is_summed_from_bands_if_they_are_even(monkeypatch, a_shape):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    monkeypatch.setattr("tritonc.ops._products._BANDED_BYTES", 1)
+    a, b = torch.randint(-9, 9, a_shape).half(), torch.randint(-9, 9, (a_shape[-1], 400)).half()[:, 3:303]
+    for _ in range(2):
+        assert torch.equal(ops.matmul(a, b), (a.float() @ b.float()).half())
+        a = -a
+
+
 @pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.01), (8, 0.02), (4, 0.2)])
 @pytest.mark.parametrize("tokens", [(1,), (2, 9)])
 def test_linear(place, bits, tolerance, tokens):

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ..language import cdiv
-from ._common import FLOATS, check, kernels, padded, precision, require_contiguous, reshaped
+from ._common import FLOATS, check, enough_programs, kernels, padded, precision, require_contiguous, reshaped, wide_type
 from ._plans import Plan, planned
 
 _MOST_BATCHES = 65535  # of one launch on a GPU
+_BANDED_BYTES = 16 << 20  # from here on, a second launch is a small part of the time
 
 # A layout's indices and its facts, and the precision of products.
 Sparsity = tuple[Tensor, tuple[int, ...], str]
@@ -21,16 +22,33 @@ def _turned(plan: Plan, tensor: Tensor) -> Tensor:
     return plan.view(tensor, tensor.mT)
 
 
-def _multiply(plan: Plan, a: Tensor, b: Tensor, exactness: str) -> Tensor:
+def _suits_bands(a: Tensor, b: Tensor) -> bool:
+    if not a.is_cpu or not a.is_floating_point() or b.ndim != 2 or a.numel() != len(b) or b.stride(1) != 1:
+        return False
+    return b.nbytes >= _BANDED_BYTES and enough_programs(a) > 1 and len(b) % enough_programs(a) == 0
+
+
+def _row_in_bands(plan: Plan, a: Tensor, b: Tensor, exactness: str) -> Tensor:
+    """Each of a CPU's threads takes whole rows of `b`, which it reads faster than a strip of every row."""
+    bands, n = enough_programs(a), b.shape[1]
+    operands = plan.view(a, reshaped(a, (bands, 1, -1))), plan.view(b, b.unflatten(0, (bands, -1)))
+    parts, c = _multiply(plan, *operands, exactness, wide_type(a)), plan.new(a, (*a.shape[:-1], n))
+    plan.launch(kernels("norm").column_sums, (cdiv(n, 256),), parts, c, bands, n, BM=2, BN=256)
+    return c
+
+
+def _multiply(plan: Plan, a: Tensor, b: Tensor, exactness: str, dtype: torch.dtype | None = None) -> Tensor:
     """`b` is a matrix, or has the batches of `a`."""
     (k, n), batches = b.shape[-2:], math.prod(b.shape[:-2])
+    if _suits_bands(a, b):
+        return _row_in_bands(plan, a, b, exactness)
     if b.ndim == 2:
         kernel, m = kernels("matmul").matmul, math.prod(a.shape[:-1])
         strides = (*reshaped(a, (m, k)).stride(), *b.stride(), n, 1)
     else:
         kernel, m = kernels("matmul").batched_matmul, a.shape[-2]
         strides = (*reshaped(a, (batches, m, k)).stride(), *reshaped(b, (batches, k, n)).stride(), m * n, n, 1)
-    c = plan.new(a, (*a.shape[:-1], n), a.dtype if a.is_floating_point() else torch.int32)
+    c = plan.new(a, (*a.shape[:-1], n), dtype if a.is_floating_point() else torch.int32)
     plan.launch(
         kernel, lambda named: (cdiv(m, named["BM"]) * cdiv(n, named["BN"]), batches),
         a, b, c, m, n, k, *strides, PRECISION=exactness,
