@@ -52,8 +52,8 @@ def test_tiles_are_few_and_reused(tritonc, kernel, signature, floats):
 @pytest.mark.parametrize(
     ("target", "cpu", "multiply_add", "count"),
     [
-        ("x86_64", "haswell", r"vfmadd231ps\t%ymm", 12),
-        ("x86_64", "skylake-avx512", r"vfmadd231ps\t%zmm", 24),
+        ("x86_64", "haswell", r"vfmadd231ps\t%ymm", 4 * 12),
+        ("x86_64", "skylake-avx512", r"vfmadd231ps\t%zmm", 4 * 24),
         ("aarch64", "tsv110", r"fmla\tv", 4 * 24),
     ],
 )
