@@ -493,7 +493,9 @@ typedef struct Known {
 
 static bool is_frugal(const Lowering *l, Frugality least)
 {
-    return l->partition->role == ROLE_COMPUTE && l->spec->schedule.frugal >= (int)least;
+    Role role = l->partition->role;
+    return (role == ROLE_COMPUTE || (role == ROLE_LOAD && least > FRUGAL_COPIES)) &&
+           l->spec->schedule.frugal >= (int)least;
 }
 
 /* `before` is zeroed, or holds what an earlier call has put aside. */
