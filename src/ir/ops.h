@@ -154,6 +154,8 @@ enum {
     /* On a `//` or `%`: extra argument attr.integer is its result, or the reciprocal of its divisor. */
     FLAG_PASSED_RESULT = 1 << 21,
     FLAG_PASSED_RECIPROCAL = 1 << 22,
+    /* On a store: it is an earlier program's, and has no order with the accesses around it. */
+    FLAG_UNORDERED = 1 << 23,
 };
 
 enum { WRAP_MARGIN = 1 << 24 };

@@ -72,12 +72,32 @@ static void print_declarations(Printer *p)
 
 static void print_attributes(Text *text, const Op *op)
 {
-    static const char *const flags[] = {"exact",        "propagate_nan",   "toward_zero",      "reverse",
-                                        "hex",          "volatile",        "evict_first",      "evict_last",
-                                        "cache_global", "streaming",       "one_row",          "slack",
-                                        "part",         "register_staged", "agreed",           "divergent",
-                                        "rare",         "multicast",       "of_product",       "no_wrap",
-                                        "predicated",   "passed_result",   "passed_reciprocal"};
+    static const char *const flags[] = {
+        "exact",
+        "propagate_nan",
+        "toward_zero",
+        "reverse",
+        "hex",
+        "volatile",
+        "evict_first",
+        "evict_last",
+        "cache_global",
+        "streaming",
+        "one_row",
+        "slack",
+        "part",
+        "register_staged",
+        "agreed",
+        "divergent",
+        "rare",
+        "multicast",
+        "of_product",
+        "no_wrap",
+        "predicated",
+        "passed_result",
+        "passed_reciprocal",
+        "unordered",
+    };
     static const char *const hints[] = {"multiple_of", "contiguous", "constant", "aligned_vectors",
                                         "not_negative"};
     static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};

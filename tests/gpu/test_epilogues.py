@@ -165,3 +165,39 @@ def test_more_tiles_than_a_gpu_has_multiprocessors(tritonc, gpu, n, depth):
     done = tritonc.run(source, arguments, 60 * 8, gpu, ["-n", "matmul", "--target", "sm_90a", "--explain"])
     assert LATE in done.stderr
     np.testing.assert_array_equal(done["c"], a.astype("f") @ b.astype("f").T)
+
+
+def test_only_an_addend_that_may_be_the_result_needs_a_barrier(tritonc):
+    kernel = """
+    def k(a, b, c, K, addend):
+        m, n, total = product(a, b, tl.program_id(0), K)
+        tl.store(c + m * 128 + n, total + tl.load(addend + tl.program_id(0) * 16384 + 127 * 128 + n))
+    """
+    c = np.arange(640, dtype=np.float16).repeat(128).reshape(640, 128)
+    arguments = dict(a=np.ones((640, 640), np.float16), b=np.ones((640, 128), np.float16), c=c, K=64)
+    barriers = []
+    for own, shared in ({"addend": c}, []), ({}, ["addend=@c"]):
+        options = [*shared, "-n", "k", "--sm-count", 2, "--explain"]
+        done = tritonc.run(PRODUCT + kernel.lstrip("\n"), arguments | own, 5, "sim-sm_90a", options, stats=True)
+        assert LATE in done.stderr
+        np.testing.assert_array_equal(done["c"], 64 + c[127::128].repeat(128, 0))
+        barriers.append(sum(line["barriers"] for line in done.stats))
+    assert barriers[0] < barriers[1]
+
+
+def test_wide_tiles_of_gathered_rows_wait_too(hopper):
+    kernel = """
+    @triton.jit
+    def k(a, b, c, K, order):
+        rows = tl.load(order + tl.program_id(0) * 128 + tl.arange(0, 128)).to(tl.int64)[:, None]
+        n, k, total = tl.arange(0, 256), tl.arange(0, 64), tl.zeros((128, 256), tl.float32)
+        for start in range(0, K, 64):
+            total += tl.dot(tl.load(a + rows * K + start + k), tl.load(b + (start + k)[:, None] * 256 + n))
+        tl.store(c + rows * 256 + n, total)
+    """
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((640, 192), (192, 256)))
+    arguments = dict(a=a, b=b, c=np.ones((640, 256), np.float16), K=192, order=rng.permutation(640).astype(np.int32))
+    done = hopper(kernel, arguments, 5, "--num-warps", 8)
+    assert LATE in done.stderr
+    np.testing.assert_array_equal(done["c"], a.astype("f") @ b)

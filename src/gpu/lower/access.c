@@ -383,7 +383,7 @@ void lower_touch_global(Lowering *l, const Op *access, const Layout *layout)
                    .repeated = !writes && repeated,
                    .atomic = access->code == OP_ATOMIC,
                    .whole = access->code == OP_STORE ? access->attr.whole : NULL};
-    if (!l->aliases.written || access->attr.flags & FLAG_DIVERGENT)
+    if (!l->aliases.written || access->attr.flags & (FLAG_DIVERGENT | FLAG_UNORDERED))
         return;
     /* What is copied into shared memory is read from there only after a barrier. */
     if (access->code == OP_ASYNC_COPY && !access->attr.buffer->is_local)

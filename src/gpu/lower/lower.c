@@ -260,11 +260,13 @@ static bool fills_stage(const Region *region)
            !(last->attr.flags & FLAG_RARE);
 }
 
-/* An arm is rare if it stands in for a better way, or tests what the launcher has left in doubt. */
+/* An arm is rare if it stands in for a better way, stores a part in one of a loop's iterations, or tests what
+ * the launcher has left in doubt. */
 static ScopeKind kind_of_arm(const Region *region)
 {
     EACH_OP(op, region)
-        if (op->attr.flags & FLAG_RARE || (op->code == OP_BUFFER_READ && op->attr.buffer->is_local) ||
+        if (op->attr.flags & (FLAG_RARE | FLAG_PART) ||
+            (op->code == OP_BUFFER_READ && op->attr.buffer->is_local) ||
             (op->code == OP_FOR && region->ops.count < 4 && kind_of_arm(op->regions[0]) == IN_RARE_PATH))
             return IN_RARE_PATH;
     const Op *test = defined_by(region->owner->operands[0], OP_NE);
@@ -283,6 +285,17 @@ static bool guards_copies(const Op *op)
     return true;
 }
 
+/* The parts of a store share the scalars of its address, so those are worked out ahead of their branches. */
+static void settle_scalars_before(Lowering *l, const Op *branch)
+{
+    const Op *store = region_find(branch->regions[0], OP_STORE);
+    if (!store || store->parent != branch->regions[0] || !(store->attr.flags & FLAG_PART))
+        return;
+    EACH_OP(op, branch->parent)
+        if (op->id < branch->id && op->result_count == 1 && !op->results[0]->type->shape.rank)
+            lower_scalar(l, op->results[0]);
+}
+
 static void lower_if(Lowering *l, const Op *op)
 {
     if (guards_copies(op)) {
@@ -291,6 +304,7 @@ static void lower_if(Lowering *l, const Op *op)
         l->copy_guard = NULL;
         return;
     }
+    settle_scalars_before(l, op);
     Branch branch = emit_if(l->e, lower_scalar(l, op->operands[0]), kind_of_arm(op->regions[0]));
     Pending before = hazards_save(&l->hazards);
     bool fills = fills_stage(op->regions[0]);

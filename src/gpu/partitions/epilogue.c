@@ -14,7 +14,7 @@
 enum {
     REGISTERS_OF_A_PART = 8,
     MOST_PART_BITS = 3,
-    REGISTERS_OF_INDICES = 16,
+    INDICES_OF_A_THREAD = 4,
     MOST_INPUTS = 6,
     MOST_INDICES = 256
 };
@@ -34,8 +34,9 @@ typedef struct Delayer {
     int registers;         /* of the results */
     Reordering reordering; /* the store, and the next tile's accesses that it passes */
     Values urgent;         /* conditions under which a later handoff needs it done */
-    bool needs_barrier, refused;
-    Value *may_wait; /* in the new function */
+    Reordering own;        /* the store, and its own tile's accesses, which all threads must have made */
+    bool synchronises, refused;
+    Value *may_wait, *needs_barrier; /* in the new function */
 } Delayer;
 
 /* ---- Which store ---- */
@@ -73,7 +74,9 @@ static void check_op(Op *op, void *state)
     bool signals = op->code == OP_CHANNEL_ACQUIRE, synchronises = op_synchronises(&d->dependences, op);
     if (op == d->store || (!op_is_access(op) && !signals && !synchronises))
         return;
-    d->needs_barrier |= !signals;
+    d->synchronises |= synchronises;
+    if (op_is_access(op))
+        VEC_PUSH(&context->arena, &d->own.passed, op);
     const Op *branch = op->parent->owner;
     if (signals && branch->code == OP_IF && op->parent == branch->regions[0] &&
         value_precedes(branch->operands[0], d->outer))
@@ -95,11 +98,19 @@ static int find_inputs(Delayer *d)
         fits = fits && slice_add(context, &d->address, body, d->begin->operands[i]);
     int registers = 0;
     for (int i = 0; i < d->address.inputs.count; i++) {
-        int64_t count = shape_count(&d->address.inputs.items[i]->type->shape);
+        const Type *type = d->address.inputs.items[i]->type;
+        int64_t count = shape_count(&type->shape);
         fits &= count <= MOST_INDICES;
-        registers += count > 1 ? REGISTERS_OF_INDICES : 0;
+        registers += count > 1 ? INDICES_OF_A_THREAD * max_int(scalar_bytes(type->scalar) / 4, 1) : 0;
     }
     return fits && d->address.inputs.count <= MOST_INPUTS ? registers : -1;
+}
+
+/* The loop computes no address but a part's, so it needs less in reserve, unless branches add their scalars.
+ */
+static int room(const Delayer *d)
+{
+    return pressure_room(d->spec) + (d->inner->parent == d->outer->regions[0] ? RESERVED_REGISTERS / 2 : 0);
 }
 
 static bool choose_store(Delayer *d)
@@ -111,6 +122,7 @@ static bool choose_store(Delayer *d)
     d->begin = region_find(body, OP_PROGRAM_BEGIN);
     d->registers = pressure_of(d->store->operands[ACCESS_VALUE]->type, d->spec->schedule.warps);
     d->reordering = (Reordering){MOTION_ANY, {&d->store, 1, 1}, .at = d->outer};
+    d->own = (Reordering){MOTION_ANY, d->reordering.moved, .at = d->inner};
     region_walk(body, check_op, d);
     int inputs = find_inputs(d);
     const char *why = NULL;
@@ -118,8 +130,7 @@ static bool choose_store(Delayer *d)
         why = "it must keep its order with another access";
     else if (inputs < 0)
         why = "its address or mask cannot be worked out again";
-    else if (pressure_peak(&d->pressure, d->inner->regions[0]) + d->registers + inputs >
-             pressure_room(d->spec))
+    else if (pressure_peak(&d->pressure, d->inner->regions[0]) + d->registers + inputs > room(d))
         why = "registers are short";
     if (why)
         explain_at(d->spec->context, d->store->location, "no-epilogue-overlap",
@@ -170,7 +181,7 @@ static void store_parts(Rewriter *r, Value *const *held, Value *iteration, Value
     Value *operands[] = {remat_value(&again, d->store->operands[ACCESS_POINTER]),
                          remat_value(&again, d->store->operands[ACCESS_MASK]), held[RESULTS]};
     Attributes attr = d->store->attr;
-    attr.flags |= FLAG_PART;
+    attr.flags |= FLAG_PART | (iteration && d->begin ? FLAG_UNORDERED : 0);
     attr.axis = part_bits(d);
     attr.whole = d->store;
     b->location = d->store->location;
@@ -189,10 +200,21 @@ static void store_parts(Rewriter *r, Value *const *held, Value *iteration, Value
 
 /* ---- The loops ---- */
 
-static void rewrite_inner(Rewriter *r, Value *const *held)
+/* A barrier would bring the warpgroups into step, so that neither multiplies during the other's epilogue. In
+ * a kernel's own loop it saves one ahead of each part. */
+static Value *needs_barrier(Rewriter *r)
 {
     const Delayer *d = r->state;
+    if (d->synchronises || !d->begin)
+        return build_bool(&r->builder, d->synchronises || d->own.passed.count);
+    return build_not(&r->builder, dependence_test(&d->dependences, &d->own, &r->builder, r->map));
+}
+
+static void rewrite_inner(Rewriter *r, Value *const *held)
+{
+    Delayer *d = r->state;
     Builder *b = &r->builder;
+    d->needs_barrier = needs_barrier(r);
     Value *trip_count = build_with_constant(b, OP_MAX, rewritten(r, d->inner->operands[0]), 1);
     Value *storing = build_select(b, held[IS_HELD], build_integer(b, trip_count->type, 1 << part_bits(d)),
                                   build_zero(b, trip_count->type));
@@ -226,8 +248,10 @@ static void store_all_if(Rewriter *r, Value *const *held, Value *condition)
 static void hold(Rewriter *r, Value **held)
 {
     const Delayer *d = r->state;
-    if (d->needs_barrier)
-        build_op(&r->builder, OP_BARRIER, (Attributes){0}, 0, NULL, 0, NULL);
+    Region *then = region_open(&r->builder);
+    build_op(&r->builder, OP_BARRIER, (Attributes){0}, 0, NULL, 0, NULL);
+    region_close(&r->builder);
+    build_when(&r->builder, d->needs_barrier, then);
     for (int i = 0; i < held_count(d); i++)
         held[i] = i == IS_HELD ? d->may_wait : rewritten(r, held_source(d, i));
     store_all_if(r, held, build_not(&r->builder, d->may_wait));
