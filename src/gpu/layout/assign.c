@@ -479,6 +479,8 @@ static Layout line_layout(const Assigner *c, const Value *pointer)
 static Layout default_layout(const Assigner *c, const Node *node)
 {
     Bits order = {0};
+    if (node->op->code == OP_BUFFER_READ)
+        bits_append_mask(&order, axis_mask(&node->block->type->shape, node->op->attr.buffer->inner_axis));
     bits_append_mask(&order, index_mask(node->block));
     int vector =
         min_int(log2_ceil(16 / scalar_bytes(node->block->type->scalar)), order.count - c->thread_bits);
