@@ -1,14 +1,13 @@
 #include "gpu/layout/assign.h"
 
 #include "gpu/layout/origin.h"
+#include "gpu/layout/preferences.h"
 #include "gpu/layout/tensor.h"
 #include "ir/dependence.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { GATHERING_LANE_BITS = 3, BARRIER_COST = 48 };
 
 /* Something with one layout: an operation on blocks, or one position of a branch or loop. */
 typedef struct Node Node;
@@ -48,9 +47,8 @@ typedef struct Assigner {
     VEC(Node *) nodes, work;
     VEC(Use) uses;
     Map seen;
-    const Op *scan; /* the first, if any */
-    Node *seed;     /* the access whose own layout spreads first; or NULL for the heaviest */
-    bool by_rows;   /* threads go to different rows before they share one: see `rows_first` */
+    Coalescer coalescer;
+    Node *seed; /* the access whose own layout spreads first; or NULL for the heaviest */
 } Assigner;
 
 static Arena *arena_of(const Assigner *c)
@@ -258,139 +256,27 @@ static Layout result_layout(const Node *node)
     return layout_mapped(&layout, &map);
 }
 
-/* ---- What a layout costs an access ---- */
+/* ---- Spreading ---- */
 
-/* A scan across rows is cheapest where each thread has rows that follow each other. Memory does not mind. */
-static Layout for_scans(const Assigner *c, Layout layout, const Value *pointer, int first_bit)
-{
-    const Shape *shape = c->scan ? &c->scan->operands[0]->type->shape : NULL;
-    if (!shape || !shape_equal(shape, &pointer->type->shape))
-        return layout;
-    uint32_t axis = axis_mask(shape, c->scan->attr.axis);
-    int shift = count_ones(axis & layout_registers(&layout, pointer));
-    uint32_t taken = axis & layout_mask(&layout, 0, MAX_THREAD_BITS);
-    if (axis >> first_bit & 1 || taken << shift & ~axis)
-        return layout;
-    for (int t = 0; t < c->thread_bits; t++)
-        if (layout.bit[t] != NO_BIT && axis >> layout.bit[t] & 1)
-            layout.bit[t] = (int8_t)(layout.bit[t] + shift);
-    return layout;
-}
-
-/* Reorders an access's bits so that few threads share a row. The warps take different rows, and then the
- * lanes do, but for those that cover a line of 128 bytes. */
-static Bits rows_first(const Assigner *c, const Value *pointer, const Bits *order, int vector)
-{
-    const Shape *shape = &pointer->type->shape;
-    uint32_t row = axis_mask(shape, axis_of_bit(shape, order->bit[0]));
-    Bits along = bits_without(order, ~row), across = bits_without(order, row), result = {0};
-    int line = log2_ceil(128 / scalar_bytes(pointer->type->pointee));
-    int spare = max_int(0, across.count - (c->thread_bits - LANE_BITS));
-    int first = min_int(vector + LANE_BITS, max_int(line, vector + LANE_BITS - spare));
-    if (first >= along.count || bits_mask(order, first) & ~row)
-        return *order;
-    for (int i = 0; i < order->count; i++)
-        bits_append(&result, i < first                  ? along.bit[i]
-                             : i < first + across.count ? across.bit[i - first]
-                                                        : along.bit[i - across.count]);
-    return result;
-}
-
-/* Puts the rest of the first axis last, after `kept` bits. A thread then has fewer rows, each of which takes
- * registers for its address. */
-static Bits threads_across_rows(const Bits *order, const Shape *shape, int kept)
-{
-    if (order->count <= kept)
-        return *order;
-    uint32_t rest = axis_mask(shape, axis_of_bit(shape, order->bit[0])) & bits_mask(order, order->count) &
-                    ~bits_mask(order, kept);
-    Bits moved = bits_without(order, rest);
-    bits_append_mask(&moved, rest);
-    return moved;
-}
-
-/* The vector goes into registers and the lanes follow it through memory. */
-static Layout coalesced_layout(const Assigner *c, const Op *access)
-{
-    const Value *pointer = access->operands[ACCESS_POINTER];
-    Bits order = contiguity_memory_order(c->result.facts, pointer);
-    int vector = contiguity_vector(c->result.facts, access, index_mask(pointer)).count;
-    /* A copy has no use for idle threads, and needs four bytes at least. */
-    if (access->code != OP_ASYNC_COPY)
-        vector = min_int(vector, max_int(0, order.count - c->thread_bits));
-    else
-        order = bits_without(&order, access->attr.buffer->constant);
-    if (c->by_rows && pointer->type->shape.rank > 1 && order.count)
-        order = rows_first(c, pointer, &order, vector);
-    if ((access->code == OP_ASYNC_COPY || access->attr.flags & FLAG_REGISTER_STAGED) &&
-        contiguity_is_narrow(c->result.facts, access))
-        order = threads_across_rows(
-            &order, &pointer->type->shape,
-            vector + (origin_of(c->result.facts, pointer).read ? GATHERING_LANE_BITS : LANE_BITS));
-    /* A thread of an unaligned version has the rows that it has in the aligned one, and needs no others. */
-    if (access->code != OP_ASYNC_COPY && access->attr.flags & FLAG_RARE && order.count) {
-        int along =
-            count_ones(axis_mask(&pointer->type->shape, axis_of_bit(&pointer->type->shape, order.bit[0])));
-        int lanes = along - log2_ceil(VECTOR_BYTES / scalar_bytes(pointer->type->pointee));
-        order =
-            threads_across_rows(&order, &pointer->type->shape, vector + max_int(lanes, GATHERING_LANE_BITS));
-    }
-    Layout layout = layout_from(&order, vector, c->thread_bits);
-    return access->code == OP_ASYNC_COPY || !order.count ? layout
-                                                         : for_scans(c, layout, pointer, order.bit[0]);
-}
-
-/* The distinct aligned spans of `bytes` that one instruction of a warp touches. */
-static int spans_touched(const Contiguity *pointer, const Layout *layout, int bytes)
-{
-    int spans = 1;
-    EACH_BIT(bit, layout_mask(layout, 0, LANE_BITS))
-        spans <<= !(pointer->known >> bit & 1) || llabs(pointer->step[bit]) >= bytes;
-    return spans;
-}
-
-/* In cycles of an SM's load-store path, for each warp. */
-static int64_t access_cost(const Assigner *c, const Op *access, const Layout *layout)
-{
-    const Value *pointer = access->operands[ACCESS_POINTER];
-    Contiguity facts = c->result.facts[pointer->id];
-    /* Along the axis of a run, take unknown steps to go on with it. */
-    Bits order = contiguity_memory_order(c->result.facts, pointer);
-    for (int i = 0; i < order.count && order.bit[i] == order.bit[0] + i &&
-                    !(contiguity_constant(&facts) >> order.bit[i] & 1);
-         i++)
-        if (!(facts.known >> order.bit[i] & 1) && axis_of_bit(&pointer->type->shape, order.bit[i]) ==
-                                                      axis_of_bit(&pointer->type->shape, order.bit[0])) {
-            facts.known |= 1u << order.bit[i];
-            facts.step[order.bit[i]] = (int64_t)scalar_bytes(pointer->type->pointee) << i;
-        }
-    uint32_t registers = layout_registers(layout, pointer) & ~contiguity_constant(&facts);
-    int64_t instructions =
-        1 << (count_ones(registers) - contiguity_vector(c->result.facts, access, registers).count);
-    if (contiguity_stray_vector(c->result.facts, access, registers).count) /* about four for eight elements */
-        instructions /= 2;
-    int each =
-        access->code == OP_LOAD ? spans_touched(&facts, layout, 128) : spans_touched(&facts, layout, 32);
-    /* A store to part of a sector costs the cache as much as a whole one, and more if it must merge them. */
-    int bytes = (WARP * scalar_bytes(pointer->type->pointee))
-                << contiguity_vector(c->result.facts, access, registers).count;
-    return instructions * max_int(2, each) * (access->code == OP_STORE && bytes < 32 * each ? 2 : 1);
-}
-
+/* Whether it costs the node less than a conversion to its own would. */
 static bool suits(const Assigner *c, const Node *node, const Layout *layout)
 {
+    if (node->op->code == OP_SCAN) {
+        Layout own = scan_layout(node->op, c->thread_bits);
+        return mixing_cost(node->op, node->block, layout) <=
+               mixing_cost(node->op, node->block, &own) + 3 * conversion_cost(node->block, &own);
+    }
     if (op_names_buffer(node->op) && op_is_access(node->op))
         return false;
     if (!op_is_access(node->op) ||
         (node->op->code == OP_LOAD && c->result.holding[node->op->results[0]->id].reloaded))
         return true;
-    Layout own = coalesced_layout(c, node->op);
+    Layout own = coalesced_layout(&c->coalescer, node->op);
     int64_t bytes = (int64_t)scalar_bytes(node->block->type->pointee)
                     << count_ones(layout_registers(&own, node->block));
-    return access_cost(c, node->op, layout) <= access_cost(c, node->op, &own) + bytes / 2 + BARRIER_COST;
+    return access_cost(&c->coalescer, node->op, layout) <=
+           access_cost(&c->coalescer, node->op, &own) + bytes / 2 + BARRIER_COST;
 }
-
-/* ---- Spreading ---- */
 
 static void place(Assigner *c, Node *node, Layout layout)
 {
@@ -403,12 +289,24 @@ static void offer(Assigner *c, Node *node, Layout layout)
 {
     if (suits(c, node, &layout))
         place(c, node, layout);
+    else if (node->op->code == OP_SCAN)
+        place(c, node, scan_layout(node->op, c->thread_bits));
+}
+
+/* Whether it puts two blocks side by side. A thread can keep the pair of the elements that it has. */
+static bool joins(const Assigner *c, const Edge *edge)
+{
+    const Op *op = edge->user->op;
+    return op->code == OP_SELECT && defined_by(op->operands[1], OP_BROADCAST) &&
+           defined_by(op->operands[2], OP_BROADCAST) &&
+           count_of(op->results[0]) == 2 * count_of(edge->value) && edge->owner->op->code != OP_REDUCE &&
+           !layout_copies(&edge->owner->layout, c->thread_bits);
 }
 
 static void spread_forward(Assigner *c, const Edge *edge)
 {
     Node *user = edge->user;
-    if (user->placed || count_of(user->block) > count_of(edge->value))
+    if (user->placed || (count_of(user->block) > count_of(edge->value) && !joins(c, edge)))
         return;
     int bits = shape_bits(&user->block->type->shape);
     BitMap back = bitmap_inverse(&edge->from_user, bits);
@@ -424,9 +322,15 @@ static void spread_forward(Assigner *c, const Edge *edge)
 
 static void spread_backward(Assigner *c, const Edge *edge)
 {
+    enum { MOST_COPIED_BITS = 4 };
     Node *owner = edge->owner;
-    if (!owner->placed && owner->op->code != OP_REDUCE)
-        offer(c, owner, layout_mapped(&edge->user->layout, &edge->from_user));
+    if (owner->placed || owner->op->code == OP_REDUCE)
+        return;
+    /* The whole of which a slice has copies would have them too, and a chain of such steps doubles them. */
+    Layout layout = layout_mapped(&edge->user->layout, &edge->from_user);
+    if (count_of(edge->value) <= count_of(edge->user->block) || !layout_copies(&layout, c->thread_bits) ||
+        count_ones(layout_registers(&layout, edge->value)) <= MOST_COPIED_BITS)
+        offer(c, owner, layout);
 }
 
 /* Forward first, so that a conversion lands after the casts that narrow a result. */
@@ -446,7 +350,7 @@ static void spread(Assigner *c)
  * conversion needs no barrier and can go through a small buffer. */
 static Layout store_layout(const Assigner *c, const Node *node)
 {
-    Layout own = coalesced_layout(c, node->op);
+    Layout own = coalesced_layout(&c->coalescer, node->op);
     const Value *value = node->op->operands[ACCESS_VALUE];
     const Node *source = c->owners[value->id];
     if (node->op->code == OP_LOAD || op_names_buffer(node->op) || !source || !source->placed ||
@@ -555,26 +459,6 @@ static void place_all(Assigner *c)
 
 /* ---- The best of several placements ---- */
 
-/* Of the elements that a reduction, a scan or a static shuffle passes between threads. */
-static int64_t mixing_cost(const Node *node)
-{
-    enum { SHUFFLE_COST = 4, SHARED_COST = 8 };
-    const Op *op = node->op;
-    uint32_t registers = layout_registers(&node->layout, node->block),
-             mixed = op->code == OP_STATIC_SHUFFLE ? op->attr.shuffle->flips
-                                                   : axis_mask(&node->block->type->shape, op->attr.axis);
-    int64_t cost = 0;
-    EACH_BIT(bit, mixed & ~registers) {
-        uint32_t gone = op->code == OP_STATIC_SHUFFLE ? 0
-                        : op->code == OP_SCAN         ? mixed & ((1u << bit) - 1)
-                                                      : mixed;
-        bool in_lanes = layout_mask(&node->layout, 0, LANE_BITS) >> bit & 1;
-        cost += (int64_t)(in_lanes ? SHUFFLE_COST : SHARED_COST) << count_ones(registers & ~gone);
-    }
-    return cost * op->operand_count +
-           (mixed & layout_mask(&node->layout, LANE_BITS, MAX_THREAD_BITS) ? BARRIER_COST : 0);
-}
-
 /* About the instructions that a thread runs, once every node is placed. */
 static double total_cost(const Assigner *c)
 {
@@ -584,14 +468,14 @@ static double total_cost(const Assigner *c)
         const Op *op = node->op;
         int64_t cost = INT64_C(1) << count_ones(layout_registers(&node->layout, node->block));
         if (op->code == OP_REDUCE || op->code == OP_SCAN || op->code == OP_STATIC_SHUFFLE)
-            cost += mixing_cost(node);
+            cost += mixing_cost(op, node->block, &node->layout);
         else if (op_is_access(op) && node->block->type->shape.rank)
-            cost += access_cost(c, op, &node->layout);
+            cost += access_cost(&c->coalescer, op, &node->layout);
         for (int k = 0; k < node->inputs.count; k++) {
             const Edge *edge = node->inputs.items[k];
             Layout have = result_layout(edge->owner), want = layout_mapped(&node->layout, &edge->from_user);
             if (!c->result.holding[edge->value->id].reloaded && !layout_serves(&have, &want))
-                cost += BARRIER_COST + (INT64_C(2) << count_ones(layout_registers(&want, edge->value)));
+                cost += conversion_cost(edge->value, &want);
         }
         total += (double)cost * (double)node->trip_count;
     }
@@ -601,7 +485,7 @@ static double total_cost(const Assigner *c)
 static double place_afresh(Assigner *c, Node *seed, bool by_rows)
 {
     c->seed = seed;
-    c->by_rows = by_rows;
+    c->coalescer.by_rows = by_rows;
     for (int i = 0; i < c->nodes.count; i++)
         c->nodes.items[i]->placed = false;
     place_all(c);
@@ -622,7 +506,8 @@ static Node *best_seed(Assigner *c)
             count_of(node->block) < count_of(c->nodes.items[0]->block))
             break;
         int same = 0;
-        for (layouts[count] = coalesced_layout(c, node->op); !layout_equal(&layouts[same], &layouts[count]);)
+        for (layouts[count] = coalesced_layout(&c->coalescer, node->op);
+             !layout_equal(&layouts[same], &layouts[count]);)
             same++;
         seeds[count] = node;
         count += same == count &&
@@ -757,7 +642,7 @@ Layouts gpu_assign_layouts(Context *context, const Function *function, int threa
                   {contiguity_analyse(context, function), holding_analyse(context, function),
                    NEW_ARRAY(arena, Placement, count), NEW_ARRAY(arena, Layout, function->op_count)},
                   .owners = NEW_ARRAY(arena, Node *, count)};
-    c.scan = region_find(function->body, OP_SCAN);
+    c.coalescer = (Coalescer){c.result.facts, thread_bits, .scan = region_find(function->body, OP_SCAN)};
     memset(c.result.ops, NO_BIT, sizeof(Layout) * function->op_count);
     region_walk(function->body, add_nodes, &c);
     for (int i = 0; i < c.uses.count; i++)
