@@ -51,13 +51,13 @@ class _Buffers:
     def _describe(self, tensor: torch.Tensor) -> Buffer:
         whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
         buffer: Buffer = {"bytes": whole.nbytes, "dtype": str(tensor.dtype).removeprefix("torch.")}
-        if whole.nbytes <= (MOST_FLOAT_BYTES if tensor.is_floating_point() else MOST_INTEGER_BYTES):
+        if whole.nbytes <= (MOST_FLOAT_BYTES if whole.is_floating_point() else MOST_INTEGER_BYTES):
             buffer["data"] = base64.b64encode(whole.view(torch.uint8).cpu().numpy().tobytes()).decode()
-            if whole.element_size() == 8 and not tensor.is_floating_point() and len(whole) <= 1024:
+            if whole.element_size() == 8 and not whole.is_floating_point() and len(whole) <= 1024:
                 buffer["pointers"] = self._pointers(whole.view(torch.int64).tolist())
             return buffer
         sample = whole[:: max(1, len(whole) // SAMPLE) | 1].double().nan_to_num(0, 0, 0)
-        if tensor.is_floating_point():
+        if whole.is_floating_point():
             sample = sample.clamp(-1e4, 1e4)  # an output holds anything yet
             return buffer | {"mean": float(sample.mean()), "deviation": float(sample.std())}
         return buffer | {"low": int(sample.min()), "high": int(sample.max())}

@@ -139,7 +139,8 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
         pack_programs(spec, f->location);
 
     Partition *partitions = spec->partitions.items, *compute = &partitions[0];
-    compute->function = gpu_give_head_start(spec, gpu_test_independence(spec, compute->function));
+    f = gpu_test_independence(spec, gpu_unroll_recurrences(spec, compute->function));
+    compute->function = gpu_give_head_start(spec, f);
     for (int i = 0; i < spec->partitions.count && !spec->schedule.chunk; i++)
         if (partitions[i].role < ROLE_STORE)
             partitions[i].function = gpu_pipeline_loads(spec, partitions[i].role, partitions[i].function);
@@ -324,16 +325,15 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
 /* For the launches that an entry's schedule turns away. */
 static void add_companions(Job *job, const Specialisation *spec, Schedule request, GridSize grid)
 {
-    if (spec->schedule.programs > 1) {
+    if (spec->schedule.programs > 1 && !spec->schedule.always_merges) {
         request.programs = 1;
-        if (spec->has_dots || spec->schedule.thin_ctas)
-            add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
+        add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
         return;
     }
     if (spec->schedule.thin_ctas)
         add_entry(job, &spec->assumptions, 1, true, request, GRID_THIN);
     request.iterations = 1;
-    if (spec->needs_literal && grid != GRID_THIN)
+    if (spec->needs_literal && grid != GRID_THIN && spec->schedule.programs == 1)
         add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
 }
 

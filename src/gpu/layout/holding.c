@@ -67,6 +67,23 @@ static bool is_cheap(const Holder *h, const Op *op, const Expression *own, bool 
     return is_index ? own->heaviest < count_of(result) : !reads_blocks && result->type->shape.rank;
 }
 
+/* A loaded block that is widened ahead of a reduction, for one use after it, waits in its narrow form. */
+static bool widens_too_early(const Holder *h, const Op *op)
+{
+    const Value *result = op->results[0];
+    if (op->code != OP_CAST || h->uses[result->id] != 1 || !defined_by(op->operands[0], OP_LOAD) ||
+        scalar_bytes(result->type->scalar) <= scalar_bytes(op->operands[0]->type->scalar))
+        return false;
+    bool passes_reduction = false;
+    EACH_OP(later, op->parent) {
+        for (int i = 0; i < later->operand_count; i++)
+            if (later->operands[i] == result)
+                return passes_reduction;
+        passes_reduction |= later->id > op->id && later->code == OP_REDUCE;
+    }
+    return false;
+}
+
 static void classify(Op *op, void *state)
 {
     Holder *h = state;
@@ -93,8 +110,9 @@ static void classify(Op *op, void *state)
     own.depth++;
     Holding *holding = &h->values[result->id];
     holding->reloaded = op->code == OP_BUFFER_READ || (is_small_load(result) && !own.heaviest);
-    holding->rematerialised = op_is_rematerialisable(op) &&
-                              (op_kind(op->code) != KIND_ELEMENTWISE || is_cheap(h, op, &own, reads_blocks));
+    holding->rematerialised =
+        op_is_rematerialisable(op) && (op_kind(op->code) != KIND_ELEMENTWISE ||
+                                       is_cheap(h, op, &own, reads_blocks) || widens_too_early(h, op));
     if (!holding->rematerialised)
         return;
     own.heaviest = result->type->shape.rank ? own.heaviest : 0;

@@ -1,14 +1,18 @@
-/* A loop that only reads and adds up has one iteration's loads in flight. Where those are a few bytes for
- * each thread, it is unrolled, and the loads of several iterations start together. */
+/* A loop has one iteration's loads in flight. Where those are a few bytes for each thread, it is unrolled. In
+ * one that only reads and adds up, the loads of several iterations then start together. One that also stores
+ * keeps its order, and the pipeliner starts each longer iteration's loads during the one before. */
 #include "gpu/layout/pressure.h"
 #include "gpu/loops/loops.h"
 #include "ir/passes.h"
 #include "ir/remat.h"
 
-enum { BYTES_IN_FLIGHT = 64, MOST_COPIES = 8, MOST_OPERATIONS = 100 };
+enum { BYTES_IN_FLIGHT = 64, MOST_OPERATIONS = 100, COPIES = 8, MOST_COPIES = 2 * COPIES };
+
+typedef int Factor(const Specialisation *spec, const Op *loop);
 
 typedef struct Unroller {
     const Specialisation *spec;
+    Factor *factor;
     Value **loaded; /* by op id, for the copy being built */
 } Unroller;
 
@@ -22,26 +26,56 @@ static bool is_streamed(Context *context, const Op *op)
     return is_plain && slice.inputs.count == 1 && slice.inputs.items[0] == op->parent->arguments.items[0];
 }
 
-int gpu_unroll_factor(const Specialisation *spec, const Op *loop)
+/* For a loop that stores, or for one that does not. */
+static int count_copies(const Specialisation *spec, const Op *loop, int warps, bool stores, bool is_thin)
 {
     const Region *body = loop->regions[0];
     int bytes = 0;
     bool streams = false;
     int64_t iterations;
-    if (spec->has_dots || spec->schedule.chunk || loop->attr.integer > 1 || body->ops.count > MOST_OPERATIONS)
+    if (loop->code != OP_FOR || spec->has_dots || spec->schedule.chunk || loop->attr.integer > 1 ||
+        body->ops.count > MOST_OPERATIONS || stores != (region_find(body, OP_STORE) != NULL))
         return 1;
     EACH_OP(op, body) {
-        if (op_has_effects(op) || op->attr.flags & FLAG_AGREED || op_kind(op->code) == KIND_CONTROL)
+        bool mixes = op->code == OP_REDUCE || op->code == OP_SCAN;
+        if ((op_has_effects(op) && op->code != OP_STORE) || op->attr.flags & FLAG_AGREED ||
+            op_kind(op->code) == KIND_CONTROL || (stores && mixes))
             return 1;
         if (op->code == OP_LOAD)
-            bytes += 4 * max_int(1, pressure_of(op->results[0]->type, spec->schedule.warps));
+            bytes += 4 * max_int(1, pressure_of(op->results[0]->type, warps));
         streams |= is_streamed(spec->context, op);
     }
-    int copies = streams ? MOST_COPIES : 1;
-    while (copies > 1 && (copies * bytes > BYTES_IN_FLIGHT ||
+    /* The pipeliner doubles what a loop that stores has in flight. */
+    int most_bytes = stores ? is_thin * BYTES_IN_FLIGHT : (is_thin ? 4 : 1) * BYTES_IN_FLIGHT;
+    int copies = !streams ? 1 : is_thin && !stores ? MOST_COPIES : COPIES;
+    while (copies > 1 && (copies * bytes > most_bytes ||
                           (value_integer(loop->operands[0], &iterations) && iterations < copies)))
         copies /= 2;
     return copies;
+}
+
+int gpu_unroll_factor(const Specialisation *spec, const Op *loop)
+{
+    return count_copies(spec, loop, spec->schedule.warps, false, spec->schedule.is_thin);
+}
+
+static int recurrence_factor(const Specialisation *spec, const Op *loop)
+{
+    return count_copies(spec, loop, spec->schedule.warps, true, spec->schedule.is_thin && loop->result_count);
+}
+
+bool gpu_unrolls_thin_grids(const Specialisation *spec, const Region *region, int warps)
+{
+    EACH_OP(op, region) {
+        if (op->code == OP_FOR &&
+            (count_copies(spec, op, warps, true, op->result_count) > 1 ||
+             count_copies(spec, op, warps, false, true) > count_copies(spec, op, warps, false, false)))
+            return true;
+        for (int i = 0; i < 2 && op->regions[i]; i++)
+            if (gpu_unrolls_thin_grids(spec, op->regions[i], warps))
+                return true;
+    }
+    return false;
 }
 
 /* Each iteration does `copies` of the old ones, from `first` on. */
@@ -56,8 +90,8 @@ static const Op *build_part(Rewriter *r, const Op *loop, Value *first, Value *it
     Value **carried =
         arena_copy(&b->context->arena, body->arguments.items + 1, sizeof(Value *) * loop->result_count);
     Unroller *u = r->state;
-    Value **loaded[MOST_COPIES];
-    for (int copy = 0; copy < copies; copy++) {
+    Value **loaded[MOST_COPIES] = {0};
+    for (int copy = 0; copy < copies && !region_find(old, OP_STORE); copy++) {
         Remat remat = remat_start(r, old);
         remat.built[old->arguments.items[0]->id] = build_with_constant(b, OP_ADD, number, copy);
         loaded[copy] = NEW_ARRAY(&b->context->arena, Value *, r->from->op_count);
@@ -89,27 +123,41 @@ static bool unroll(Rewriter *r, const Op *op)
         rewrite_as(r, op->results[0], u->loaded[op->id]);
         return true;
     }
-    int copies = op->code == OP_FOR ? gpu_unroll_factor(u->spec, op) : 1;
+    int copies = op->code == OP_FOR ? u->factor(u->spec, op) : 1;
     if (copies == 1)
         return false;
     explain_at(b->context, op->location, "unrolled", "unrolled %d times, so that more loads are in flight",
                copies);
-    Value *all = build_with_constant(b, OP_MAX, rewritten(r, op->operands[0]), 0);
-    Value *rest = build_with_constant(b, OP_AND, all, copies - 1);
-    const Op *made =
-        build_part(r, op, build_zero(b, all->type), build_with_constant(b, OP_SHR, all, log2_ceil(copies)),
-                   copies, rewritten_initial(r, op).items);
-    if (!value_is_zero(rest))
-        made = build_part(r, op, build_binary(b, OP_SUB, all, rest), rest, 1, made->results);
+    Value *all = build_with_constant(b, OP_MAX, rewritten(r, op->operands[0]), 0), *rest = all;
+    /* What is left of a thin grid's long iterations goes as it would for any other grid. */
+    int lengths[] = {copies, count_copies(u->spec, op, u->spec->schedule.warps, false, false), 1};
+    const Op *made = NULL;
+    for (int i = 0; i < COUNT_OF(lengths); i++) {
+        Value *iterations = build_with_constant(b, OP_SHR, rest, log2_ceil(lengths[i]));
+        if (i && (lengths[i] == lengths[i - 1] || value_is_zero(iterations)))
+            continue;
+        made = build_part(r, op, i ? build_binary(b, OP_SUB, all, rest) : build_zero(b, all->type),
+                          iterations, lengths[i], i ? made->results : rewritten_initial(r, op).items);
+        rest = build_with_constant(b, OP_AND, all, lengths[i] - 1);
+    }
     rewrite_results(r, op, made);
     return true;
 }
 
-Function *gpu_unroll_streams(const Specialisation *spec, const Function *function)
+static Function *unroll_loops(const Specialisation *spec, const Function *function, Factor *factor)
 {
     if (!region_find(function->body, OP_FOR))
         return (Function *)function;
-    return ir_pass_done(spec->context, "unroll",
-                        ir_remove_dead(spec->context, rewrite_function(spec->context, function, unroll,
-                                                                       &(Unroller){spec, NULL})));
+    Function *unrolled = rewrite_function(spec->context, function, unroll, &(Unroller){spec, factor, NULL});
+    return ir_pass_done(spec->context, "unroll", ir_remove_dead(spec->context, unrolled));
+}
+
+Function *gpu_unroll_recurrences(const Specialisation *spec, const Function *function)
+{
+    return spec->schedule.is_thin ? unroll_loops(spec, function, recurrence_factor) : (Function *)function;
+}
+
+Function *gpu_unroll_streams(const Specialisation *spec, const Function *function)
+{
+    return unroll_loops(spec, function, gpu_unroll_factor);
 }

@@ -228,7 +228,7 @@ static void run_alone(Entry *entry, Specialisation *const *specs, Shared *shared
     for_chosen_spec(entry, specs, shared, count, schedule->packed > 1 ? compute_packed : compute);
     if (schedule->registers < target_registers(schedule->ctas * spec_threads(specs[0]) / WARP))
         set_directive(e->unit, e->function, "maxnreg", "maxnreg", schedule->registers);
-    else if (schedule->ctas > 1 || schedule->frugal || entry->has_split_shared_stores ||
+    else if (schedule->ctas > 1 || schedule->frugal || schedule->is_thin || entry->has_split_shared_stores ||
              may_spill_for_occupancy(specs[0]))
         set_directive(e->unit, e->function, "minctasm", "minctasm", schedule->ctas);
 }

@@ -3,6 +3,7 @@
  * the kernel allows it. The thresholds are fitted to timings on Hopper, so GPUs without its wgmma mostly keep
  * the source's stages. */
 #include "gpu/layout/pressure.h"
+#include "gpu/loops/loops.h"
 #include "gpu/schedule/survey.h"
 #include "gpu/tiling/tiling.h"
 
@@ -302,6 +303,10 @@ static void choose_plain(const Survey *s, Schedule *schedule)
         schedule->stages = stages_for_streams(s, schedule);
     if (!s->dots && !schedule->chunk)
         schedule->ctas = ctas_for_loads(s, warps);
+    /* Few warps have registers to spare, and nothing else hides their loads. */
+    if (!schedule->chunk && warps <= ENOUGH_WARPS &&
+        gpu_unrolls_thin_grids(s->spec, s->function->body, warps))
+        schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps);
     schedule->stages = requested(request->stages, schedule->stages);
     schedule->ctas = fitting_ctas(s, warps, requested(request->ctas, schedule->ctas), schedule->warps);
     schedule->registers =
@@ -317,8 +322,9 @@ void gpu_choose_tiling(Specialisation *spec, const Function *function, const Adv
 {
     enum { LEAST_LOADED_BYTES = 16 * 1024, MOST_LOADED_BYTES = 48 * 1024, MOST_COMPUTED_BYTES = 32 * 1024 };
     LoopShape loop = spec->has_dots ? gpu_measure_products(spec, function) : (LoopShape){.most_merged = 1};
-    int factor = 1;
-    while ((factor * loop.k_bytes < LINE_BYTES || factor * loop.loaded_bytes < LEAST_LOADED_BYTES) &&
+    /* One warp has no barriers to save, and few registers for more. */
+    int factor = 1, least_loaded = advice->num_warps == 1 ? LEAST_LOADED_BYTES / 2 : LEAST_LOADED_BYTES;
+    while ((factor * loop.k_bytes < LINE_BYTES || factor * loop.loaded_bytes < least_loaded) &&
            factor < MOST_MERGED / 2)
         factor *= 2;
     factor = min_int(requested(advice->request.iterations, factor), loop.most_merged);
@@ -346,6 +352,7 @@ PartitionPlan *gpu_choose_schedule(Specialisation *spec, const Function *functio
                          .ctas = 1,
                          .programs = spec->schedule.programs,
                          .thin_ctas = spec->schedule.thin_ctas,
+                         .always_merges = spec->schedule.always_merges,
                          .iterations = spec->schedule.iterations,
                          .band = may_move ? requested(request->band, has_order ? BAND : 1) : 1,
                          .buffer_bytes = advice->buffer_bytes};

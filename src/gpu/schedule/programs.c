@@ -28,7 +28,7 @@ static int for_streams(const Survey *s, const ProgramShape *shape)
     if (s->inner.combines && 8 * shape->shared_bytes >= 7 * shape->own_bytes &&
         shape->own_bytes >= MANY_BYTES)
         return 2;
-    return !s->has_loop && s->largest >= WARP ? (int)(WARP_ELEMENTS / s->largest) : 1;
+    return !s->has_loop && !s->has_ordered_sums && s->largest >= WARP ? (int)(WARP_ELEMENTS / s->largest) : 1;
 }
 
 /* Sums take another order in a larger block, so a kernel that has some is merged for every grid or for none.
@@ -56,6 +56,7 @@ void gpu_choose_programs(Specialisation *spec, const Function *function, const A
     Survey s = survey_kernel(spec, function, advice);
     spec->schedule.programs = request == UNSET ? programs_to_merge(&s, &spec->schedule, &shape)
                                                : min_int(request, shape.most_merged);
+    spec->schedule.always_merges = !s.dots && !spec->schedule.thin_ctas;
     spec->could_merge = shape.most_merged > spec->schedule.programs && !(shape.masks_branch && s.has_loop) &&
                         (shape.shared_bytes || shape.short_bytes);
     if (request != UNSET && shape.culprit)

@@ -42,6 +42,8 @@ typedef struct Schedule {
     int buffer_bytes;     /* of shared memory that pipelines may take */
     int chunk;            /* the elements of a long row that are in registers at a time; or 0 */
     int thin_ctas;        /* it is only for grids with more CTAs than this for each SM; or 0 */
+    bool is_thin;         /* it is for the other grids, and so keeps more loads in flight */
+    bool always_merges;   /* its programs, whatever the grid */
     bool multiplies;      /* a warp of its own issues products in tensor memory */
     bool holds_operands;  /* of mma.sync in registers, unless they are large */
     bool splits;          /* each iteration of a loop of products in two */
