@@ -303,6 +303,37 @@ static bool joins(const Assigner *c, const Edge *edge)
            !layout_copies(&edge->owner->layout, c->thread_bits);
 }
 
+/* The bits of a node's index along which its first users go on to slice it, in that order. */
+static Bits later_slices(const Node *node)
+{
+    enum { MOST_STEPS = 40 };
+    Bits sliced = {0};
+    BitMap to_first = bitmap_identity();
+    for (int step = 0; step < MOST_STEPS && node->outputs.count && node->op->code != OP_REDUCE; step++) {
+        const Edge *edge = node->outputs.items[0];
+        uint32_t dropped =
+            index_mask(edge->value) & ~bitmap_apply(&edge->from_user, index_mask(edge->user->block));
+        bits_append_mask(&sliced, bitmap_apply(&to_first, dropped));
+        to_first = bitmap_compose(&edge->from_user, &to_first);
+        node = edge->user;
+    }
+    return sliced;
+}
+
+/* A block that must change layout for one slice, as in a butterfly network, also brings the bits of the next
+ * into registers. It keeps words of 8 bytes there. */
+static void prepare_for_slices(const Node *node, Layout *layout)
+{
+    Bits sliced = later_slices(node);
+    uint32_t kept = (8u / (uint32_t)scalar_bytes(node->block->type->scalar)) - 1;
+    for (int i = 0; i < sliced.count; i++) {
+        kept |= 1u << sliced.bit[i];
+        uint32_t spare = layout_registers(layout, node->block) & ~kept;
+        if (spare && layout_mask(layout, 0, MAX_THREAD_BITS) >> sliced.bit[i] & 1)
+            layout->bit[layout_thread_bit(layout, sliced.bit[i])] = (int8_t)(31 - __builtin_clz(spare));
+    }
+}
+
 static void spread_forward(Assigner *c, const Edge *edge)
 {
     Node *user = edge->user;
@@ -312,11 +343,14 @@ static void spread_forward(Assigner *c, const Edge *edge)
     BitMap back = bitmap_inverse(&edge->from_user, bits);
     Layout made = result_layout(edge->owner), layout = layout_mapped(&made, &back);
     /* A slice that leaves threads with copies shares its registers out among them. */
+    Layout served = layout;
     for (int t = 0; t < c->thread_bits && count_of(user->block) < count_of(edge->value); t++) {
         uint32_t registers = layout_registers(&layout, user->block);
         if (layout.bit[t] == NO_BIT && edge->owner->layout.bit[t] != NO_BIT && registers)
             layout.bit[t] = (int8_t)(31 - __builtin_clz(registers));
     }
+    if (!layout_equal(&layout, &served))
+        prepare_for_slices(user, &layout);
     offer(c, user, layout);
 }
 

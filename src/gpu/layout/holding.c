@@ -71,7 +71,8 @@ static bool is_cheap(const Holder *h, const Op *op, const Expression *own, bool 
 static bool widens_too_early(const Holder *h, const Op *op)
 {
     const Value *result = op->results[0];
-    if (op->code != OP_CAST || h->uses[result->id] != 1 || !defined_by(op->operands[0], OP_LOAD) ||
+    if (op->code != OP_CAST || region_is_in_loop(op->parent) || h->uses[result->id] != 1 ||
+        !defined_by(op->operands[0], OP_LOAD) ||
         scalar_bytes(result->type->scalar) <= scalar_bytes(op->operands[0]->type->scalar))
         return false;
     bool passes_reduction = false;

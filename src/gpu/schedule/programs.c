@@ -31,6 +31,12 @@ static int for_streams(const Survey *s, const ProgramShape *shape)
     return !s->has_loop && !s->has_ordered_sums && s->largest >= WARP ? (int)(WARP_ELEMENTS / s->largest) : 1;
 }
 
+/* A merged program does the work of both arms of a branch. */
+static bool masks_too_much(const Survey *s, const ProgramShape *shape)
+{
+    return shape->masks_slow_path || (shape->masks_branch && s->has_loop);
+}
+
 /* Sums take another order in a larger block, so a kernel that has some is merged for every grid or for none.
  */
 static int programs_to_merge(const Survey *s, Schedule *schedule, const ProgramShape *shape)
@@ -39,7 +45,7 @@ static int programs_to_merge(const Survey *s, Schedule *schedule, const ProgramS
     int factor =
         min_int((s->dots ? for_products : for_streams)(s, shape), min_int(shape->most_merged, MOST_PROGRAMS));
     /* Warps that were asked for, as by a tuning file, were counted for one program. */
-    if (factor < 2 || s->advice->request.warps != UNSET || (shape->masks_branch && s->has_loop))
+    if (factor < 2 || s->advice->request.warps != UNSET || masks_too_much(s, shape))
         return 1;
     return s->has_ordered_sums || leave_thin_grids(s, schedule, s->dots ? CTAS_WITH_DOTS : SMALL_CTAS)
                ? factor
@@ -57,7 +63,7 @@ void gpu_choose_programs(Specialisation *spec, const Function *function, const A
     spec->schedule.programs = request == UNSET ? programs_to_merge(&s, &spec->schedule, &shape)
                                                : min_int(request, shape.most_merged);
     spec->schedule.always_merges = !s.dots && !spec->schedule.thin_ctas;
-    spec->could_merge = shape.most_merged > spec->schedule.programs && !(shape.masks_branch && s.has_loop) &&
+    spec->could_merge = shape.most_merged > spec->schedule.programs && !masks_too_much(&s, &shape) &&
                         (shape.shared_bytes || shape.short_bytes);
     if (request != UNSET && shape.culprit)
         explain_at(spec->context, shape.culprit->location, "no-merged-programs",

@@ -21,6 +21,7 @@ typedef struct ProgramShape {
     /* Of the largest access whose runs are shorter than a cache line, and go on in the next program. */
     int short_bytes, run_bytes;
     bool merges_dot, masks_branch;
+    bool masks_slow_path; /* a branch that a reduction steers, such as the one for large angles in `sin` */
 } ProgramShape;
 
 ProgramShape gpu_measure_programs(Specialisation *spec, const Function *function);
