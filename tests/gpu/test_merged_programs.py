@@ -98,3 +98,16 @@ def test_a_loop_of_its_own_length_keeps_a_program_apart(hopper):
     done = hopper(source, dict(out=np.zeros((4, 4), np.int32)), 4, "--schedule", "programs=2")
     assert not has(done, "merged-programs")
     np.testing.assert_array_equal(done["out"], np.tril(np.tile(np.arange(1, 5), (4, 1))))
+
+
+def test_the_reduction_of_large_angles_stays_behind_its_branch(hopper):
+    source = """
+        @triton.jit
+        def k(x, out):
+            i = tl.program_id(0) * 128 + tl.arange(0, 128)
+            tl.store(out + i, tl.sin(tl.load(x + i)))
+    """
+    x = np.linspace(0, 1e5, 70 * 128, dtype=np.float32)
+    done = hopper(source, dict(x=x, out=np.zeros_like(x)), 70)
+    assert not has(done, "merged-programs")
+    np.testing.assert_allclose(done["out"], np.sin(x.astype(float)), atol=2e-7)

@@ -85,7 +85,7 @@ def test_a_branch_that_chooses_a_mask_leaves_the_load_in_the_pipeline(hopper, de
     np.testing.assert_array_equal(done["c"], a[:, :depth].astype(np.float32) @ b)
 
 
-@pytest.mark.parametrize("rows", [0, 3, 8, 21])
+@pytest.mark.parametrize("rows", [0, 3, 8, 13, 21])
 def test_an_unrolled_stream_does_every_iteration_once(hopper, rows):
     source = """
         @triton.jit
@@ -101,6 +101,27 @@ def test_an_unrolled_stream_does_every_iteration_once(hopper, rows):
     done = hopper(source, dict(x=x, out=np.ones(64, np.float32), rows=rows), 1)
     assert has(done, "unrolled")
     np.testing.assert_array_equal(done["out"], 2.0 ** np.arange(rows)[::-1] @ x[:rows] - (rows > 0) * x[-1])
+
+
+@pytest.mark.parametrize("steps", [0, 7, 8, 29])
+@pytest.mark.parametrize("shift", [None, 0, 1, 3])
+def test_a_recurrence_on_a_thin_grid_keeps_its_order(hopper, steps, shift):
+    source = """
+        @triton.jit
+        def k(x, out, steps):
+            i, state = tl.arange(0, 64), tl.zeros((64,), tl.float32)
+            for step in range(steps):
+                state = tl.maximum(-state, 0.0) + tl.load(x + step * 64 + i)
+                tl.store(out + step * 64 + i, state)
+    """
+    x, apart = small(32, 64, dtype=np.float32), np.ones((32, 64), np.float32)
+    own, shared = (dict(out=apart), []) if shift is None else ({}, [f"out=@x[{shift * 64}:]"])
+    done = hopper(source, dict(x=x, steps=steps) | own, 1, *shared)
+    assert has(done, "unrolled")
+    out, state = apart if shift is None else x[shift:], 0
+    for step in range(steps):
+        out[step] = state = np.maximum(-state, 0) + x[step]
+    np.testing.assert_array_equal(*((done["out"], apart) if shift is None else (done["x"], x)))
 
 
 @pytest.mark.parametrize("values", ["@keys", "@keys[512:]"])

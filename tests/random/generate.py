@@ -51,6 +51,7 @@ def rows(w):
     w.is_aligned = w.chance(0.3)
     axes = [w.axis(1, 2, 4)] * w.chance(0.2) + [w.axis(128, 256, 512, 512, 1024, 2048)]
     makers = [*LOCAL, *[statements.reduce] * 3, *[statements.widen] * 2, statements.branch]
+    makers += [statements.butterflies] * 3
     with tiled(w, axes[:-1], [w.pick(2, 3, 5)]):
         if w.chance(0.5):
             totals = [w.zeros(w.pick(axes[:-1], axes[:-1], axes) or axes) for _ in range(w.pick(0, 1))]
@@ -68,6 +69,23 @@ def rows(w):
                 finish(w, first)
             statements.revive(totals)
         chain(w, fresh(w, axes), w.pick(0, 1, 2, 4), makers)
+        finish(w, 0)
+
+
+def stream(w):
+    """Many iterations that each read a few elements, and may store the running value."""
+    axes = [w.axis(1, 2, 8)] * w.chance(0.3) + [w.axis(8, 32, 64, 128)]
+    with tiled(w, axes, [w.pick(1, 2, 5) for _ in axes]):
+        total = w.zeros(axes)
+        with walking(w, w.axis(1), w.pick(3, 8, 9, 16, 21, 29, 37)):
+            x = statements.cast(w, load(w, axes, w.pick(F32, F16, I32)), F32)
+            w.line(f"{total.name} = {x.name} {w.pick('+', '-')} {total.name}")
+            x.is_used = True
+            if w.chance(0.6):
+                first = len(w.scope.values)
+                w.define(f"{total.name} + {x.name}", F32, axes)
+                finish(w, first)
+        statements.revive([total])
         finish(w, 0)
 
 
@@ -300,7 +318,7 @@ def attention(w):
 
 
 FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_tiles] + [thin] + [attention] * 2
-FAMILIES += [carried] * 2
+FAMILIES += [carried] * 2 + [stream]
 
 
 SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3, 4), ctas=(1, 2, 3), persistent=(0, 1))

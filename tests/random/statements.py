@@ -238,6 +238,18 @@ def reshape(w, x):
     return w.define(f"tl.reshape({x.name}, {shape(axes)})", x.dtype, axes, x)
 
 
+def butterflies(w, x):
+    """Stages that each split a block along one bit of its index, and join the halves again."""
+    bits, name = size(x.axes).bit_length() - 1, x.name
+    if not bits or size(x.axes) != 1 << bits:
+        return x
+    for bit in w.random.sample(range(bits), w.random.randint(1, min(bits, 8))):
+        pairs = w.let("p", f"tl.permute(tl.reshape({name}, [{1 << bits - bit - 1}, 2, {1 << bit}]), [0, 2, 1])")
+        joined = f"tl.join(-tl.split({pairs})[1], tl.split({pairs})[0])"
+        name = w.let("p", f"tl.reshape(tl.permute({joined}, [0, 2, 1]), {shape(x.axes)})")
+    return w.define(name, x.dtype, x.axes, x)
+
+
 def reorder(w, x):
     if not x.axes:
         return widen(w, x)
@@ -253,6 +265,8 @@ def reorder(w, x):
         return w.define(f"{x.name}[{':, ' * along}{first}::{step}]", x.dtype, axes, x)
     if kind == "sort" and not x.is_rough and x.axes[-1].length > 1 and size(x.axes) <= 512:
         return w.define(f"tl.sort({x.name}, descending={w.chance(0.5)})", x.dtype, x.axes, x)
+    if kind == "pairs" and w.chance(0.4):
+        return butterflies(w, x)
     if kind == "pairs" and len(x.axes) < 4 and size(x.axes) <= MOST_ELEMENTS:
         pair = exact_axis(w, 2)
         joined = with_constant(w, w.define(f"tl.join({x.name}, -{x.name})", x.dtype, (*x.axes, pair), x))

@@ -461,7 +461,7 @@ static int precedence(const Node *node)
 {
     if (op_is_access(node->op))
         return node->is_gather;
-    return node->op->code == OP_BUFFER_WRITE ? 2 : 3;
+    return node->op->code == OP_BUFFER_WRITE ? 2 : node->op->code == OP_BUFFER_READ ? 3 : 4;
 }
 
 static int compare_nodes(const void *p, const void *q)

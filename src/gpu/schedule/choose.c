@@ -237,7 +237,8 @@ static void limit_mma_stages(const Survey *s, Schedule *schedule)
         schedule->stages = DEFAULT_STAGES;
 }
 
-/* Stages give way to CTAs. ptxas is told of those only if it might take too many registers for them. */
+/* Stages give way to CTAs. ptxas is told of those only if it might take too many registers for them, or too
+ * few for a chain of small dots, to fit more CTAs than are needed. */
 static void choose_for_products(const Survey *s, Schedule *schedule)
 {
     int ctas = plain_ctas(s, schedule->warps), stages = max_int(stages_that_fit(s, schedule->warps, ctas), 2);
@@ -255,8 +256,10 @@ static void choose_for_products(const Survey *s, Schedule *schedule)
     if (deep < ctas && !leave_thin_grids(s, schedule, deep))
         return;
     schedule->stages = min_int(schedule->stages == 1 ? DEFAULT_STAGES : schedule->stages, stages);
-    if (4 * survey_registers(s, schedule->warps) > 3 * target_registers(ctas * schedule->warps) &&
-        target_registers(ctas * schedule->warps) < MOST_REGISTERS)
+    bool is_tight = 4 * survey_registers(s, schedule->warps) > 3 * target_registers(ctas * schedule->warps);
+    bool has_room_for_more =
+        s->dots > 1 && !s->wgmma_rows && s->iterations >= LONG_LOOP && stages > schedule->stages;
+    if ((is_tight || has_room_for_more) && target_registers(ctas * schedule->warps) < MOST_REGISTERS)
         schedule->ctas = ctas;
 }
 

@@ -28,7 +28,9 @@ static int for_streams(const Survey *s, const ProgramShape *shape)
     if (s->inner.combines && 8 * shape->shared_bytes >= 7 * shape->own_bytes &&
         shape->own_bytes >= MANY_BYTES)
         return 2;
-    return !s->has_loop && !s->has_ordered_sums && s->largest >= WARP ? (int)(WARP_ELEMENTS / s->largest) : 1;
+    /* Scans save no shuffles by it, and one that sums would have to merge in thin grids too. */
+    bool scans = s->has_ordered_sums && region_find(s->function->body, OP_SCAN);
+    return !s->has_loop && !scans && s->largest >= WARP ? (int)(WARP_ELEMENTS / s->largest) : 1;
 }
 
 /* A merged program does the work of both arms of a branch. */

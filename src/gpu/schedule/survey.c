@@ -7,7 +7,7 @@
 #include "ir/expand.h"
 
 /* An SM does so many in a cycle: products of bytes, and operations on elements. */
-enum { MMA_RATE = 4096, ALU_RATE = 128, LONG_LOOP = 1 << 20 };
+enum { MMA_RATE = 4096, ALU_RATE = 128 };
 
 typedef struct Surveyor {
     Survey *s;

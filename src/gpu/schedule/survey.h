@@ -20,6 +20,8 @@ typedef struct Work {
     bool writes, has_special_functions;
 } Work;
 
+enum { LONG_LOOP = 1 << 20 }; /* the iterations of a loop with no known bound */
+
 typedef struct Survey {
     Specialisation *spec;
     const Function *function;

@@ -267,7 +267,8 @@ static void measure(Op *op, void *state)
     if (!m->each[op->id])
         return;
     shape->masks_branch |= op->code == OP_IF;
-    shape->masks_slow_path |= op->code == OP_IF && gpu_depends_on(op->operands[0], OP_REDUCE);
+    shape->masks_slow_path |=
+        op->code == OP_IF && op->result_count && gpu_depends_on(op->operands[0], OP_REDUCE);
     shape->merges_dot |= op->code == OP_DOT;
     for (int i = 0; i < op->result_count + op->operand_count; i++) {
         const Value *value = i < op->result_count ? op->results[i] : op->operands[i - op->result_count];
