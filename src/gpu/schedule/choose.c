@@ -306,8 +306,9 @@ static void choose_plain(const Survey *s, Schedule *schedule)
         schedule->stages = stages_for_streams(s, schedule);
     if (!s->dots && !schedule->chunk)
         schedule->ctas = ctas_for_loads(s, warps);
-    /* Few warps have registers to spare, and nothing else hides their loads. */
-    if (!schedule->chunk && warps <= ENOUGH_WARPS &&
+    /* Few warps have registers to spare, and nothing else hides their loads. Under a dependent launch, the
+     * next kernel's warps take the rest. */
+    if (!schedule->chunk && !s->spec->dependent_launch && warps <= ENOUGH_WARPS &&
         gpu_unrolls_thin_grids(s->spec, s->function->body, warps))
         schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps);
     schedule->stages = requested(request->stages, schedule->stages);
