@@ -4,6 +4,7 @@
 #include "gpu/dots/dot.h"
 #include "gpu/emit/negations.h"
 #include "gpu/emit/version.h"
+#include "gpu/layout/summation.h"
 #include "gpu/loops/loops.h"
 #include "gpu/lower/lower.h"
 #include "gpu/multiversion.h"
@@ -30,6 +31,7 @@ typedef struct Job {
     const Function *prepared;
     bool dependent_launch;
     GridOrder order;
+    const Function *for_full_grids; /* that the entry for thin ones must round as */
 } Job;
 
 /* ---- The passes ---- */
@@ -330,6 +332,7 @@ static void add_companions(Job *job, const Specialisation *spec, Schedule reques
         add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
         return;
     }
+    job->for_full_grids = spec->partitions.items[0].function;
     if (spec->schedule.thin_ctas)
         add_entry(job, &spec->assumptions, 1, true, request, GRID_THIN);
     request.iterations = 1;
@@ -360,10 +363,16 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      false,
                      kernel->frugal[kernel->variants.count],
                      kernel->heavy_spillers >> kernel->variants.count & 1,
-                     grid};
+                     .grid = grid};
     for (;; context->diagnostics.count = remarks) {
         Specialisation *specs[MOST_SPECIALISATIONS];
         int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
+        if (specs[0]->schedule.is_thin &&
+            !gpu_sum_alike(context, job->for_full_grids, specs[0]->partitions.items[0].function,
+                           spec_thread_bits(specs[0]))) {
+            advice.keeps_loops = true;
+            continue;
+        }
         bool is_packed = specs[0]->schedule.packed > 1;
         /* After the assumptions, only the copy engine and packing are worth one more entry. */
         bool helped = variant.plan.map_count || is_packed || specs[0]->schedule.iterations > 1 ||

@@ -1,5 +1,6 @@
 /* Decides which products may be fused with a sum. One that has two uses is rounded, so that both see the same
- * number: fused into `s - max(s)` alone, it would leave a residue where the source has zero. */
+ * number: fused into `s - max(s)` alone, it would leave a residue where the source has zero. So is one that
+ * passes into an iteration of a loop, so that unrolling the loop changes no result. */
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
@@ -14,8 +15,13 @@ static bool passes_on(const Op *op)
 /* Marks the values that have several uses, directly or through operations that only pass them on. */
 static void mark_shared(const Region *region, const int *uses, bool *shared)
 {
+    for (int i = 0; i < region->yields.count && region->owner && op_is_loop(region->owner); i++)
+        shared[region->yields.items[i]->id] = true;
     for (int i = region->ops.count - 1; i >= 0; i--) {
-        const Op *op = region->ops.items[i];
+        const Op *op = region->ops.items[i], *loop = op_loop(op);
+        for (int n = 0; n < op->operand_count; n++)
+            shared[op->operands[n]->id] |=
+                op_is_loop(op) || (loop && !region_contains(loop->regions[0], op->operands[n]->region));
         for (int r = 0; r < 2 && op->regions[r]; r++)
             mark_shared(op->regions[r], uses, shared);
         if (op->result_count != 1 || !scalar_is_float(op->results[0]->type->scalar))

@@ -103,6 +103,24 @@ def test_an_unrolled_stream_does_every_iteration_once(hopper, rows):
     np.testing.assert_array_equal(done["out"], 2.0 ** np.arange(rows)[::-1] @ x[:rows] - (rows > 0) * x[-1])
 
 
+@pytest.mark.parametrize("store", ["pass", "tl.store(out + 64 + row * 64 + i, total)"])
+def test_unrolling_for_a_thin_grid_changes_no_bits(hopper, store):
+    source = f"""
+        @triton.jit
+        def k(x, out, rows):
+            i, total = tl.arange(0, 64), tl.zeros((64,), tl.float32)
+            out += tl.program_id(0) * 2048
+            for row in range(rows):
+                total = (total + tl.load(x + row * 64 + i)) * 0.937
+                {store}
+            tl.store(out + i, total - tl.sum(total))
+    """
+    x = np.random.default_rng(0).standard_normal((29, 64), np.float32)
+    thin, full = (hopper(source, dict(x=x, out=np.zeros((n, 2048), np.float32), rows=29), n) for n in (1, 1200))
+    assert thin["out"].any() and "unrolled" in thin.stderr
+    np.testing.assert_array_equal(thin["out"][0], full["out"][-1])
+
+
 @pytest.mark.parametrize("steps", [0, 7, 8, 29])
 @pytest.mark.parametrize("shift", [None, 0, 1, 3])
 def test_a_recurrence_on_a_thin_grid_keeps_its_order(hopper, steps, shift):

@@ -310,7 +310,7 @@ static void choose_plain(const Survey *s, Schedule *schedule)
      * next kernel's warps take the rest. */
     if (!schedule->chunk && !s->spec->dependent_launch && warps <= ENOUGH_WARPS &&
         gpu_unrolls_thin_grids(s->spec, s->function->body, warps))
-        schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps);
+        schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps) && !s->advice->keeps_loops;
     schedule->stages = requested(request->stages, schedule->stages);
     schedule->ctas = fitting_ctas(s, warps, requested(request->ctas, schedule->ctas), schedule->warps);
     schedule->registers =

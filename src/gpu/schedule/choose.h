@@ -17,6 +17,7 @@ typedef struct Advice {
     Frugality frugal;
     bool spills_heavily; /* as ptxas has reported */
     GridSize grid;       /* with GRID_EITHER, the schedule may leave thin grids to another entry */
+    bool keeps_loops;    /* unrolling them further for a thin grid would change the order of a sum */
 } Advice;
 
 /* Set the parts of the specialisation's schedule that change the kernel's blocks, in this order. */

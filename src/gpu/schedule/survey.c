@@ -4,6 +4,7 @@
 #include "gpu/layout/contiguity.h"
 #include "gpu/layout/pressure.h"
 #include "gpu/layout/queries.h"
+#include "gpu/layout/summation.h"
 #include "ir/expand.h"
 
 /* An SM does so many in a cycle: products of bytes, and operations on elements. */
@@ -61,16 +62,6 @@ static bool is_work_on_data(const Op *op)
            (scalar_is_float(result->type->scalar) || gpu_depends_on(result, OP_LOAD));
 }
 
-/* A maximum or a minimum is the same in any order. */
-static bool is_ordered_sum(const Op *op)
-{
-    EACH_OP(step, op->regions[0])
-        if (step->result_count && scalar_is_float(step->results[0]->type->scalar) && step->code != OP_MAX &&
-            step->code != OP_MIN)
-            return true;
-    return false;
-}
-
 static void measure_region(Surveyor *v, const Region *region, Work *work);
 
 static void measure_loop(Surveyor *v, const Op *loop)
@@ -119,7 +110,7 @@ static void measure_region(Surveyor *v, const Region *region, Work *work)
             measure_dot(s, op, work);
         } else if (op->code == OP_REDUCE || op->code == OP_SCAN) {
             work->combines = true;
-            s->has_ordered_sums |= is_ordered_sum(op);
+            s->has_ordered_sums |= gpu_is_ordered_sum(op);
         } else if (op->result_count && is_work_on_data(op)) {
             s->scales_twice |= op->code == OP_MUL && scalar_is_float(op->results[0]->type->scalar) &&
                                (defined_by(op->operands[0], OP_MUL) || defined_by(op->operands[1], OP_MUL)) &&
