@@ -35,6 +35,8 @@ void arena_free(Arena *arena);
         T *items;            \
         int count, capacity; \
     }
+/* Past the last item. C allows no arithmetic on the null pointer of an empty array. */
+#define VEC_END(vec) ((vec).count ? (vec).items + (vec).count : (vec).items)
 #define VEC_PUSH(arena, vec, item)                                                                          \
     ((vec)->items = arena_grow(arena, (vec)->items, (vec)->count, &(vec)->capacity, sizeof(*(vec)->items)), \
      (vec)->items[(vec)->count] = (item), (void)(vec)->count++)

@@ -24,7 +24,7 @@ void command_export(Cli *cli)
     ExportFiles made = export_make(cli->job, &cli->options.export, folder), kept = {0};
     job_check_warnings(cli->job);
     Strings stale = {0};
-    for (FileContents *file = made.items; file < made.items + made.count; file++) {
+    for (FileContents *file = made.items; file != VEC_END(made); file++) {
         char *path = arena_format(&context->arena, "%s/%s", folder, file->path);
         /* The folder may be a package of the user's. */
         if (strcmp(file->path, "__init__.py") == 0 && access(path, F_OK) == 0)

@@ -242,8 +242,7 @@ static void vote(Contest *contest)
 static Candidate *next_fastest(const Contest *contest, const Candidate *above)
 {
     Candidate *best = NULL;
-    for (Candidate *c = contest->candidates.items; c < contest->candidates.items + contest->candidates.count;
-         c++)
+    for (Candidate *c = contest->candidates.items; c != VEC_END(contest->candidates); c++)
         if (!c->dropped && (!above || c->timing.median > above->timing.median) &&
             (!best || c->timing.median < best->timing.median))
             best = c;
@@ -255,8 +254,7 @@ static const Candidate *race(Contest *contest)
 {
     const CliOptions *options = &contest->point->cli.options;
     double milliseconds = options->milliseconds ? (double)options->milliseconds : USUAL_MILLISECONDS;
-    for (Candidate *c = contest->candidates.items; c < contest->candidates.items + contest->candidates.count;
-         c++) {
+    for (Candidate *c = contest->candidates.items; c != VEC_END(contest->candidates); c++) {
         check_interrupt(contest);
         if (c->dropped) {
             show(contest, "  %13s  %s: %s\n", "dropped", c->text, c->dropped);
@@ -297,7 +295,7 @@ static _Noreturn void give_up(const Contest *contest)
 static const Launcher *with_all_accesses(const Candidate *first, Candidates candidates)
 {
     Launcher *launcher = first->job->bundle.launchers.items;
-    for (const Candidate *c = first; c < candidates.items + candidates.count; c++) {
+    for (const Candidate *c = first; c != VEC_END(candidates); c++) {
         const Launcher *other = c->job->bundle.launchers.items;
         for (int i = 0; !c->dropped && i < launcher->parameters.count && i < other->parameters.count; i++) {
             launcher->parameters.items[i].read |= other->parameters.items[i].read;
@@ -312,7 +310,7 @@ static const Candidate *hold(Contest *contest)
     Candidates candidates = contest->candidates;
     candidates_compile(contest->point, candidates, &contest->tuner->cli->job->context,
                        &contest->tuner->objects);
-    for (Candidate *c = candidates.items; c < candidates.items + candidates.count; c++) {
+    for (Candidate *c = candidates.items; c != VEC_END(candidates); c++) {
         check_interrupt(contest);
         if (c->dropped)
             continue;
@@ -338,7 +336,7 @@ static const Candidate *reschedule(Contest *contest, const Candidate *winner)
     if (!others.count)
         return winner;
     candidates_compile(contest->point, others, &contest->tuner->cli->job->context, &contest->tuner->objects);
-    for (Candidate *c = others.items; c < others.items + others.count; c++) {
+    for (Candidate *c = others.items; c != VEC_END(others); c++) {
         check_interrupt(contest);
         if (!c->dropped)
             run_first_time(contest, c);

@@ -168,8 +168,7 @@ Unit *job_build_cpu(TritoncJob *job)
     cpu_optimise(unit);
     for (int i = 0; i < job->bundle.launchers.count; i++) {
         const Launcher *launcher = &job->bundle.launchers.items[i];
-        for (Choice *choice = launcher->choices.items;
-             choice < launcher->choices.items + launcher->choices.count; choice++)
+        for (Choice *choice = launcher->choices.items; choice != VEC_END(launcher->choices); choice++)
             for (int g = 0; g < kernels[choice->kernel].count; g++)
                 choice->workspace_bytes =
                     max64(choice->workspace_bytes, kernels[choice->kernel].items[g].workspace_bytes);

@@ -205,7 +205,7 @@ void job_open(TritoncJob *job)
     job->context.explain = options->explain;
     job->context.dump_pass = pass_named(options->dump);
     choose_targets(job);
-    for (JobTarget *target = job->targets.items; target < job->targets.items + job->targets.count; target++) {
+    for (JobTarget *target = job->targets.items; target != VEC_END(job->targets); target++) {
         FrontOptions *front = NEW(&job->context.arena, FrontOptions);
         *front = (FrontOptions){.include_folders = options->include_folders,
                                 .definitions = options->definitions,

@@ -69,7 +69,7 @@ static Text build_deliverable(Export *e, int first)
     const char *cmake = process_find(e->context, "cmake"), *folder = file_scratch_folder(e->context);
     if (!cmake)
         error_at(e->context, NULL, "building the GE deliverable needs cmake, which is not on PATH");
-    for (const FileContents *file = e->files.items + first; file < e->files.items + e->files.count; file++)
+    for (const FileContents *file = e->files.items + first; file != VEC_END(e->files); file++)
         file_write(e->context, arena_format(e->arena, "%s/%s", folder, path_name(file->path)), file->data,
                    file->size);
     const char *build = arena_format(e->arena, "%s/build", folder);
@@ -80,12 +80,12 @@ static Text build_deliverable(Export *e, int first)
 
 void ascend_add(Export *e)
 {
-    for (const Code *code = e->codes.items; code < e->codes.items + e->codes.count; code++)
+    for (const Code *code = e->codes.items; code != VEC_END(e->codes); code++)
         if (code->device == DEVICE_ASCEND)
             export_add(e, npubin_path(e, code), code->binary);
     export_add(e, "offload.py", glue_file(e, "offload.py"));
     export_add(e, "opp/framework/tensorflow/npu_supported_ops.json", supported_ops(e));
-    for (const Description *op = e->ops.items; op < e->ops.items + e->ops.count; op++)
+    for (const Description *op = e->ops.items; op != VEC_END(e->ops); op++)
         export_add(e, arena_format(e->arena, "opp/op_graph/include/%s.h", op->type_name), prototype(e, op));
 
     static const char *const sources[] = {"ge.cpp", "op.c", "op.h", "op_arithmetic.c"};

@@ -178,8 +178,7 @@ static void bind_parameter(const Binder *b, int index)
 static void check_clauses(const Binder *b)
 {
     const Kernel *kernel = b->op->kernel;
-    for (const Clause *clause = b->op->clauses.items; clause < b->op->clauses.items + b->op->clauses.count;
-         clause++) {
+    for (const Clause *clause = b->op->clauses.items; clause != VEC_END(b->op->clauses); clause++) {
         int i = 0;
         while (i < kernel->parameters.count && strcmp(kernel->parameters.items[i].name, clause->name) != 0)
             i++;

@@ -60,8 +60,7 @@ static TritoncJob *create_job(Export *e, const Code *code)
     job->shares_options = e->ops.count > 1;
 
     Settings types = {0};
-    for (const Argument *argument = op->arguments.items; argument < op->arguments.items + op->arguments.count;
-         argument++) {
+    for (const Argument *argument = op->arguments.items; argument != VEC_END(op->arguments); argument++) {
         const char *type = argument->formula.type == SCALAR_PTR ? pointer_type(e, code, argument)
                                                                 : scalar_type(argument->formula);
         if (!argument->is_annotated)

@@ -217,8 +217,7 @@ static void check_new_name(Reader *r, const char *name, const Location *location
 
 static bool is_group(const Description *op, int size)
 {
-    for (const Operand *operand = op->operands.items; operand < op->operands.items + op->operands.count;
-         operand++)
+    for (const Operand *operand = op->operands.items; operand != VEC_END(op->operands); operand++)
         for (int i = 0; i < operand->axes.count; i++)
             if (operand->axes.items[i].kind == AXIS_GROUP && operand->axes.items[i].size == size)
                 return true;
@@ -379,8 +378,7 @@ static void check_operands(Reader *r)
     if (!op->input_count)
         error_at(r->e->context, op->location,
                  "an op needs a tensor among its inputs, which says where it runs");
-    for (Operand *operand = op->operands.items; operand < op->operands.items + op->operands.count;
-         operand++) {
+    for (Operand *operand = op->operands.items; operand != VEC_END(op->operands); operand++) {
         if (operand->type == GENERIC && !description_is_generic(op))
             error_at(r->e->context, operand->location,
                      "every input has its own type, so '%s' needs one too, as in %s: fp32%s", operand->name,

@@ -107,7 +107,7 @@ static void read_descriptions(Export *e)
         job_wrong_call(e->job,
                        "no op is described: add --op 'matmul(a[M, K], b[K, N]) -> c[M, N]', or the like");
     Strings taken = {0};
-    for (Description *op = e->ops.items; op < e->ops.items + e->ops.count; op++) {
+    for (Description *op = e->ops.items; op != VEC_END(e->ops); op++) {
         op->path = e->job->path;
         op->type_name = type_name_of(e, op);
         if (strings_add_new(e->arena, &taken, op->type_name) != op - e->ops.items)
@@ -123,7 +123,7 @@ static void read_descriptions(Export *e)
 
 static bool needs_fill(const Export *e)
 {
-    for (const Description *op = e->ops.items; op < e->ops.items + e->ops.count; op++)
+    for (const Description *op = e->ops.items; op != VEC_END(e->ops); op++)
         for (int i = op->input_count; i < op->operands.count; i++)
             if (op->operands.items[i].initial != INITIAL_UNSET)
                 return true;

@@ -57,7 +57,7 @@ static const char *define_array(Writer *w, const char *type, const Text *items)
 static const char *define_axes(Writer *w, Description *op, const Operand *operand)
 {
     Text items = {.arena = w->e->arena};
-    for (const Axis *axis = operand->axes.items; axis < operand->axes.items + operand->axes.count; axis++)
+    for (const Axis *axis = operand->axes.items; axis != VEC_END(operand->axes); axis++)
         if (axis->kind == AXIS_COMPUTED)
             text_printf(&items, "    {OP_AXIS_COMPUTED, 0, %s},\n",
                         define_formula(w, formula_of_integer(w->e, op, axis->node, REACH_SHAPE), SCALAR_I64));
@@ -109,8 +109,7 @@ static void add_terms(Writer *w, Text *row, const char *field, Text *items, int 
 static void add_launch(Writer *w, Text *row, const Description *op)
 {
     Text items = {.arena = w->e->arena};
-    for (const Argument *argument = op->arguments.items; argument < op->arguments.items + op->arguments.count;
-         argument++)
+    for (const Argument *argument = op->arguments.items; argument != VEC_END(op->arguments); argument++)
         add_term(w, &items, argument->name, argument->formula, &argument->parameter);
     add_terms(w, row, "parameters", &items, op->arguments.count);
     for (int i = 0; i < op->variants.count; i++)

@@ -208,6 +208,10 @@ static Object *known_attribute(Front *f, Object *object, const char *name)
 static Object *unknown_attribute(Front *f, const Object *object, const char *name)
 {
     Unknown unknown = {0};
+    /* Held as a value, it would hide from exposure.c where the modules go. */
+    if (object->kind == OBJECT_MODULE && object->scope == prelude_module(f, "host/sys") &&
+        strcmp(name, "modules") == 0)
+        fail(f, "sys.modules is not followed at compile time");
     if (object->kind == OBJECT_MODULE || object->kind == OBJECT_CLASS) {
         unknown.name = arena_format(f->arena, "%s.%s", object->scope->name, name);
         const Object *own =

@@ -353,8 +353,9 @@ static Object *named_result(Front *f, const Node *node, Object *result)
     const char *callee = result->kind == OBJECT_UNKNOWN ? node_source(f->context, node->first) : NULL;
     if (!callee || node->location.source->builtin || strpbrk(callee, "([\n'\""))
         return result;
-    return object_unknown(
-        f, (Unknown){arena_format(f->arena, "%s()", callee), NULL, locate(f, node), result->unknown});
+    return object_unknown(f, (Unknown){.name = arena_format(f->arena, "%s()", callee),
+                                       .location = locate(f, node),
+                                       .cause = result->unknown});
 }
 
 static Object *not_followed(Front *f, const CallSite *site, Object *cause)

@@ -86,7 +86,7 @@ static const Unknown *naming_descriptor(const Scope *scope)
         const Object *member = members->items[i].object;
         const Unknown *why = member && member->kind == OBJECT_UNKNOWN ? member->unknown : NULL;
         for (; why; why = why->cause)
-            if (why->reason && strstr(why->reason, "__set_name__"))
+            if (why->names_itself)
                 return why;
     }
     return NULL;
@@ -143,8 +143,13 @@ Object *define_class(Front *f, const Node *node)
         frame_store(f, scope->frame, "_member_type_", value_type);
     const char *hook = value_type && !class_member(f, class_object, "_members_", 1) ? "int or str as a base"
                                                                                     : unsupported_hook(scope);
-    if (hook && !why)
-        why = doubt_at(f, NULL, arena_format(f->arena, "a class with %s is not followed", hook));
+    bool names_itself = frame_variable(scope->frame, "__set_name__") != NULL;
+    if (hook && (!why || names_itself))
+        why = object_unknown(
+                  f, (Unknown){.reason = arena_format(f->arena, "a class with %s is not followed", hook),
+                               .cause = why,
+                               .names_itself = names_itself})
+                  ->unknown;
     why = why ? why : naming_descriptor(scope);
     for (int i = 1; !why && i < scope->order.count; i++)
         why = scope->order.items[i]->scope->exposed;

@@ -105,7 +105,7 @@ static bool takes_configs(const Node *decorator)
     return false;
 }
 
-/* A library's own tuner is taken to leave its arguments as they are. */
+/* own_tuner.c checks that a library's own tuner leaves its arguments as they are. */
 static void spare_arguments(Front *f, const Decorator *decorator, bool spared)
 {
     for (int i = 0; i < decorator->decoration.arguments.count; i++)
@@ -133,7 +133,7 @@ static Decorator evaluate_decorator(Front *f, const Node *node)
     decorator.decoration.builtin = builtin_find(triton_builtins, "autotune");
     decorator.decoration.location = locate(f, node);
     decorator.decoration.arguments = evaluate_arguments(f, node, true);
-    Object *head_value = decorator.value;
+    Object *head_value = decorator.decoration.wrapper = decorator.value;
     spare_arguments(f, &decorator, true);
     decorator.value = attempt(f, call_tuner, &decorator);
     if (decorator.value->kind == OBJECT_UNKNOWN)
@@ -167,11 +167,14 @@ static Object *apply_decorator(Front *f, Decorator *decorator, Object *subject)
         expose_object(f, subject);
     }
     spare_arguments(f, decorator, false);
-    decorator->decoration.wrapper = decorator->is_at_hand ? result : NULL;
     /* What can be followed is no subclass of Triton's tuner, and shows for itself what it does to a launch.
      */
-    if (result->kind != OBJECT_UNKNOWN)
-        decorator->decoration.builtin = NULL;
+    Decoration *decoration = &decorator->decoration;
+    decoration->is_own_tuner = decoration->builtin && result->kind == OBJECT_UNKNOWN;
+    decoration->builtin = decoration->is_own_tuner ? decoration->builtin : NULL;
+    decoration->wrapper = !decorator->is_at_hand     ? NULL
+                          : decoration->is_own_tuner ? decoration->wrapper
+                                                     : result;
     if (is_jit(subject) && !is_jit(result))
         return decorate(f, subject, decorator->decoration);
     /* A class keeps its jit functions, and is otherwise unknown by now. */

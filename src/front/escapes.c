@@ -1,65 +1,37 @@
-/* Which modules a library's text may patch under names that it computes, found without parsing it.
+/* Which modules a library's text may patch under names that it computes.
  *
  * Such a patch needs the module itself as a value. Code gets that by importing it and using its name with no
- * attribute, through `globals()`, or by looking it up. Each such module is noted as "NAME.*"; and "*" stands
- * for all, where code that may run at import both looks modules up and sets computed names. */
+ * attribute, or through `globals()`; each such module is noted as "NAME.*" or "PACKAGE/NAME.*". Or it looks
+ * modules up. Only the statements that do, and those that flows.c then asks for, are parsed. A file whose top
+ * level may patch a module so is among Front.patchers, as is "" if the search gives up. */
 #include "front/survey.h"
+
+#include "front/flows.h"
+#include "syntax/syntax.h"
 
 #include <string.h>
 
-static const char *const lookups[] = {"sys.modules", "import_module(", "__import__(", "setattr(getattr("};
+enum {
+    MOST_PARSED_BYTES = 1 << 23,
+    MOST_METHODS = 2,   /* by their names alone, longer chains join most of a library */
+    MOST_NAMESAKES = 2, /* past which a method is looked for only in the file that calls it */
+};
 
-static const char *find(Scan s, const char *text)
+static void list_file(Map *map, Scan name, File *file)
 {
-    if (s.text < s.end && !*s.end) /* several times faster */
-        return strstr(s.text, text);
-    return s.text < s.end ? memmem(s.text, (size_t)(s.end - s.text), text, strlen(text)) : NULL;
-}
-
-static Scan from(Scan s, const char *at)
-{
-    return (Scan){s.front, at, s.end};
-}
-
-static const char *name_end(const char *at)
-{
-    while (is_in_name(*at))
-        at++;
-    return at;
-}
-
-static bool starts_with(const char *at, const char *text)
-{
-    return strncmp(at, text, strlen(text)) == 0;
-}
-
-/* The entry of Front.stored_in_text for a name with a suffix. */
-static const char *key_of(Scan name, const char *suffix)
-{
-    return arena_format(name.front->arena, "%.*s%s", (int)(name.end - name.text), name.text, suffix);
-}
-
-static void note(Front *f, const char *key)
-{
-    *map_slot(f->arena, &f->stored_in_text, key, strlen(key)) = f;
-}
-
-/* The next name in the text, which is moved past it; empty at the end. */
-static Scan next_name(Scan *s)
-{
-    while (s->text < s->end && !is_in_name(*s->text))
-        s->text++;
-    Scan name = {s->front, s->text, s->text < s->end ? name_end(s->text) : s->text};
-    s->text = name.end;
-    return name;
+    Arena *arena = name.front->arena;
+    Files **files = (Files **)map_slot(arena, map, name.text, (size_t)(name.end - name.text));
+    *files = *files ? *files : NEW(arena, Files);
+    if (!(*files)->count || (*files)->items[(*files)->count - 1] != file)
+        VEC_PUSH(arena, *files, file);
 }
 
 /* ---- Modules that are imported ---- */
 
 static bool is_used_whole(Scan file, Scan alias)
 {
-    const char *name = key_of(alias, "");
-    for (const char *at = alias.end; (at = find(from(file, at), name)); at++) {
+    const char *name = scan_key(alias, "");
+    for (const char *at = alias.end; (at = scan_find(scan_from(file, at), name)); at++) {
         const char *end = at + strlen(name), *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line + strspn(line, " \t\n") : file.text;
         if (!is_in_name(at[-1]) && !is_in_name(*end) && (*end != '.' || starts_with(end, ".__")) &&
@@ -69,142 +41,248 @@ static bool is_used_whole(Scan file, Scan alias)
     return false;
 }
 
-/* Only modules that have been found matter, since no other's names can be in use. `from a.b import b` gives
- * no module. */
-static void scan_imports(Scan file)
+static bool is_reflective(Scan name)
+{
+    static const char *const modules[] = {"sys", "importlib", "inspect", "pkgutil", "pydoc"};
+    for (int i = 0; i < COUNT_OF(modules); i++)
+        if (starts_with(name.text, modules[i]) && name.text + strlen(modules[i]) == name.end)
+            return true;
+    return false;
+}
+
+static bool imports_from_library(Scan line)
+{
+    Scan keyword = scan_next_name(&line), root = scan_next_name(&line);
+    return keyword.end[1] == '.' ||
+           map_get(&line.front->module_names, root.text, (size_t)(root.end - root.text));
+}
+
+/* The last part of the package from which `import`, at `keyword`, takes a name; NULL if it is not spelt. */
+static const char *package_of(Scan name, const char *keyword)
+{
+    const char *end = name.text[-1] == '.' ? name.text - 1 : keyword - 1, *start = end;
+    while (*end != '\n' && is_in_name(start[-1]))
+        start--;
+    return start < end ? scan_key((Scan){name.front, start, end}, "") : NULL;
+}
+
+static void note_whole(Scan module, const char *package)
+{
+    Front *f = module.front;
+    note_stored(f, package ? arena_format(f->arena, "%s/%s", package, scan_key(module, ".*"))
+                           : scan_key(module, ".*"));
+}
+
+/* Returns whether the file imports a module that can look others up. `from a.b import b` gives no module. */
+static bool scan_imports(Index *index, Scan file, File *own)
 {
     Front *f = file.front;
-    bool reaches_any = find(file, "__globals__") || find(file, " exec(") || find(file, "\nexec(");
-    for (const char *at = file.text; (at = find(from(file, at), "import ")); at++) {
+    bool has_globals = scan_find(file, "__globals__"),
+         has_exec = scan_find(file, " exec(") || scan_find(file, "\nexec("), reflects = false;
+    for (const char *at = file.text; (at = scan_find(scan_from(file, at), "import ")); at++) {
         const char *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line : file.text;
         Scan names = {f, line, at + strcspn(at, at[7] == '(' ? ")" : "\n")};
-        for (Scan name = next_name(&names); name.text < name.end; name = next_name(&names)) {
+        bool is_own = imports_from_library(names);
+        for (Scan name = scan_next_name(&names); name.text < name.end; name = scan_next_name(&names)) {
             size_t length = (size_t)(name.end - name.text);
             *map_slot(f->arena, &f->imported_in_text, name.text, length) = f;
             bool is_bound =
                 name.text > at && *name.end != '.' &&
                 (at - line <= (ptrdiff_t)length || memcmp(at - 1 - length, name.text, length) != 0);
-            if (!map_get(&f->module_names, name.text, length) || (!is_bound && !reaches_any))
+            reflects |= is_reflective(name);
+            if (own && is_bound && is_own)
+                list_file(&index->importers, name, own);
+            if (own && name.end + 1 == at && at[7] == '*')
+                list_file(&index->holders, name, own);
+            if (!map_get(&f->module_names, name.text, length) || (!is_bound && !has_globals))
                 continue;
-            Scan alias =
-                starts_with(name.end, " as ") ? next_name(&(Scan){file.front, name.end + 4, file.end}) : name;
-            if (reaches_any || is_used_whole(file, alias))
-                note(f, key_of(name, ".*"));
+            if (own && is_bound)
+                list_file(&index->holders, name, own);
+            Scan alias = starts_with(name.end, " as ")
+                             ? scan_next_name(&(Scan){file.front, name.end + 4, file.end})
+                             : name;
+            if (has_globals || has_exec || is_used_whole(file, alias))
+                note_whole(name, is_bound && !own ? package_of(name, at) : NULL);
         }
     }
+    return reflects;
+}
+
+/* A method is listed with the space before its name. */
+static void scan_definitions(Index *index, Scan file, File *own)
+{
+    for (int i = 0; i < 2; i++)
+        for (const char *at = file.text; (at = scan_find(scan_from(file, at), i ? "class " : "def ")); at++) {
+            Scan name = scan_next_name(&(Scan){file.front, strchr(at, ' '), file.end});
+            name.text -= at > file.text && at[-1] != '\n';
+            list_file(&index->definers, name, own);
+        }
+}
+
+void escapes_scan_part(Scan text, const char *module)
+{
+    scan_imports(NULL, text, NULL);
+    if (scan_find(text, "globals()"))
+        note_stored(text.front, arena_format(text.front->arena, "%s.*", module));
+}
+
+void escapes_scan(Index *index, Scan text, const char *path, const char *module)
+{
+    Front *f = text.front;
+    File *file = NEW(f->arena, File);
+    *file = (File){.path = arena_format(f->arena, "%s", path), .module = module};
+    if (scan_imports(index, text, file) || scan_find(text, "__import__"))
+        VEC_PUSH(f->arena, &index->starts, file);
+    VEC_PUSH(f->arena, &index->files, file);
+    scan_definitions(index, text, file);
+    if (scan_find(text, "globals()"))
+        note_stored(f, arena_format(f->arena, "%s.*", module));
 }
 
 /* ---- Modules that are looked up ---- */
 
-static bool looks_up(Scan code)
+typedef struct Search {
+    Front *front;
+    Index *index;
+    Flows *flows;
+    size_t parsed_bytes;
+    bool wants_calls;
+    File *file;
+    Scan statement;
+} Search;
+
+static Object *read_again(Front *f, void *state)
 {
-    bool found = false;
-    for (int i = 0; i < COUNT_OF(lookups); i++)
-        for (const char *at = code.text; (at = find(from(code, at), lookups[i])); at++)
-            found |= !starts_with(at, "sys.modules[__name__]");
-    return found;
+    File *file = state;
+    const Source *source = source_read(f->context, file->path, NULL);
+    file->text = (Scan){f, source->text, source->text + source->length};
+    file->statements = split_statements(f->arena, file->text);
+    return NULL;
 }
 
-static bool sets_computed_name(Scan code)
+static Object *parse_statement(Front *f, void *state)
 {
-    for (const char *at = code.text; (at = find(from(code, at), "setattr(")); at++) {
-        const char *name = at + strcspn(at, ",");
-        name += strspn(name, ", \n");
-        bool is_literal =
-            *name && strchr("'\"", *name) && *name_end(name + 1) == *name && name_end(name + 1)[1] == ',';
-        if (!is_literal && !starts_with(at, "setattr(self,"))
+    const Search *s = state;
+    const Node *block =
+        syntax_parse_module(f->context, source_from_bytes(f->context, s->file->path, s->statement.text,
+                                                          (size_t)(s->statement.end - s->statement.text)));
+    for (int i = 0; i < block->items.count; i++)
+        flows_add(s->flows, block->items.items[i], s->file);
+    return NULL;
+}
+
+/* Annotations make a definition mention many classes that it does not call. */
+static bool holds_use(const Search *s, Scan code, const char *word)
+{
+    if (!s->wants_calls ||
+        !(*code.text == '@' || starts_with(code.text, "def ") || starts_with(code.text, "class ")))
+        return holds_word(code.text, code.end, word);
+    size_t length = strlen(word);
+    for (const char *at = code.text; (at = scan_find(scan_from(code, at), word)); at += length)
+        if (!is_in_name(at[-1]) && !is_in_name(at[length]) &&
+            (at[length] == '(' || strchr("@(", at[-1]) || starts_with(at + length, " as ")))
             return true;
-    }
-    for (int i = 0; i < 2; i++)
-        for (const char *at = code.text; (at = find(from(code, at), i ? "vars(" : "__dict__")); at++) {
-            Scan line = {code.front, at, at + strcspn(at, "\n")};
-            if ((find(line, "] = ") || find(line, ".update(")) &&
-                !(at - code.text >= 5 && starts_with(at - 5, "self.")))
-                return true;
-        }
     return false;
 }
 
-static void note_calls(Scan code, Arena *scratch, Map *called)
+/* Adds a file's statements that hold this word; or with none, those that may look modules up. */
+static void add_statements(Search *s, File *file, const char *word)
 {
-    Front *f = code.front;
-    for (Scan name = next_name(&code); name.text < name.end; name = next_name(&code)) {
-        if (*name.end != '(')
+    Front *f = s->front;
+    const char *key = arena_format(f->arena, "%s %d%s", file->path, s->wants_calls, word ? word : "");
+    void **asked = map_slot(f->arena, &s->index->asked, key, strlen(key));
+    if (*asked)
+        return;
+    *asked = s->file = file;
+    if (!file->text.text && attempt(f, read_again, file))
+        s->parsed_bytes = MOST_PARSED_BYTES;
+    for (int i = 0; i < file->statements.count; i++) {
+        Scan *code = &file->statements.items[i];
+        size_t length = (size_t)(code->end - code->text);
+        if (starts_with(code->text, "if __name__") ||
+            !(word ? holds_use(s, *code, word) : flows_may_start(code->text, length)))
             continue;
-        *map_slot(scratch, called, name.text, (size_t)(name.end - name.text)) = f;
-        *map_slot(f->arena, &f->called_in_text, name.text, (size_t)(name.end - name.text)) = f;
+        s->statement = *code;
+        s->parsed_bytes += length;
+        code->end = code->text;
+        if (!attempt(f, parse_statement, s))
+            continue;
+        /* Indentation has misled. If the whole is no Python either, it cannot be imported. */
+        s->statement = file->text;
+        file->statements.count = 0;
+        attempt(f, parse_statement, s);
     }
 }
 
-/* The next statement of the top level, as far as indentation shows. */
-static Scan next_statement(Scan *file)
+static void add_users(Search *s, File *file, const Finding *finding)
 {
-    Scan statement = *file;
-    const char *at = file->text;
-    if (starts_with(at, "\"\"\"")) { /* a docstring holds no code */
-        at = find(from(*file, at + 3), "\"\"\"");
-        statement.text = at = at ? at : file->end;
-    }
-    while ((at = memchr(at, '\n', (size_t)(file->end - at))) && !is_in_name(*++at) && !strchr("@\"", *at))
-        continue;
-    file->text = statement.end = at ? at : file->end;
-    return statement;
-}
-
-static Scan defined_name(Scan statement)
-{
-    if (!starts_with(statement.text, "def ") && !starts_with(statement.text, "class "))
-        return (Scan){.front = statement.front};
-    statement.text = strchr(statement.text, ' ');
-    return next_name(&statement);
-}
-
-/* A file's functions mostly call those above them, so one pass from the end follows the top level's calls. */
-static void scan_statements(Scan file, const char *module, Arena *scratch)
-{
-    Front *f = file.front;
-    bool may_patch = looks_up(file), finds = false, sets = false;
-    Map called = {0};
-    VEC(Scan) definitions = {0};
-    for (Scan rest = file; rest.text < rest.end;) {
-        Scan statement = next_statement(&rest);
-        if (defined_name(statement).text) {
-            VEC_PUSH(scratch, &definitions, statement);
-        } else if (!starts_with(statement.text, "if __name__")) {
-            finds |= may_patch && looks_up(statement);
-            sets |= may_patch && sets_computed_name(statement);
-            note_calls(statement, scratch, &called);
+    Files lists[] = {
+        files_under(&s->index->importers, finding->class_name ? finding->class_name : finding->name),
+        files_under(&s->index->holders, file->module)};
+    add_statements(s, file, finding->name);
+    for (int list = 0; list < COUNT_OF(lists); list++)
+        for (int i = 0; i < lists[list].count; i++) {
+            flows_share(s->flows, file, lists[list].items[i], finding->name);
+            add_statements(s, lists[list].items[i], finding->name);
         }
-    }
-    if (finds && sets)
-        VEC_PUSH(f->arena, &f->patchers, ((Setting){module, NULL}));
-    while (definitions.count) {
-        Scan definition = definitions.items[--definitions.count], name = defined_name(definition);
-        if (may_patch && looks_up(definition) && sets_computed_name(definition))
-            VEC_PUSH(f->arena, &f->patchers, ((Setting){module, key_of(name, "")}));
-        if (*definition.text == 'd' && map_get(&called, name.text, (size_t)(name.end - name.text)))
-            note_calls(definition, scratch, &called);
+}
+
+static void add_definition(Search *s, File *file, const File *caller, const char *name)
+{
+    flows_share(s->flows, file, caller, name);
+    for (int i = 0; i < 3; i++)
+        add_statements(
+            s, file, arena_format(s->front->arena, "%s %s", (const char *[]){"def", "class", "as"}[i], name));
+}
+
+static void add_callee(Search *s, File *file, const char *name)
+{
+    Files functions = files_under(&s->index->definers, name),
+          methods = files_under(&s->index->definers, arena_format(s->front->arena, " %s", name));
+    add_definition(s, file, file, name);
+    for (int i = 0; i < functions.count; i++)
+        if (may_use(s->index, file, functions.items[i], name))
+            add_definition(s, functions.items[i], file, name);
+    for (int i = 0; i < methods.count && methods.count <= MOST_NAMESAKES; i++)
+        add_definition(s, methods.items[i], file, name);
+}
+
+static void follow(Search *s, const Finding *finding)
+{
+    Front *f = s->front;
+    File *file = (File *)finding->owner;
+    const char *name = finding->name;
+    s->wants_calls = finding->kind == FINDING_CALLERS;
+    if (finding->kind == FINDING_USERS || finding->kind == FINDING_CALLERS) {
+        add_users(s, file, finding);
+    } else if (finding->kind == FINDING_CALLEE) {
+        add_callee(s, file, name);
+    } else if (finding->kind == FINDING_PATCH && !name && !file->patches) {
+        file->patches = true;
+        if (is_imported(f, file))
+            VEC_PUSH(f->arena, &f->patchers, file->path);
     }
 }
 
-void escapes_scan(Scan file, const char *module)
+void escapes_finish(Front *f, Index *index)
 {
-    Front *f = file.front;
-    scan_imports(file);
-    Arena scratch = {0};
-    scan_statements(file, module, &scratch);
-    arena_free(&scratch);
-    if (find(file, "globals()"))
-        note(f, arena_format(f->arena, "%s.*", module));
-}
-
-void escapes_finish(Front *f)
-{
-    for (int i = 0; i < f->patchers.count; i++) {
-        const char *module = f->patchers.items[i].name, *function = f->patchers.items[i].value;
-        if (map_get(&f->imported_in_text, module, strlen(module)) &&
-            (!function || map_get(&f->called_in_text, function, strlen(function))))
-            note(f, "*");
+    Search s = {.front = f, .index = index, .flows = flows_new(f, MOST_METHODS)};
+    const Unknown *doubt = f->doubt;
+    int64_t steps = f->steps;
+    size_t reserved = f->arena->reserved;
+    for (int i = 0; i < index->starts.count; i++) {
+        add_statements(&s, index->starts.items[i], "sys as");
+        add_statements(&s, index->starts.items[i], NULL);
     }
+    for (Finding finding; s.parsed_bytes < MOST_PARSED_BYTES && flows_next(s.flows, &finding);)
+        if (finding.owner)
+            follow(&s, &finding);
+        else
+            s.parsed_bytes = MOST_PARSED_BYTES;
+    if (s.parsed_bytes >= MOST_PARSED_BYTES)
+        VEC_PUSH(f->arena, &f->patchers, "");
+    f->syntax_bytes += f->arena->reserved - reserved;
+    f->steps = steps;
+    f->doubt = doubt;
 }

@@ -38,6 +38,8 @@ struct Scope {
     Map globals;  /* of a module, once a kernel asks: the `global` statement for each name that has one */
 
     bool started, finished;
+    bool is_whole;           /* it has run, and no import was put off meanwhile */
+    bool has_patched;        /* a module that was looked up, while it ran */
     int bound_before_unread; /* how many names it had when an import was last put off during its run */
     const Unknown *doubt;    /* why running it may have raised an exception */
     Object *failure;         /* the exception that it did raise, as an unknown value, */
@@ -114,6 +116,8 @@ Scope *module_on_disk(Front *f, const char *path);
 void module_parse(Front *f, Scope *scope);
 /* The folder of the outermost package that holds it; or NULL. */
 const char *module_library(Front *f, const Scope *scope);
+/* Whether importing this name, which may be dotted or relative, could read a file. */
+bool module_may_be_on_disk(Front *f, const char *name);
 /* Its `__name__`. */
 const char *module_name(Front *f, const Scope *scope);
 Object *module_submodule(Front *f, Scope *package, const char *name);
@@ -122,13 +126,17 @@ Object *import_module(Front *f, const Scope *from, const char *name);
 /* What one alias of an import statement binds. With `may_wait`, that may be an OBJECT_IMPORT. */
 Object *import_alias(Front *f, const Node *statement, const Node *alias, bool may_wait);
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias);
+/* Runs each module in the folder of `module`, as code of `from` that is not followed may. */
+void import_folder(Front *f, const Scope *from, const Scope *module);
 /* `from module import *`, into the current frame. */
 void import_all(Front *f, Object *module);
 
 /* unread.c */
 /* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
 bool imports_at_once(Front *f, const Scope *from);
-bool imports_are_affordable(Front *f, const Scope *from);
+/* Whether an import of `name` from `module`, in code that is not followed, is to be run too. If not, it is
+ * put off. */
+bool unread_admits(Front *f, const Scope *from, const char *module, const char *name);
 /* For an import that is put off. */
 void unread_note(Front *f, const Scope *from);
 /* Whether such a module may assign a variable of this name. */
@@ -235,6 +243,7 @@ typedef struct Assertion {
 
 typedef VEC(Assertion) Assertions;
 typedef struct Launches Launches;
+typedef struct Flows Flows;
 
 struct Front {
     Context *context;
@@ -252,10 +261,11 @@ struct Front {
     int unread_count;
     VEC(const Scope *) importers;                               /* the modules that put one off */
     enum { READING_LITTLE, READING_TEXT, READING_ALL } reading; /* see unread.c */
-    Map stored_in_text, called_in_text, imported_in_text, libraries;
+    bool is_blind; /* the text of some such module's library has not been searched */
+    Map stored_in_text, imported_in_text, libraries;
+    Strings patchers;           /* files whose top level may patch any module, by their text */
     VEC(Scope *) found_modules; /* those in files */
-    Map module_names;           /* their own, with no package */
-    Settings patchers;          /* what may patch any module: a module, and its function or NULL */
+    Map module_names;           /* of the files that have been found or measured, with no package */
     int generation;             /* how often the modules have been started afresh */
     Strings files, roots;
     Object *none, *bools[2];
@@ -289,7 +299,11 @@ struct Front {
     bool recomputing; /* what a cache may hold from any earlier time, so that nothing read may have changed
                          since */
     Map stored;       /* attributes that code which cannot be followed sets, on objects that are not known */
-    bool reaches_modules;           /* such code looks into sys.modules */
+    Flows *flows;     /* of the modules that such code looks up */
+    bool reaches_modules; /* it looks some up */
+    bool changes_path;    /* it changes sys.path */
+    const Unknown
+        *lost_module; /* the opened file imports one that Python would find, and that is not found */
     const Unknown *patches_modules; /* it imports modules by computed names, and sets computed names */
 };
 
@@ -333,6 +347,8 @@ struct Unknown {
     const char *reason; /* or NULL if the cause says it all */
     const Location *location;
     const Unknown *cause;
+    bool names_itself; /* it is a class with __set_name__, whose instances may change a class that holds them
+                        */
 };
 
 __attribute__((format(printf, 2, 3))) _Noreturn void fail(Front *f, const char *format, ...);
@@ -373,6 +389,8 @@ void expose_object(Front *f, Object *object);
 void expose_alias(Front *f, Object *object);
 /* For when a variable with this mark has got a new value. */
 void expose_again(Front *f, const Mark *mark);
+/* The text of a plain string literal; NULL for any other node, or none. */
+const char *string_literal(Front *f, const Node *node);
 /* The parts of an f-string; NULL for any other literal. */
 const Node *formatted_parts(Front *f, const Node *node);
 /* While `spared`, an object and its contents are left as they are. */

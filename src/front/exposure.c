@@ -6,6 +6,8 @@
  * The walk evaluates nothing but imports, and counts no steps, since it must not stop half way. */
 #include "front/builtin.h"
 
+#include "front/flows.h"
+#include "front/survey.h"
 #include "syntax/syntax.h"
 
 #include <string.h>
@@ -37,6 +39,7 @@ typedef struct Walk {
     Front *front;
     const Unknown *why;
     VEC(Visit) pending;
+    Map findings; /* those that have been dealt with */
 } Walk;
 
 static void add_node(Walk *w, const Visit *around, const Node *node, Access access)
@@ -143,33 +146,41 @@ static Frame *home_of(Walk *w, const Visit *visit, const char *name)
 
 /* ---- Modules that are looked up ---- */
 
-typedef enum Deed { LOOKS_UP_MODULE = 1, IMPORTS_MODULE = 2, SETS_COMPUTED_NAME = 4 } Deed;
-
 static void change_bound_names(Walk *w, Frame *frame)
 {
     for (int i = 0; i < frame->names.count; i++) {
         const Object *value = frame_variable(frame, frame->names.items[i]);
-        if (value && value->kind != OBJECT_MODULE && value->kind != OBJECT_IMPORT && !serves_kernels(value))
+        if (value && value->kind != OBJECT_MODULE && value->kind != OBJECT_IMPORT &&
+            value->kind != OBJECT_BUILTIN)
             mark_of(w->front, frame, frame->names.items[i])->changed = w->why;
     }
 }
 
-/* A function or a top level that finds modules and sets computed names may set any of those that there are by
- * now. If it imports them, it may set those of any other too. */
-static void note_deed(Walk *w, const Visit *visit, Deed deed)
+/* Code that patches a module which it looks up may set any name of those that there are by now. If it imports
+ * them, it may set those of any other too. */
+static void note_finding(Walk *w, const Finding *finding)
 {
     Front *f = w->front;
-    const void *place = visit->nesting ? (const void *)visit->nesting->declarations : visit->frame;
-    void **slot = memo_slot(f, place, &f->patches_modules);
-    unsigned *deeds = *slot ? *slot : (*slot = NEW(f->arena, unsigned));
-    *deeds |= deed;
-    f->reaches_modules |= deed != SETS_COMPUTED_NAME;
-    if (!(*deeds & SETS_COMPUTED_NAME))
-        return;
-    if (*deeds & IMPORTS_MODULE)
+    f->reaches_modules = true;
+    if (finding->kind == FINDING_PATCH && finding->imports)
         f->patches_modules = w->why;
-    for (int i = 0; *deeds & LOOKS_UP_MODULE && i < f->found_modules.count; i++)
-        change_bound_names(w, scope_frame(f, f->found_modules.items[i]));
+    const char *key =
+        arena_format(f->arena, "%d %s", finding->kind, finding->kind == FINDING_PATCH ? "" : finding->name);
+    void **seen = map_slot(f->arena, &w->findings, key, strlen(key));
+    if (*seen || finding->kind > FINDING_ATTRIBUTE)
+        return;
+    *seen = w;
+    for (int i = 0; i < f->found_modules.count; i++) {
+        Scope *module = f->found_modules.items[i];
+        Frame *frame = scope_frame(f, module);
+        module->has_patched |= finding->kind == FINDING_PATCH && module->started && !module->finished;
+        if (finding->kind == FINDING_PATCH)
+            change_bound_names(w, frame);
+        else if (finding->kind == FINDING_STORE && frame_variable(frame, finding->name))
+            change_variable(w, frame, finding->name);
+        else if (finding->kind == FINDING_ATTRIBUTE)
+            add_object(w, frame_variable(frame, finding->name), ACCESS_ALIAS);
+    }
 }
 
 /* ---- Dotted names ---- */
@@ -211,6 +222,11 @@ static Object *attribute_of(Walk *w, const Visit *visit, Object *object, const c
         add_object(w, object, ACCESS_GIVE);
         return NULL;
     }
+    if (object->kind == OBJECT_MODULE && strcmp(name, "__path__") == 0)
+        import_folder(w->front, visit->frame->module, object->scope);
+    w->front->changes_path |= object->kind == OBJECT_MODULE && strcmp(name, "path") == 0 &&
+                              object->scope == prelude_module(w->front, "host/sys") &&
+                              visit->frame->module == w->front->main;
     if (is_scope(object))
         return scope_part(w, visit, object, name);
     if (object->kind == OBJECT_FUNCTION && strcmp(name, "__globals__") == 0)
@@ -233,14 +249,10 @@ static Object *resolve(Walk *w, const Visit *visit, const Node *node)
     VEC(const Node *) path = {room, 0, COUNT_OF(room)};
     for (; node->kind == NODE_ATTRIBUTE; node = node->first)
         VEC_PUSH(w->front->arena, &path, node);
-    if (path.count && is_among(path.items[0]->text, " f_globals f_locals "))
-        note_deed(w, visit, LOOKS_UP_MODULE);
     if (node->kind != NODE_NAME) {
         add_node(w, visit, node, ACCESS_ALIAS);
         return NULL;
     }
-    if (is_name(node, " sys ") && path.count && strcmp(path.items[path.count - 1]->text, "modules") == 0)
-        note_deed(w, visit, LOOKS_UP_MODULE);
     Frame *home = home_of(w, visit, node->text);
     Object *object = home ? watched_variable(w, visit, home, node->text) : NULL;
     if (home && !object && is_name(node, " tl triton "))
@@ -254,8 +266,7 @@ static Object *resolve(Walk *w, const Visit *visit, const Node *node)
 
 /* ---- Changes ---- */
 
-/* The text of a plain string literal, or NULL. */
-static const char *literal_of(Front *f, const Node *node)
+const char *string_literal(Front *f, const Node *node)
 {
     const char *text =
         node && node->kind == NODE_STRINGS && node->items.count == 1 ? node_source(f->context, node) : "";
@@ -266,7 +277,7 @@ static const char *literal_of(Front *f, const Node *node)
 
 static void change_environment(Walk *w, const Node *key)
 {
-    const char *name = literal_of(w->front, key);
+    const char *name = string_literal(w->front, key);
     if (name)
         change_variable(w, environment_frame(w->front), name);
     else
@@ -292,8 +303,6 @@ static void change_attribute(Walk *w, const Visit *visit, const Node *base, cons
         is_among(name, " __defaults__ __kwdefaults__ __code__ run src _src "))
         object->function->altered = true;
     add_object(w, object, ACCESS_GIVE);
-    if (!object && !name && !is_name(base, " self "))
-        note_deed(w, visit, SETS_COMPUTED_NAME);
     name = name ? name : "*";
     if (!object && !is_name(base, " self "))
         *map_slot(f->arena, &f->stored, name, strlen(name)) = (void *)w->why;
@@ -302,7 +311,7 @@ static void change_attribute(Walk *w, const Visit *visit, const Node *base, cons
 /* For a change of `globals()`, `vars(x)` or `x.__dict__`, under a `key` that may be NULL. */
 static void change_namespace(Walk *w, const Visit *visit, const Node *node, const Node *key)
 {
-    const char *name = literal_of(w->front, key);
+    const char *name = string_literal(w->front, key);
     bool is_call = node->kind == NODE_CALL;
     if (is_call && !node->items.count &&
         is_name(node->first, visit->nesting ? " globals " : " globals vars locals ")) {
@@ -314,8 +323,6 @@ static void change_namespace(Walk *w, const Visit *visit, const Node *node, cons
         change_attribute(w, visit, node->items.items[0], name);
     } else if (node->kind == NODE_ATTRIBUTE && strcmp(node->text, "__dict__") == 0) {
         change_attribute(w, visit, node->first, name);
-    } else if (node->kind == NODE_ATTRIBUTE && is_among(node->text, " f_globals f_locals ")) {
-        note_deed(w, visit, SETS_COMPUTED_NAME);
     }
 }
 
@@ -352,6 +359,28 @@ static void add_own_module(Walk *w, const Visit *visit, Access access)
     add_object(w, own_module(w, visit), access);
 }
 
+static void walk_import(Walk *w, const Visit *visit);
+
+/* Code that lists a folder, and imports modules by computed names, is taken to import those beside it. */
+static void walk_import_by_name(Walk *w, const Visit *visit, const Node *argument)
+{
+    static const char *const listers[] = {"__path__", "iter_modules", "listdir",
+                                          "scandir",  "iterdir",      "glob"};
+    Front *f = w->front;
+    const char *name = string_literal(f, argument);
+    const Source *source = argument->location.source;
+    if (name) {
+        Node *alias =
+            arena_copy(f->arena, &(Node){.kind = NODE_ALIAS, .text = name, .location = argument->location},
+                       sizeof(Node));
+        walk_import(w, &(Visit){.node = &(Node){.kind = NODE_IMPORT, .items = {&alias, 1, 1}},
+                                .frame = visit->frame});
+    }
+    for (int i = 0; !name && i < COUNT_OF(listers); i++)
+        if (holds_word(source->text, source->text + source->length, listers[i]))
+            import_folder(f, visit->frame->module, visit->frame->module);
+}
+
 static void walk_call(Walk *w, const Visit *visit)
 {
     const Node *callee = visit->node->first,
@@ -359,12 +388,14 @@ static void walk_call(Walk *w, const Visit *visit)
     Frame *home = callee->kind == NODE_NAME ? home_of(w, visit, callee->text) : NULL;
     bool is_builtin = home && !frame_variable(home, callee->text);
     if (is_builtin && first && visit->node->items.count > 1 && is_name(callee, " setattr delattr ")) {
-        change_attribute(w, visit, first, literal_of(w->front, visit->node->items.items[1]));
+        change_attribute(w, visit, first, string_literal(w->front, visit->node->items.items[1]));
         add_node(w, visit, visit->node->items.items[visit->node->items.count - 1], ACCESS_ALIAS);
         return;
     }
     if (is_builtin && is_name(callee, " exec eval "))
         add_own_module(w, visit, ACCESS_GIVE);
+    if (is_builtin && is_name(callee, " exec ") && visit->node->items.count == 1)
+        *map_slot(w->front->arena, &w->front->stored, "*", 1) = (void *)w->why;
     if (is_builtin && is_name(callee, " exec ") && visit->node->items.count == 1 && !visit->nesting)
         visit->frame->module->patched = w->why;
     if (is_builtin && !first &&
@@ -374,8 +405,16 @@ static void walk_call(Walk *w, const Visit *visit)
         change_namespace(w, visit, callee->first, *callee->text == 's' ? first : NULL);
     if (callee->text && strcmp(callee->text, "load_dotenv") == 0)
         change_environment(w, NULL);
-    if (callee->text && is_among(callee->text, " __import__ import_module "))
-        note_deed(w, visit, IMPORTS_MODULE);
+    if (first && callee->text && is_among(callee->text, " __import__ import_module ") &&
+        !visit->frame->module->builtin)
+        walk_import_by_name(w, visit, first);
+    const char *path =
+        callee->text && is_among(callee->text, " patch setattr ") ? string_literal(w->front, first) : NULL;
+    if (path && strchr(path, '.')) { /* as for mock.patch("package.module.NAME") */
+        path = strrchr(path, '.') + 1;
+        *map_slot(w->front->arena, &w->front->stored, path, strlen(path)) = (void *)w->why;
+        w->front->reaches_modules = true;
+    }
     if (callee->kind == NODE_ATTRIBUTE && is_among(callee->text, " setdefault pop ") &&
         is_environment(w->front, resolve(w, visit, callee->first)))
         change_environment(w, first);
@@ -396,7 +435,9 @@ static Object *run_import(Front *f, void *state)
     f->frame = frame_new(f, visit->frame->module);
     f->building = false;
     epoch_begin(f);
-    return import_alias(f, visit->node, ((const Node **)state)[1], false);
+    const Node *alias = ((const Node **)state)[1];
+    return *alias->text == '.' ? import_module(f, visit->frame->module, alias->text)
+                               : import_alias(f, visit->node, alias, false);
 }
 
 /* The walk does not follow the name that an import binds. */
@@ -404,11 +445,10 @@ static void walk_import(Walk *w, const Visit *visit)
 {
     Front *f = w->front;
     for (int i = 0; i < visit->node->items.count; i++) {
-        if (imports_are_affordable(f, visit->frame->module) && !f->stored_in_text.count)
-            add_object(w, attempt_apart(f, run_import, (const void *[]){visit, visit->node->items.items[i]}),
-                       ACCESS_ALIAS);
-        else if (!f->stored_in_text.count)
-            unread_note(f, visit->frame->module);
+        const Node *alias = visit->node->items.items[i];
+        if (unread_admits(f, visit->frame->module, visit->node->text ? visit->node->text : alias->text,
+                          alias->text))
+            add_object(w, attempt_apart(f, run_import, (const void *[]){visit, alias}), ACCESS_ALIAS);
     }
 }
 
@@ -550,6 +590,10 @@ static void walk_function(Walk *w, Callable *function)
     const Frame *home = function->home;
     if (function->jit || (home->module->builtin && home->owner))
         return;
+    if (!home->module->builtin)
+        flows_add(w->front->flows,
+                  home->owner && home->owner->kind == SCOPE_CLASS ? home->owner->definition : function->node,
+                  NULL);
     add_body(w, &(Visit){.frame = function->home}, function->node);
     for (int i = 0; i < function->node->first->items.count; i++) {
         const Node *parameter = function->node->first->items.items[i];
@@ -610,7 +654,25 @@ static void walk_object(Walk *w, Object *object, Access access)
 static Walk walk_start(Front *f, const Location *location)
 {
     const char *reason = "this cannot be followed, and may change it";
-    return (Walk){f, doubt_at(f, location, reason), {0}};
+    return (Walk){.front = f, .why = doubt_at(f, location, reason)};
+}
+
+/* False if nothing was left. */
+static bool walk_step(Walk *w)
+{
+    Finding finding;
+    if (w->pending.count) {
+        Visit visit = w->pending.items[--w->pending.count];
+        if (visit.node)
+            walk_node(w, &visit);
+        else
+            walk_object(w, visit.object, visit.access);
+    } else if (flows_next(w->front->flows, &finding)) {
+        note_finding(w, &finding);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 static void walk_finish(Walk *w)
@@ -621,13 +683,9 @@ static void walk_finish(Walk *w)
     const Unknown *doubt = f->doubt;
     Object *raised = f->raised;
     f->most_mebibytes = MAX_MEMORY_MIB;
-    while (w->pending.count) {
-        Visit visit = w->pending.items[--w->pending.count];
+    for (bool is_left = true; is_left;) {
         f->steps = 0;
-        if (visit.node)
-            walk_node(w, &visit);
-        else
-            walk_object(w, visit.object, visit.access);
+        is_left = walk_step(w);
     }
     f->steps = steps;
     f->most_mebibytes = most_mebibytes;
@@ -638,6 +696,8 @@ static void walk_finish(Walk *w)
 void expose_code(Front *f, Frame *frame, const Node *node)
 {
     Walk w = walk_start(f, &node->location);
+    if (!frame->module->builtin)
+        flows_add(f->flows, node, NULL);
     /* An import that stands alone has been run, and the statements after it use its names in the open. */
     add_node(&w, &(Visit){.frame = frame}, node->kind == NODE_IMPORT ? NULL : node, ACCESS_ALIAS);
     walk_finish(&w);

@@ -150,7 +150,7 @@ static Object *caught(Front *f, int first)
         first++;
     Diagnostic error = context->diagnostics.items[first];
     context->diagnostics.count = first;
-    Object *object = object_unknown(f, (Unknown){NULL, error.message, error.location, NULL});
+    Object *object = object_unknown(f, (Unknown){.reason = error.message, .location = error.location});
     if (f->thrown)
         object->unknown = f->thrown;
     f->thrown = NULL;

@@ -5,6 +5,7 @@
 #include "prelude/prelude.h"
 #include "syntax/syntax.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -240,6 +241,13 @@ static Object *top_level(Front *f, const char *name)
     return module_object(f, scope ? scope : top_level_on_disk(f, name));
 }
 
+bool module_may_be_on_disk(Front *f, const char *name)
+{
+    const char *root = arena_string(f->arena, name, strcspn(name, "."));
+    return !*root || strcmp(root, "__main__") == 0 ||
+           (!is_among(root, " torch triton ") && !strchr(root, '/') && top_level_on_disk(f, root));
+}
+
 /* Does to a module what importing it does, which may include raising what it raises. */
 static Object *enter_module(Front *f, const Scope *from, Object *module)
 {
@@ -342,6 +350,25 @@ static Object *imported_name(Front *f, Object *module, const char *name)
     raise_error(f, "ImportError", "%s", message);
 }
 
+/* Whether a module that is not found is plainly the user's own: it is on PYTHONPATH, or the file has added to
+ * sys.path and gives it no short name, as it would a well-known library. */
+static bool is_found_by_python(Front *f, const Node *statement, const Node *alias)
+{
+    const char *name = statement->text ? statement->text : alias->text;
+    name = arena_string(f->arena, name, strcspn(name, "."));
+    if (!*name || top_level(f, name))
+        return false;
+    bool is_found = f->changes_path && !alias->first;
+    for (const char *at = getenv("PYTHONPATH"); at && *at && !is_found; at += *at == ':') {
+        size_t length = strcspn(at, ":");
+        for (int i = 0; length && i < 2; i++)
+            is_found |= path_is(
+                arena_format(f->arena, "%.*s/%s%s.py", (int)length, at, name, i ? "/__init__" : ""), S_IFREG);
+        at += length;
+    }
+    return is_found;
+}
+
 Object *import_alias(Front *f, const Node *statement, const Node *alias, bool may_wait)
 {
     const Scope *from = f->frame->module;
@@ -362,7 +389,41 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
         object = import_module(f, from, name);
     if (object->kind != OBJECT_UNKNOWN || object->unknown->cause || from->builtin)
         return object;
-    return object_unknown(f, (Unknown){name, object->unknown->reason, &alias->location, NULL});
+    if (from == f->main && is_found_by_python(f, statement, alias))
+        f->lost_module =
+            doubt_at(f, &alias->location,
+                     "this module is not found, and may change others; -I names a folder to search");
+    return object_unknown(
+        f, (Unknown){.name = name, .reason = object->unknown->reason, .location = &alias->location});
+}
+
+static Strings names_in_folder(Front *f, const char *folder)
+{
+    Strings names = {0};
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        const char *name = arena_string(f->arena, entries[i]->d_name, strcspn(entries[i]->d_name, "."));
+        if (*name && strncmp(name, "__", 2) != 0)
+            VEC_PUSH(f->arena, &names, name);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free((void *)entries);
+    return names;
+}
+
+void import_folder(Front *f, const Scope *from, const Scope *module)
+{
+    void **done = memo_slot(f, module, &f->roots);
+    Strings names = *done || !module->folder ? (Strings){0} : names_in_folder(f, module->folder);
+    *done = f;
+    for (int i = 0; i < names.count; i++) {
+        f->steps = 0;
+        Scope *found = module_in(f, module->folder, names.items[i], true);
+        if (found && !found->started && unread_admits(f, from, ".", names.items[i]))
+            scope_run_aside(f, found);
+    }
 }
 
 /* Any name so far may have been bound anew. */

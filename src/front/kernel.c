@@ -1,6 +1,7 @@
 /* Opens a file, and finds and describes its kernels. */
 #include "front/kernel.h"
 
+#include "front/flows.h"
 #include "syntax/syntax.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ Front *front_open(Context *context, const char *path, const char *text, size_t l
     f->definitions = NEW_ARRAY(f->arena, DefinitionState, options->definitions.count);
     for (int i = 0; i < options->definitions.count; i++)
         f->dotted_definitions |= strpbrk(options->definitions.items[i].name, ".(") != NULL;
+    f->flows = flows_new(f, 0);
     f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
     front_reset(f);
     f->main = module_from_source(
@@ -162,6 +164,16 @@ static void record(Search *search, const char *name, const Object *function)
     VEC_PUSH(search->front->arena, &search->found, found);
 }
 
+/* Whether the code of the wrapper that a call applies has been found. */
+static bool is_at_hand(const Search *search, const Node *call, const Object *result)
+{
+    const Node *head = call->first;
+    while (head->kind == NODE_CALL)
+        head = head->first;
+    return result->kind != OBJECT_UNKNOWN ||
+           attempt_in_frame(search->front, search->scope->frame, head)->kind != OBJECT_UNKNOWN;
+}
+
 /* `kernel = wrapper(kernel, ...)` is a decorator spelt out. */
 static void record_wrapper(Search *search, const char *name, const Node *call, Object *result)
 {
@@ -173,9 +185,10 @@ static void record_wrapper(Search *search, const char *name, const Node *call, O
         void **wrapped = memo_slot(f, found->function, call);
         Object function = {OBJECT_FUNCTION, .function = (Callable *)found->function};
         if (!*wrapped)
-            *wrapped = decorate(f, &function,
-                                decoration_of(f, call->first, result->kind == OBJECT_UNKNOWN ? NULL : result))
-                           ->function;
+            *wrapped =
+                decorate(f, &function,
+                         decoration_of(f, call->first, is_at_hand(search, call, result) ? result : NULL))
+                    ->function;
         found->function = *wrapped;
     }
 }
@@ -226,8 +239,9 @@ static void restart_modules(Front *f)
     f->generation++;
     f->modules = f->stored = f->answers = (Map){0};
     f->environment = NULL;
-    f->reaches_modules = false;
-    f->patches_modules = NULL;
+    f->reaches_modules = f->changes_path = f->is_blind = false;
+    f->flows = flows_new(f, 0);
+    f->patches_modules = f->lost_module = NULL;
     f->found_modules.count = 0;
     f->imported_bytes = 0;
     f->unread = NULL;

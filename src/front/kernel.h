@@ -76,6 +76,9 @@ void settle_heuristics(Front *f, Binder *binder);
 bool holds_tensor(Front *f, const Object *object);
 
 /* wrapper.c */
+/* own_tuner.c: fails unless the Decoration of a library's own tuner only chooses among its configs. */
+Object *review_own_tuner(Front *f, void *tuner);
+
 /* Takes the arguments that the other decorators add, and finds the binder's obstacle and meddler among them.
  */
 void read_wrappers(Front *f, Binder *binder);

@@ -73,7 +73,10 @@ typedef struct Decoration {
     const char *name;
     const Location *location;
     Arguments arguments;
-    Object *wrapper; /* what one that is passed over has made; NULL if its own code is not at hand */
+    /* What one that is passed over has made; or of a library's own tuner, its function or class. NULL if its
+     * code is not at hand. */
+    Object *wrapper;
+    bool is_own_tuner;
 } Decoration;
 
 typedef struct Import {

@@ -108,6 +108,8 @@ static const Unknown *distrust(Front *f, Scope *scope, const char *name, const O
     const Unknown *why = unread_change(f, scope, name, object);
     if (!why && object && object->kind != OBJECT_MODULE && !f->frame->module->builtin)
         why = scope->patched;
+    if (!why && object && scope->kind == SCOPE_FILE && !scope->builtin && is_jit(object))
+        why = f->patches_modules;
     if (why || scope->builtin || (object && serves_kernels(object)))
         return why;
     if (scope->exposed && (object || scope->kind != SCOPE_FILE))
@@ -116,7 +118,7 @@ static const Unknown *distrust(Front *f, Scope *scope, const char *name, const O
     if (!scope->settled && (scope->reachable || (is_module && f->reaches_modules)))
         why = map_get(&f->stored, name, strlen(name));
     if (!why && object && is_module && object->kind != OBJECT_MODULE)
-        why = f->patches_modules;
+        why = f->patches_modules ? f->patches_modules : scope == f->main ? NULL : f->lost_module;
     if (!why && object && !scope->settled && scope->reachable)
         why = map_get(&f->stored, "*", 1);
     if (!why && object && is_module && f->building && object->kind != OBJECT_MODULE)

@@ -5,7 +5,6 @@
 #include "base/file.h"
 
 #include <fts.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -64,14 +63,14 @@ static bool starts_statement(const Scan *s, const char *at)
     return at == s->text || strchr("\r\n;:", at[-1]);
 }
 
-static void scan_text(const Scan *s)
+void stores_scan(const Scan *s)
 {
     static const struct {
         const char *start, *stops;
         int commas;
     } forms[] = {{"global ", "\n", -1},           {"setattr(", "", 2}, {"environ[", "]", 1},
                  {"environ.setdefault(", ")", 1}, {"putenv(", ")", 1}, {"__dict__[", "]", 1},
-                 {"globals()[", "]", 1}};
+                 {"globals()[", "]", 1},          {"patch(", ")", 1}};
     for (const char *at = s->text; (at = memchr(at, '=', (size_t)(s->end - at))); at += 1 + (at[1] == '='))
         if (at[1] != '=')
             add_targets(s, at);
@@ -81,25 +80,24 @@ static void scan_text(const Scan *s)
                 add_words(s, at + strlen(forms[i].start), forms[i].stops, forms[i].commas);
 }
 
-static void scan_file(Front *f, const FTSENT *entry)
+static const char *module_of(Front *f, const FTSENT *entry)
 {
-    size_t size = (size_t)entry->fts_statp->st_size;
-    FILE *file = fopen(entry->fts_path, "rbe");
-    char *text = file ? malloc(size + 1) : NULL;
-    if (text) {
-        size = fread(text, 1, size, file);
-        text[size] = '\0';
-        scan_text(&(Scan){f, text, text + size});
-        const char *module =
-            strcmp(entry->fts_name, "__init__.py") ? entry->fts_name : path_name(entry->fts_parent->fts_name);
-        escapes_scan((Scan){f, text, text + size}, arena_string(f->arena, module, strcspn(module, ".")));
-    }
-    free(text);
-    if (file)
-        (void)fclose(file);
+    const char *name =
+        strcmp(entry->fts_name, "__init__.py") ? entry->fts_name : path_name(entry->fts_parent->fts_name);
+    return arena_string(f->arena, name, strcspn(name, "."));
 }
 
-size_t stores_survey(Front *f, const char *folder, bool recurses, bool scans)
+static void scan_file(Front *f, Index *index, const FTSENT *entry)
+{
+    Scan text = scan_read(f, entry->fts_path);
+    if (text.text) {
+        stores_scan(&text);
+        escapes_scan(index, text, entry->fts_path, module_of(f, entry));
+    }
+    free((char *)text.text);
+}
+
+size_t stores_survey(Front *f, const char *folder, bool recurses, Index *index)
 {
     size_t bytes = 0;
     FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
@@ -110,11 +108,14 @@ size_t stores_survey(Front *f, const char *folder, bool recurses, bool scans)
         if (entry->fts_info != FTS_F || !extension || !is_among(extension, " .py .tri "))
             continue;
         bytes += (size_t)entry->fts_statp->st_size;
-        if (scans && entry->fts_statp->st_size <= MAX_IMPORTED_BYTES)
-            scan_file(f, entry);
+        const char *module = module_of(f, entry);
+        *map_slot(f->arena, &f->module_names, module, strlen(module)) = f;
+        if (index && entry->fts_statp->st_size <= MAX_IMPORTED_BYTES)
+            scan_file(f, index, entry);
     }
     if (tree)
         fts_close(tree);
-    escapes_finish(f);
+    if (index)
+        escapes_finish(f, index);
     return bytes;
 }

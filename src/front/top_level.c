@@ -3,7 +3,7 @@
  * Statements run in order, as in Python, but one that cannot be followed does not end the run: the names that
  * it binds, and whatever it could change, become unknown. Where it is not known which way a branch or a `try`
  * goes, each way is run in an epoch of its own, and a name keeps a value only if all of them agree. */
-#include "front/evaluator.h"
+#include "front/flows.h"
 
 #include <string.h>
 
@@ -67,7 +67,7 @@ static Object *join_values(const Run *run, const char *name, Variable first, Var
         return values[0];
     const char *reason =
         arena_format(f->arena, "'%s' is set here, under a condition that is not known", name);
-    Object *doubt = object_unknown(f, (Unknown){NULL, reason, first.assigned, why});
+    Object *doubt = object_unknown(f, (Unknown){.reason = reason, .location = first.assigned, .cause = why});
     for (int side = 0; side < 2; side++) {
         if (!is_stand_in(f, values[!side], values[side], name) &&
             !(values[side]->unknown && object_same(f, values[0], values[1])))
@@ -174,6 +174,13 @@ static Object *step_import(Front *f, void *state)
 {
     Step *step = state;
     bool is_star = strcmp(step->alias->text, "*") == 0;
+    if (step->alias->first && !f->frame->module->builtin)
+        flows_add(f->flows, step->node, NULL);
+    /* Any of the module's code may then hold sys.modules as an unknown value, and still be followed. */
+    bool takes_modules =
+        step->node->text && strcmp(step->node->text, "sys") == 0 && strcmp(step->alias->text, "modules") == 0;
+    for (int i = 0; takes_modules && i < f->frame->module->body->items.count; i++)
+        flows_add(f->flows, f->frame->module->body->items.items[i], NULL);
     Object *object = import_alias(f, step->node, step->alias, !is_star);
     if (is_star)
         import_all(f, object);
@@ -193,6 +200,8 @@ static void settle_name(const char *name, void *state)
         return;
     if (!cause || cause->kind != OBJECT_UNKNOWN || name_kind(f->frame->declarations, name) >= NAME_GLOBAL)
         return;
+    if (step->completed && step->node->kind != NODE_DEF)
+        flows_add(f->flows, step->node, NULL);
     if (!step->completed && value)
         expose_alias(f, value);
     f->builder.location = &(step->alias ? step->alias : step->node)->location;
@@ -502,6 +511,7 @@ void scope_run(Front *f, Scope *scope)
     run_block(&(Run){.front = f, .scope = scope}, scope->body);
     scope->doubt = f->doubt;
     scope->finished = true;
+    scope->is_whole = f->unread_count == outer.unread_count;
     f->frame = outer.frame;
     f->builder.location = outer.builder.location;
     f->building = outer.building;

@@ -145,8 +145,10 @@ static Object *make_jit(Front *f, const Call *call)
 static Object *make_decorator(Front *f, const Call *call)
 {
     Object *decorator = object_new(f, OBJECT_DECORATOR);
-    decorator->decoration =
-        (Decoration){call->builtin, call->builtin->name, f->builder.location, call->rest, NULL};
+    decorator->decoration = (Decoration){.builtin = call->builtin,
+                                         .name = call->builtin->name,
+                                         .location = f->builder.location,
+                                         .arguments = call->rest};
     for (int i = 0; i < call->keywords.count; i++)
         VEC_PUSH(f->arena, &decorator->decoration.arguments, call->keywords.items[i]);
     return decorator;

@@ -3,8 +3,11 @@
  * A large library's modules import most of one another, and running them all costs many times what compiling
  * a kernel does. So past a budget an import waits until a name is wanted from it. Such a module may have
  * changed any other, and what it could have changed is unknown. If a kernel mentions anything unknown, the
- * modules are run again with a far larger budget. For the largest libraries there is a step between, in which
- * only what can change in place is unknown, and the names that the library's text assigns. */
+ * modules are run again with a far larger budget.
+ *
+ * The largest libraries are searched as text. First all that any of their code may set is unknown, as is what
+ * can change in place. If that is too much, their imports are run, except those in code that is not followed;
+ * and only what the other files may do as they are imported is unknown. */
 #include "front/kernel.h"
 
 #include "base/file.h"
@@ -17,6 +20,8 @@ typedef struct Library {
     bool is_package; /* else it is the modules that lie loose in the folder */
     size_t bytes;    /* 0 until it is asked */
     bool is_in_use;  /* it put off an import before the modules were read again */
+    bool is_searched, is_narrowed;
+    Index index;
 } Library;
 
 static Library *library_of(Front *f, const Scope *module)
@@ -34,22 +39,30 @@ static Library *library_of(Front *f, const Scope *module)
     return *own = *known;
 }
 
-static size_t bytes_of(Front *f, Library *library)
+static bool is_large(Front *f, Library *library)
 {
     if (!library->bytes)
-        library->bytes = stores_survey(f, library->folder, library->is_package, false);
-    return library->bytes;
+        library->bytes = stores_survey(f, library->folder, library->is_package, NULL);
+    return library->bytes > LARGE_LIBRARY_BYTES;
 }
 
-/* These are taken to change only themselves: torch and Triton, for which the prelude stands in; and a large
- * library that only reading more has reached. */
+/* The prelude stands in for torch and Triton, which change only themselves. */
 static bool is_set_aside(Front *f, const Scope *module)
 {
-    Library *library = module == f->main ? NULL : library_of(f, module);
-    if (!library || !library->is_package)
+    const Library *library = module == f->main ? NULL : library_of(f, module);
+    return library && library->is_package && is_among(path_name(library->folder), " torch triton ");
+}
+
+/* A large library that only reading more has reached is left to the search of its text. */
+static bool imports_are_affordable(Front *f, const Scope *from)
+{
+    if (is_set_aside(f, from))
         return false;
-    return is_among(path_name(library->folder), " torch triton ") ||
-           (f->reading == READING_ALL && !library->is_in_use && bytes_of(f, library) > LARGE_LIBRARY_BYTES);
+    Library *library = f->reading == READING_LITTLE ? NULL : library_of(f, from);
+    if (!library || (f->reading == READING_TEXT && is_large(f, library)))
+        return f->imported_bytes < FIRST_IMPORTED_BYTES;
+    return f->imported_bytes < MAX_IMPORTED_BYTES && f->top_level_steps < MAX_TOP_LEVEL_STEPS / 2 &&
+           used_mebibytes(f) < MAX_MEMORY_MIB / 2 && (library->is_in_use || !is_large(f, library));
 }
 
 bool imports_at_once(Front *f, const Scope *from)
@@ -57,12 +70,38 @@ bool imports_at_once(Front *f, const Scope *from)
     return !from->builtin && (from == f->main || f->try_depth || imports_are_affordable(f, from));
 }
 
-bool imports_are_affordable(Front *f, const Scope *from)
+/* Whether the text of a module's library has been searched, as that of a large one now is. */
+static bool search_text(Front *f, const Scope *module)
 {
-    if (f->reading != READING_ALL)
-        return f->imported_bytes < FIRST_IMPORTED_BYTES && !is_set_aside(f, from);
-    return f->imported_bytes < MAX_IMPORTED_BYTES && f->top_level_steps < MAX_TOP_LEVEL_STEPS / 2 &&
-           used_mebibytes(f) < MAX_MEMORY_MIB / 2 && !is_set_aside(f, from);
+    Library *library = library_of(f, module);
+    if (f->reading == READING_LITTLE || !is_large(f, library))
+        return false;
+    if (!library->is_searched) {
+        Map narrow = f->stored_in_text;
+        f->stored_in_text = f->reading == READING_ALL ? (Map){0} : narrow;
+        stores_survey(f, library->folder, library->is_package, &library->index);
+        f->stored_in_text = f->reading == READING_ALL ? narrow : f->stored_in_text;
+    }
+    if (f->reading == READING_ALL && !library->is_narrowed)
+        at_import_scan(f, &library->index);
+    library->is_narrowed = f->reading == READING_ALL;
+    return library->is_searched = true;
+}
+
+bool unread_admits(Front *f, const Scope *from, const char *module, const char *name)
+{
+    if (from->builtin)
+        return true;
+    if (!module_may_be_on_disk(f, module))
+        return imports_are_affordable(f, from);
+    name = strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
+    bool is_searched = !is_set_aside(f, from) && search_text(f, from);
+    if (!is_searched && imports_are_affordable(f, from))
+        return true;
+    if (is_searched)
+        at_import_scan_name(f, &library_of(f, from)->index, name, f->reading == READING_ALL);
+    unread_note(f, from);
+    return false;
 }
 
 void unread_note(Front *f, const Scope *from)
@@ -72,13 +111,44 @@ void unread_note(Front *f, const Scope *from)
         return;
     f->unread = f->unread ? f->unread : f->doubt;
     f->unread_count++;
+    f->is_blind |= !search_text(f, from);
     if (!f->importers.count || f->importers.items[f->importers.count - 1] != from)
         VEC_PUSH(f->arena, &f->importers, from);
 }
 
 bool unread_may_store(const Front *f, const char *name)
 {
-    return f->unread && (!f->stored_in_text.count || map_get(&f->stored_in_text, name, strlen(name)));
+    return f->unread && (f->is_blind || map_get(&f->stored_in_text, name, strlen(name)));
+}
+
+/* Whether a module that has not been read could get at this one at all. */
+static bool is_within_reach(Front *f, const Scope *module)
+{
+    if (f->is_blind)
+        return true;
+    const Library *library = library_of(f, module);
+    const char *name = library->is_package ? path_name(library->folder) : module->name;
+    return library->is_searched || map_get(&f->imported_in_text, name, strlen(name));
+}
+
+/* One that has been run is judged by that, unless the patch may lie in an import that it put off. */
+static bool has_unread_patcher(const Front *f)
+{
+    for (int i = 0; i < f->patchers.count; i++) {
+        const Scope *module = map_get(&f->modules, f->patchers.items[i], strlen(f->patchers.items[i]));
+        if (!module || !(module->is_whole || module->has_patched))
+            return true;
+    }
+    return false;
+}
+
+static bool is_held_whole(Front *f, const Scope *module)
+{
+    const char *path = module->identity ? path_name(module->identity) : module->name, *start = path;
+    while (module->identity && start > module->identity && (start == path || start[-1] != '/'))
+        start--;
+    return unread_may_store(f, arena_format(f->arena, "%s.*", path)) ||
+           unread_may_store(f, arena_format(f->arena, "%s.*", start));
 }
 
 static bool holds_what_can_change(const Object *value, int depth)
@@ -96,34 +166,29 @@ const Unknown *unread_change(Front *f, const Scope *scope, const char *name, con
     const Scope *module = scope->frame->module;
     if (!f->unread || !value || module->builtin || scope->kind > SCOPE_CLASS || scope->settled ||
         scope == f->environment || value->kind == OBJECT_MODULE || value->kind == OBJECT_BUILTIN ||
-        (serves_kernels(value) && f->reading == READING_ALL))
+        !is_within_reach(f, module))
         return NULL;
     bool is_own = module == f->main || (!module->finished && f->frame->module == module);
     if (is_own && frame_slot(scope->frame, name) >= scope->bound_before_unread)
         return NULL;
-    bool may_escape =
-        scope->kind == SCOPE_CLASS
-            ? value->kind != OBJECT_FUNCTION
-            : unread_may_store(f, "*") || unread_may_store(f, arena_format(f->arena, "%s.*", scope->name));
-    return may_escape || unread_may_store(f, name) || holds_what_can_change(value, DEEPEST_ITEM) ? f->unread
-                                                                                                 : NULL;
+    bool is_narrow = f->reading == READING_ALL && !f->is_blind;
+    bool may_escape = scope->kind == SCOPE_CLASS ? value->kind != OBJECT_FUNCTION && !is_narrow
+                                                 : has_unread_patcher(f) || is_held_whole(f, scope);
+    bool may_change = holds_what_can_change(value, DEEPEST_ITEM) &&
+                      (!is_narrow || unread_may_store(f, arena_format(f->arena, "%s[]", name)));
+    return may_escape || may_change || unread_may_store(f, name) ? f->unread : NULL;
 }
 
 void unread_read_more(Front *f)
 {
-    VEC(const Library *) found = {0};
-    size_t bytes = 0;
+    bool has_large = false;
     for (int i = 0; i < f->importers.count; i++) {
         Library *library = library_of(f, f->importers.items[i]);
-        if (library->is_in_use)
-            continue;
-        library->is_in_use = true;
-        bytes += bytes_of(f, library);
-        VEC_PUSH(f->arena, &found, library);
+        library->is_in_use |= f->reading == READING_LITTLE;
+        has_large |= is_large(f, library);
     }
-    f->reading = f->reading == READING_LITTLE && bytes > LARGE_LIBRARY_BYTES ? READING_TEXT : READING_ALL;
-    for (int i = 0; f->reading == READING_TEXT && i < found.count; i++)
-        stores_survey(f, found.items[i]->folder, found.items[i]->is_package, true);
+    f->reading = f->reading == READING_LITTLE && has_large ? READING_TEXT : READING_ALL;
+    f->stored_in_text = (Map){0};
 }
 
 /* ---- Whether a kernel may depend on them ---- */

@@ -106,8 +106,35 @@ static void try_wrapper(Front *f, Binder *binder, const Decoration *decorator)
         binder->meddler = (Argument){decorator->name, failure, decorator->location};
 }
 
+/* For one whose code is not found. */
+static void pass_over(Front *f, Binder *binder, const Decoration *decorator)
+{
+    report_once(f, SEVERITY_NOTE, "this decorator is host code, and is passed over%s",
+                decorator->builtin ? " but for its configs" : "");
+    Object *doubt =
+        object_unknown(f, (Unknown){.reason = arena_format(
+                                        f->arena, "it may override a default; if it does not, add -D %s=None",
+                                        decorator->name)});
+    if (!binder->obstacle.object)
+        binder->obstacle = (Argument){NULL, doubt, decorator->location};
+}
+
+static void read_own_tuner(Front *f, Binder *binder, const Decoration *tuner)
+{
+    f->builder.location = tuner->location;
+    if (!tuner->is_own_tuner || is_waived(f, tuner->name))
+        return;
+    Object *failure = tuner->wrapper ? attempt(f, review_own_tuner, (void *)tuner) : NULL;
+    if (failure)
+        binder->meddler = (Argument){tuner->name, failure, tuner->location};
+    if (!tuner->wrapper)
+        pass_over(f, binder, tuner);
+}
+
 void read_wrappers(Front *f, Binder *binder)
 {
+    if (binder->definition->tuner)
+        read_own_tuner(f, binder, binder->definition->tuner);
     for (int i = 0; i < binder->definition->skipped.count; i++) {
         const Decoration *decorator = binder->definition->skipped.items[i];
         f->builder.location = decorator->location;
@@ -119,17 +146,10 @@ void read_wrappers(Front *f, Binder *binder)
         /* FlagGems' libentry only keeps a cache of compiled kernels. */
         if (is_waived(f, decorator->name) || strcmp(decorator->name, "libentry") == 0)
             continue;
-        if (decorator->wrapper) {
+        if (decorator->wrapper)
             try_wrapper(f, binder, decorator);
-            continue;
-        }
-        report_once(f, SEVERITY_NOTE, "this decorator is host code, and is passed over");
-        Object *doubt = object_unknown(
-            f, (Unknown){.reason = arena_format(f->arena,
-                                                "it may override a default; if it does not, add -D %s=None",
-                                                decorator->name)});
-        if (!binder->obstacle.object)
-            binder->obstacle = (Argument){NULL, doubt, decorator->location};
+        else
+            pass_over(f, binder, decorator);
     }
 }
 

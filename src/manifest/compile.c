@@ -155,7 +155,7 @@ static Launcher copy_launcher(Context *context, const Launcher *launcher)
     }
     Choice choice = {0};
     Settings constants = launcher->choices.items[0].constants;
-    for (const Setting *at = constants.items; at && at < constants.items + constants.count; at++)
+    for (const Setting *at = constants.items; at != VEC_END(constants); at++)
         VEC_PUSH(arena, &choice.constants,
                  ((Setting){copy_text(arena, at->name), copy_text(arena, at->value)}));
     VEC_PUSH(arena, &copy.choices, choice);
@@ -229,8 +229,7 @@ static void destroy_jobs(void *object)
 static void warn_of_unused(Manifest *manifest)
 {
     Context *context = &manifest->owner->context;
-    for (const Form *form = manifest->forms.items;
-         form && form < manifest->forms.items + manifest->forms.count; form++) {
+    for (const Form *form = manifest->forms.items; form != VEC_END(manifest->forms); form++) {
         for (int i = 0; i < form->clauses.count; i++) {
             Clause *clause = form->clauses.items[i];
             if (clause->offered && !clause->used)

@@ -135,8 +135,7 @@ static void list_outcomes(const Probe *probe, const Pick *first)
     Arena *arena = &probe->manifest->owner->context.arena;
     Strings values = {0};
     Text text = {.arena = arena};
-    for (const Picks *picks = entry->variants.items;
-         picks && picks < entry->variants.items + entry->variants.count; picks++)
+    for (const Picks *picks = entry->variants.items; picks != VEC_END(entry->variants); picks++)
         for (int i = 0, count = values.count; i < picks->count; i++)
             if (strcmp(picks->items[i]->name, first->name) == 0 &&
                 strings_add_new(arena, &values, picks->items[i]->text) == count)
@@ -155,8 +154,7 @@ static void add_forms(const Probe *probe, Clauses command)
         if (is_heuristic(probe, entry->variants.items[0].items[i]))
             list_outcomes(probe, entry->variants.items[0].items[i]);
     Map seen = {0}, made = {0};
-    for (const Picks *all = entry->variants.items; all && all < entry->variants.items + entry->variants.count;
-         all++) {
+    for (const Picks *all = entry->variants.items; all != VEC_END(entry->variants); all++) {
         Picks picks = {0};
         Text key = {.arena = arena};
         for (int i = 0; i < all->count; i++) {

@@ -279,7 +279,7 @@ static void read_option(Reader *r, const Pair *pair, Clause clause, Clauses *cla
     const Option *option = clause.option;
     if (option->kind == OPTION_SETTINGS || option->kind == OPTION_PAIRS) {
         Pairs items = pairs_of(r, pair->value, pair->name);
-        for (const Pair *item = items.items; item && item < items.items + items.count; item++) {
+        for (const Pair *item = items.items; item != VEC_END(items); item++) {
             if (strchr(item->name, '='))
                 error_at(r->context, locate(r, item->key), "a manifest has NAME: VALUE, not NAME=VALUE");
             const char *value =
@@ -313,7 +313,7 @@ static void read_option(Reader *r, const Pair *pair, Clause clause, Clauses *cla
 /* `others` are the keys that the caller reads. The sections for one kind of device come last, and so win. */
 static void read_clauses(Reader *r, Pairs pairs, const char *others, Devices devices, Clauses *clauses)
 {
-    for (const Pair *pair = pairs.items; pair && pair < pairs.items + pairs.count; pair++) {
+    for (const Pair *pair = pairs.items; pair != VEC_END(pairs); pair++) {
         if (is_among(r, others, pair->name) || (!devices && is_among(r, " cpu gpu ", pair->name)))
             continue;
         const Option *option = option_for(r, pair->name);
@@ -394,7 +394,7 @@ static void read_recording(Reader *r, Pairs pairs, ManifestEntry *entry)
 {
     const Pair *answers = find_pair(pairs, "answers"), *chosen = find_pair(pairs, "chosen-for");
     Pairs asked = answers ? pairs_of(r, answers->value, "answers") : (Pairs){0};
-    for (const Pair *pair = asked.items; pair && pair < asked.items + asked.count; pair++)
+    for (const Pair *pair = asked.items; pair != VEC_END(asked); pair++)
         VEC_PUSH(r->arena, &entry->answers, ((Setting){pair->name, text_of(r, pair->value, "an answer")}));
     YamlNodes keys = chosen ? items_of(r, chosen->value) : (YamlNodes){0};
     for (int i = 0; i < keys.count; i++)
@@ -453,7 +453,7 @@ Manifest *manifest_read(TritoncJob *owner, const Text *text)
     if (!integer_parse(text_of(r, version->value, VERSION_KEY), &number) || number != FORMAT_VERSION)
         error_at(context, locate(r, version->value), "this tritonc reads manifests of version %d",
                  FORMAT_VERSION);
-    for (const Pair *pair = top.items; pair && pair < top.items + top.count; pair++)
+    for (const Pair *pair = top.items; pair != VEC_END(top); pair++)
         if (pair != version && pair != defaults && pair != kernels)
             error_at(context, locate(r, pair->key),
                      "'%s' is no key here; there are " VERSION_KEY ", defaults and kernels", pair->name);

@@ -359,8 +359,24 @@ def test_kernels_however_they_are_made(tritonc):
     assert "did you mean 'inner'" in tritonc.error(source, "-n", "iner", output="ir")
 
 
-PATCH = "def patch(owner, name):\n    setattr(owner, name, 5)\n"
-FINDS = "import sys\ndef patch():\n    for m in list(sys.modules.values()):\n        setattr(m, 'SI' + 'ZE', 5)\n"
+HELPERS = {
+    "other": "def patch(owner, name):\n    setattr(owner, name, 5)\ndef relay(*given):\n    patch(*given)",
+    "finder": "import sys\ndef patch():\n    for m in list(sys.modules.values()):\n        setattr(m, 'SI' + 'ZE', 5)",
+    "getter": "import sys as s\ndef find(name):\n    found = s.modules.get(name)\n    return found",
+    "starter": "from .finder import patch\ndef start():\n    patch()",
+    "holder": """
+        from importlib import import_module as load
+        class Patcher:
+            def __init__(self, name):
+                self.target = load(name)
+            def apply(self, **values):
+                for name, value in values.items():
+                    setattr(self.target, name, value)
+        """,
+    "found/__init__": "",
+    "found/extra": "from .. import settings\nsettings.SIZE = 5",
+}
+NAME = "'pkg.' + 'settings'"
 
 
 @pytest.mark.parametrize("padding", [0, 3_000_000])
@@ -380,17 +396,56 @@ FINDS = "import sys\ndef patch():\n    for m in list(sys.modules.values()):\n   
         "import pkg\nsetattr(getattr(pkg, 'sett' + 'ings'), 'SI' + 'ZE', 5)",
         "from .finder import patch\npatch()",
         "from .finder import patch\ndef twice():\n    patch()\ntwice()",
+        f"import sys as s\nsetattr(s.modules[{NAME}], 'size'.upper(), 5)",
+        f"from sys import modules as all\nnames = vars(all[{NAME}])\nnames['size'.upper()] = 5",
+        f"import sys\ntable = sys.modules\ndef f():\n    setattr(table[{NAME}], 'size'.upper(), 5)\nf()",
+        f"import sys\nfrom .other import relay as r\nr(sys.modules[{NAME}], 'size'.upper())",
+        f"from . import getter, other\nother.patch(getter.find({NAME}), 'size'.upper())",
+        "from .starter import start as go\ngo()",
+        "import nowhere\ndef f():\n    from .starter import start\n    nowhere.wait().then()\n    start()\nf()",
+        "import nowhere\nwith nowhere.quiet():\n    from .finder import patch\n    patch()",
+        "import nowhere\nfrom .holder import Patcher\nPatcher(nowhere.name).apply(**nowhere.values)",
+        "from unittest import mock\nmock.patch('pkg.settings.SIZE', 5).start()",
+        "import importlib\nimportlib.import_module('.found.extra', __package__)",
+        "import importlib, pkgutil\nfrom . import found\nfor m in pkgutil.iter_modules(found.__path__):\n"
+        "    importlib.import_module('pkg.found.' + m.name)",
     ],
 )
 def test_a_patch_through_a_computed_name(tritonc, patch, padding):
     """The value is Python's, or unknown."""
-    files = {"__init__": "", "settings": "SIZE = 1\ndef own(name):\n    globals()[name] = 5", "plugin": patch}
-    files |= {"other": PATCH, "finder": FINDS, "large": f"# {'x' * 300_000}\nfrom . import plugin"}
+    own = "\ndef own(name):\n    globals()[name] = 5" if "own" in patch else ""
+    files = {"__init__": "", "settings": f"SIZE = 1{own}", "plugin": patch}
+    files |= HELPERS | {"large": f"# {'x' * 300_000}\nfrom . import plugin"}
     for name, text in (files | {f"unused{i}": "#" * padding for i in range(3)}).items():
         tritonc.source(text, f"pkg/{name}.py")
     source = "from pkg import settings, large\n@triton.jit\ndef k():\n    tl.static_print('=', settings.SIZE)"
     done = tritonc(tritonc.source(source), "-o", "k.ir", status=None)
     assert printed(done.stderr) == ["5"] if done.returncode == 0 else "SIZE=VALUE" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "patch, use",
+    [
+        ("sys.modules['settings'].TABLE['a'] = 2", "len(settings.TABLE)"),
+        ("sys.modules['settings'].one = settings.two", "settings.one()"),
+        ("setattr(sys.modules['settings'], 'o' + 'ne', settings.two)", "settings.one()"),
+    ],
+)
+def test_what_a_module_that_is_looked_up_holds(tritonc, patch, use):
+    functions = "".join(f"@triton.jit\ndef {name}():\n    return {n}\n" for n, name in enumerate(["one", "two"]))
+    tritonc.source(f"import triton\nTABLE = {{}}\n{functions}", "settings.py")
+    source = f"import sys, settings\n{patch}\n@triton.jit\ndef k():\n    tl.static_print({use})"
+    assert "cannot be known" in tritonc.error(source, output="ir")
+
+
+def test_a_module_of_the_users_that_is_not_found(tritonc):
+    tritonc.source("SIZE = 1", "settings.py")
+    tritonc.source("import settings\nsettings.SIZE = 5", "local/overrides.py")
+    header = "import overrides, settings\nX = settings.SIZE"
+    assert value_of(tritonc, header, "-I", "local") == "5"
+    assert "-I names a folder" in tritonc("k.tri", "-o", "k.ir", env={"PYTHONPATH": "local"}, status=1).stderr
+    assert value_of(tritonc, f"import sys\nsys.path.insert(0, 'local')\n{header}", "-I", "local") == "5"
+    assert "-I names a folder" in tritonc("k.tri", "-o", "k.ir", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,23 @@ def test_wide_numbers_round_once_to_bf16(tritonc, gpu_device, dtype, power):
     np.testing.assert_array_equal(done["out"].astype(np.float64), want)
 
 
+@pytest.mark.parametrize(
+    ("sem", "rest", "releases"),
+    [
+        ("'release'", "pass", True),
+        ("None", "pass", False),
+        ("None", "tl.store(x + 1, 2.0)", True),
+        ("None", "while tl.atomic_add(x + 1, 0.0) == 0: pass", True),
+        ("'relaxed'", "tl.store(x + 1, 2.0)", False),
+    ],
+)
+def test_an_unused_sum_of_floats_releases_if_it_may_be_a_signal(tritonc, sem, rest, releases):
+    source = f"@triton.jit\ndef k(x, flag):\n    tl.atomic_add(flag, 1.0, sem={sem})\n    {rest}"
+    tritonc(tritonc.source(source), "-T*=*fp32:16", "-t", "sm_80", "-o", "k.ptx")
+    ordering = re.search(r"\b(?:red|atom)\.\S+", (tritonc.folder / "k.ptx").read_text())[0]
+    assert (".relaxed" not in ordering) == releases
+
+
 @pytest.mark.parametrize("sem", ["acquire", "acq_rel"])
 @pytest.mark.parametrize(
     ("poll", "acquires"),

@@ -420,8 +420,8 @@ static bool prepare(Checker *c, Launch *launch)
         return false;
     c->frame.constants = launch->code->constants;
     OpValue value;
-    for (const OpTerm *term = op->conditions.items; term < op->conditions.items + op->conditions.count;
-         term++) {
+    for (int i = 0; i < op->conditions.count; i++) {
+        const OpTerm *term = &op->conditions.items[i];
         if (!evaluate(c, term, &value))
             return false;
         if (!value.integer)

@@ -157,16 +157,16 @@ static bool asks_to_acquire(const Op *op)
     return op->attr.ordering == ORDER_ACQUIRE || op->attr.ordering == ORDER_ACQ_REL;
 }
 
-/* Whether it can see another program's signal by a read that does not acquire. Only then can it rely on an
- * atomic whose result it does not use to acquire. */
-static bool polls(const Lowering *l, const Region *region)
+/* Whether it can see another program's signal; with `unordered`, by a read that does not acquire. Only then
+ * can it rely on an atomic whose result it does not use to acquire. */
+static bool polls(const Lowering *l, const Region *region, bool unordered)
 {
     EACH_OP(op, region) {
-        if (op->code == OP_ATOMIC ? l->uses[op->results[0]->id] && !asks_to_acquire(op)
+        if (op->code == OP_ATOMIC ? l->uses[op->results[0]->id] && !(unordered && asks_to_acquire(op))
                                   : op->result_count && op->attr.flags & FLAG_VOLATILE)
             return true;
         for (int i = 0; i < 2 && op->regions[i]; i++)
-            if (polls(l, op->regions[i]))
+            if (polls(l, op->regions[i], unordered))
                 return true;
     }
     return false;
@@ -180,12 +180,12 @@ void lower_atomic(Lowering *l, const Op *op)
     bool used = l->uses[result->id] > 0;
     bool releases = op->attr.ordering == ORDER_RELEASE || op->attr.ordering == ORDER_ACQ_REL;
     bool acquires =
-        asks_to_acquire(op) && (used || op->attr.atomic == ATOMIC_LOAD || polls(l, l->function->body));
+        asks_to_acquire(op) && (used || op->attr.atomic == ATOMIC_LOAD || polls(l, l->function->body, true));
     /* A sum of floats in a kernel that stores nothing and waits for nothing is no signal, unless it says so.
      */
     releases &= used || op->attr.ordering == ORDER_RELEASE || op->attr.atomic >= ATOMIC_EXCHANGE ||
                 !scalar_is_float(result->type->scalar) || region_find(l->function->body, OP_STORE) ||
-                polls(l, l->function->body);
+                polls(l, l->function->body, false);
     Ref owner = lower_is_first(l, layout_copies(layout, l->thread_bits));
     uint32_t registers = layout_registers(layout, result);
     Bits vector = atomic_vector(l, op, registers, used);
