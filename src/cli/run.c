@@ -111,7 +111,7 @@ static void adopt_npubin(Run *run)
         Parameter parameter = kernel->parameters.items[i];
         bool written = parameter.type->scalar == SCALAR_PTR && kernel->tensor_kinds[i];
         VEC_PUSH(&context->arena, &launcher.parameters,
-                 ((LauncherParameter){parameter, type_name(context, parameter.type), false, written}));
+                 ((LauncherParameter){parameter, type_name(context, parameter.type), false, written, false}));
     }
     Choice choice = {0};
     StepBuilder steps = {context, .steps = &choice.steps};

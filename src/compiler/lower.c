@@ -5,6 +5,7 @@
 #include "compiler/tuned.h"
 #include "ir/alias.h"
 #include "ir/passes.h"
+#include "ir/spread.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,10 +93,12 @@ static void merge_parameters(Context *context, Launcher *launcher, const Functio
     Aliases aliases = alias_analyse(context, function);
     launcher->writes_by_address |= (aliases.written & ROOT_UNKNOWN) != 0;
     region_walk(function->body, note_assembly_that_may_write, &launcher->writes_by_address);
+    uint64_t placing = parameters_placing_writes(context, function);
     bool same = function->parameters.count == launcher->parameters.count;
     for (int i = 0; same && i < function->parameters.count; i++) {
         LauncherParameter *merged = &launcher->parameters.items[i];
         const Parameter *parameter = &function->parameters.items[i];
+        merged->places_writes |= placing >> i % 64 & 1;
         same =
             merged->parameter.type == parameter->type && strcmp(merged->parameter.name, parameter->name) == 0;
         bool is_pointer = parameter->type->scalar == SCALAR_PTR;

@@ -145,6 +145,11 @@ static void check_argument(Export *e, Description *op, const Code *code, Argumen
                                     pointer_type(e, code, argument))
                  : given == SCALAR_F64 ? "a float"
                                        : "an integer");
+    /* Outputs are dense, so an input whose stride also serves one must be too. */
+    for (int i = 0; compiled->places_writes && i < op->input_count; i++)
+        for (int axis = 0; axis < op->operands.items[i].axes.count; axis++)
+            if (strstr(argument->formula.c, formula_of_stride(e, op, i, axis).c))
+                op->operands.items[i].strides &= ~(1u << axis);
     if (given != SCALAR_PTR)
         return;
     Operand *operand = &op->operands.items[argument->operand];

@@ -26,6 +26,7 @@ typedef struct LauncherParameter {
     Parameter parameter;
     const char *type; /* without the promise */
     bool read, written;
+    bool places_writes; /* it is part of an address that is written */
 } LauncherParameter;
 
 /* A LaunchForm whose module is in another object. */

@@ -84,6 +84,13 @@ def test_strides_that_the_kernel_is_given(ops, place):
     assert_same(ops.softmax, lambda x: x.softmax(-1), [torch.randn(4, 5, 30, device=place)[..., 3:20]])
 
 
+def test_a_stride_that_also_serves_an_output(ops):
+    x = torch.randn(4, 30)
+    torch.testing.assert_close(ops.copy_rows(x), x)
+    with pytest.raises(RuntimeError, match=r"strides \[30, 1\]"):
+        ops.copy_rows(x[:, :20])
+
+
 def test_attributes_and_an_output_that_starts_as_zeros(ops, place):
     x, bins = torch.randn(50, device=place), torch.randint(7, (50,), dtype=torch.int32, device=place)
 
