@@ -35,7 +35,23 @@ static bool is_used_whole(Scan file, Scan alias)
         const char *end = at + strlen(name), *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line + strspn(line, " \t\n") : file.text;
         if (!is_in_name(at[-1]) && !is_in_name(*end) && (*end != '.' || starts_with(end, ".__")) &&
-            !starts_with(line, "from ") && !starts_with(line, "import ") && *line != '#')
+            !starts_with(line, "from ") && !starts_with(line, "import ") && *line != '#' &&
+            !(*end == at[-1] && strchr("'\"", *end)))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the code writes to the `__globals__` of something that this import gives. */
+static bool writes_globals(Scan code, Scan import)
+{
+    for (const char *at = code.text; (at = scan_find(scan_from(code, at), ".__globals__")); at++) {
+        Scan line = {code.front, at, at + strcspn(at, "\n")}, owner = {code.front, at, at};
+        while (owner.text > code.text && (is_in_name(owner.text[-1]) || owner.text[-1] == '.'))
+            owner.text--;
+        owner = scan_next_name(&owner);
+        if ((scan_find(line, "] = ") || scan_find(line, ".update(")) && owner.text < owner.end &&
+            holds_word(import.text, import.end, scan_key(owner, "")))
             return true;
     }
     return false;
@@ -77,13 +93,14 @@ static void note_whole(Scan module, const char *package)
 static bool scan_imports(Index *index, Scan file, File *own)
 {
     Front *f = file.front;
-    bool has_globals = scan_find(file, "__globals__"),
+    bool names_globals = scan_find(file, "__globals__"),
          has_exec = scan_find(file, " exec(") || scan_find(file, "\nexec("), reflects = false;
     for (const char *at = file.text; (at = scan_find(scan_from(file, at), "import ")); at++) {
         const char *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line : file.text;
         Scan names = {f, line, at + strcspn(at, at[7] == '(' ? ")" : "\n")};
-        bool is_own = imports_from_library(names);
+        bool is_own = imports_from_library(names),
+             has_globals = names_globals && (own || writes_globals(file, names));
         for (Scan name = scan_next_name(&names); name.text < name.end; name = scan_next_name(&names)) {
             size_t length = (size_t)(name.end - name.text);
             *map_slot(f->arena, &f->imported_in_text, name.text, length) = f;

@@ -132,10 +132,13 @@ static bool is_within_reach(Front *f, const Scope *module)
 }
 
 /* One that has been run is judged by that, unless the patch may lie in an import that it put off. */
-static bool has_unread_patcher(const Front *f)
+static bool has_unread_patcher(Front *f)
 {
     for (int i = 0; i < f->patchers.count; i++) {
         const Scope *module = map_get(&f->modules, f->patchers.items[i], strlen(f->patchers.items[i]));
+        if (module && module->package && !module->started &&
+            strcmp(module->identity, library_of(f, f->main)->folder) == 0)
+            continue; /* Python has run it before the opened file */
         if (!module || !(module->is_whole || module->has_patched))
             return true;
     }
