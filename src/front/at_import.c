@@ -59,6 +59,7 @@ static void scan_code(Trace *t, const File *file, Text *text, size_t start, bool
     const char *all = text_string(text);
     Scan code = {t->front, all + start, all + text->length};
     stores_scan(&code);
+    blank_quoted(text->data, code.end);
     escapes_scan_part(scan_from(code, all), file->module);
     for (Scan name = scan_next_name(&code); name.text < name.end; name = scan_next_name(&code)) {
         size_t length = (size_t)(name.end - name.text);

@@ -35,8 +35,7 @@ static bool is_used_whole(Scan file, Scan alias)
         const char *end = at + strlen(name), *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line + strspn(line, " \t\n") : file.text;
         if (!is_in_name(at[-1]) && !is_in_name(*end) && (*end != '.' || starts_with(end, ".__")) &&
-            !starts_with(line, "from ") && !starts_with(line, "import ") && *line != '#' &&
-            !(*end == at[-1] && strchr("'\"", *end)))
+            !starts_with(line, "from ") && !starts_with(line, "import ") && *line != '#')
             return true;
     }
     return false;

@@ -89,6 +89,15 @@ static const char *skip_quoted(const char *at, const char *end)
     return at + quotes < end ? at + quotes : end;
 }
 
+void blank_quoted(char *text, const char *end)
+{
+    while (*(text += strcspn(text, "#'\""))) {
+        size_t length = (size_t)(skip_quoted(text, end) - text);
+        memset(text, ' ', length);
+        text += length;
+    }
+}
+
 static bool continues_statement(const char *line)
 {
     size_t length = (size_t)(name_end(line) - line);

@@ -45,6 +45,8 @@ const char *scan_key(Scan name, const char *suffix);
 const char *name_end(const char *at);
 bool starts_with(const char *at, const char *text);
 bool holds_word(const char *text, const char *end, const char *word);
+/* Turns strings and comments into spaces. */
+void blank_quoted(char *text, const char *end);
 /* Those of the top level, each with its decorators. */
 Statements split_statements(Arena *arena, Scan file);
 void note_in(Front *f, Map *map, const char *key);
