@@ -107,7 +107,7 @@ bool unread_admits(Front *f, const Scope *from, const char *module, const char *
 void unread_note(Front *f, const Scope *from)
 {
     f->doubt = doubt_at(f, NULL, "this module has not been read, and may change others");
-    if (is_set_aside(f, from))
+    if (from->builtin || is_set_aside(f, from)) /* the prelude only asks whether a module is there */
         return;
     f->unread = f->unread ? f->unread : f->doubt;
     f->unread_count++;
