@@ -66,7 +66,7 @@ static void scan_code(Trace *t, const File *file, Text *text, size_t start, bool
         bool is_called = *name.end == '(' || name.text[-1] == '@';
         if (is_called && map_get(&t->index->definers, name.text, length))
             add_call(t, file, scan_key(name, ""));
-        if (!is_called && name.text[-1] != '*' &&
+        if (!is_called && name.text[-1] != '*' && !starts_with(name.end, " = ") &&
             (name.text[-1] == '.' || (is_function && *name.end && strchr(".[", *name.end)) ||
              map_get(&t->index->importers, name.text, length)))
             note_stored(t->front, scan_key(name, "[]"));
