@@ -405,7 +405,7 @@ static void read_call(const Reader *r, const Node *call)
             pour_into(r, argument, PLACE_SETS_ITEM, NULL);
         else if (is_method && is_spelt(callee, " append add extend insert "))
             assign_value(r, callee->first, argument);
-        else
+        else if (!is_spelt(callee, " update "))
             pour(r, argument, shared(r, callee->text, ASPECT_ARGUMENTS), 0);
         if (argument->kind == NODE_NAME)
             read_use(r, argument);
