@@ -286,7 +286,6 @@ void escapes_finish(Front *f, Index *index)
     Search s = {.front = f, .index = index, .flows = flows_new(f, MOST_METHODS)};
     const Unknown *doubt = f->doubt;
     int64_t steps = f->steps;
-    size_t reserved = f->arena->reserved;
     for (int i = 0; i < index->starts.count; i++) {
         add_statements(&s, index->starts.items[i], "sys as");
         add_statements(&s, index->starts.items[i], NULL);
@@ -298,7 +297,6 @@ void escapes_finish(Front *f, Index *index)
             s.parsed_bytes = MOST_PARSED_BYTES;
     if (s.parsed_bytes >= MOST_PARSED_BYTES)
         VEC_PUSH(f->arena, &f->patchers, "");
-    f->syntax_bytes += f->arena->reserved - reserved;
     f->steps = steps;
     f->doubt = doubt;
 }

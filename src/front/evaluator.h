@@ -256,7 +256,7 @@ struct Front {
     const Object *recorded; /* a dict that stands for one */
     Scope *environment;
     size_t imported_bytes,
-        syntax_bytes;      /* the text of imported modules, and what the arena has for their trees */
+        syntax_bytes; /* the text of imported modules, and what the arena has for their trees and searches */
     const Unknown *unread; /* the first import that was put off */
     int unread_count;
     VEC(const Scope *) importers;                               /* the modules that put one off */

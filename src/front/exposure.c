@@ -667,12 +667,14 @@ static bool walk_step(Walk *w)
             walk_node(w, &visit);
         else
             walk_object(w, visit.object, visit.access);
-    } else if (flows_next(w->front->flows, &finding)) {
-        note_finding(w, &finding);
-    } else {
-        return false;
+        return true;
     }
-    return true;
+    size_t reserved = w->front->arena->reserved;
+    bool is_found = flows_next(w->front->flows, &finding);
+    w->front->syntax_bytes += w->front->arena->reserved - reserved;
+    if (is_found)
+        note_finding(w, &finding);
+    return is_found;
 }
 
 static void walk_finish(Walk *w)

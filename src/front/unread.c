@@ -13,6 +13,8 @@
 #include "base/file.h"
 #include "front/survey.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct Library {
@@ -76,6 +78,7 @@ static bool search_text(Front *f, const Scope *module)
     Library *library = library_of(f, module);
     if (f->reading == READING_LITTLE || !is_large(f, library))
         return false;
+    size_t reserved = f->arena->reserved;
     if (!library->is_searched) {
         Map narrow = f->stored_in_text;
         f->stored_in_text = f->reading == READING_ALL ? (Map){0} : narrow;
@@ -84,6 +87,7 @@ static bool search_text(Front *f, const Scope *module)
     }
     if (f->reading == READING_ALL && !library->is_narrowed)
         at_import_scan(f, &library->index);
+    f->syntax_bytes += f->arena->reserved - reserved;
     library->is_narrowed = f->reading == READING_ALL;
     return library->is_searched = true;
 }
@@ -145,13 +149,19 @@ static bool has_unread_patcher(Front *f)
     return false;
 }
 
+/* It is asked at each read of a variable, and so takes nothing from the arena. */
+static bool is_noted(const Front *f, const char *name, const char *suffix)
+{
+    char key[PATH_MAX];
+    return snprintf(key, sizeof key, "%s%s", name, suffix) >= (int)sizeof key || unread_may_store(f, key);
+}
+
 static bool is_held_whole(Front *f, const Scope *module)
 {
     const char *path = module->identity ? path_name(module->identity) : module->name, *start = path;
     while (module->identity && start > module->identity && (start == path || start[-1] != '/'))
         start--;
-    return unread_may_store(f, arena_format(f->arena, "%s.*", path)) ||
-           unread_may_store(f, arena_format(f->arena, "%s.*", start));
+    return is_noted(f, path, ".*") || is_noted(f, start, ".*");
 }
 
 static bool holds_what_can_change(const Object *value, int depth)
@@ -177,8 +187,7 @@ const Unknown *unread_change(Front *f, const Scope *scope, const char *name, con
     bool is_narrow = f->reading == READING_ALL && !f->is_blind;
     bool may_escape = scope->kind == SCOPE_CLASS ? value->kind != OBJECT_FUNCTION && !is_narrow
                                                  : has_unread_patcher(f) || is_held_whole(f, scope);
-    bool may_change = holds_what_can_change(value, DEEPEST_ITEM) &&
-                      (!is_narrow || unread_may_store(f, arena_format(f->arena, "%s[]", name)));
+    bool may_change = holds_what_can_change(value, DEEPEST_ITEM) && (!is_narrow || is_noted(f, name, "[]"));
     return may_escape || may_change || unread_may_store(f, name) ? f->unread : NULL;
 }
 
