@@ -501,6 +501,7 @@ static bool read_node(const Node *node, void *state)
         pour_into(r, node->first, PLACE_READS_ATTRIBUTE, node->text);
         break;
     default:
+        break;
     }
     return true;
 }
