@@ -108,7 +108,7 @@ static const Unknown *distrust(Front *f, Scope *scope, const char *name, const O
     const Unknown *why = unread_change(f, scope, name, object);
     if (!why && object && object->kind != OBJECT_MODULE && !f->frame->module->builtin)
         why = scope->patched;
-    if (!why && object && scope->kind == SCOPE_FILE && !scope->builtin && is_jit(object))
+    if (!why && object && scope->kind == SCOPE_FILE && !scope->builtin && scope != f->main && is_jit(object))
         why = f->patches_modules;
     if (why || scope->builtin || (object && serves_kernels(object)))
         return why;
