@@ -3,6 +3,7 @@
 
 #include "front/survey.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { DEEPEST_VALUE = 32, MOST_MOVES = 1 << 20 };
@@ -100,6 +101,7 @@ static Map *names_in(Flows *flows, const void *scope)
 
 static Place *shared_by(Flows *flows, const void *owner, const char *name, Aspect aspect)
 {
+    assert(name);
     static const PlaceKind kinds[] = {PLACE_GLOBAL, PLACE_RESULT, PLACE_ARGUMENTS, PLACE_PATCHER};
     Arena *arena = flows->front->arena;
     Place **places = (Place **)map_slot(arena, names_in(flows, owner), name, strlen(name));
@@ -217,6 +219,7 @@ static Place *scoped(const Reader *r, const void *scope, PlaceKind kind, const c
 /* Those of comprehensions are the piece's own. */
 static Place *variable(const Reader *r, const char *name)
 {
+    assert(r);
     for (const Reader *around = r; around; around = around->outer)
         if (around->function &&
             name_kind(declarations_of(r->flows->front, around->function), name) == NAME_LOCAL)
