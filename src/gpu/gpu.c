@@ -418,11 +418,14 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
     }
 }
 
-/* Each step costs instructions, so a small spill gets only the first ones. */
+/* Each step costs instructions, so a small spill gets only the first ones. None mends a very large one, over
+ * which ptxas is slow too. */
 Frugality gpu_next_frugality(const GpuVariant *variant, int spilled)
 {
-    enum { FEW_BYTES = 32, MANY_BYTES = 64 };
+    enum { FEW_BYTES = 32, MANY_BYTES = 64, MOST_BYTES = 2048 };
     Frugality next = variant->frugal;
+    if (spilled > MOST_BYTES)
+        return next;
     if (spilled && next < FRUGAL_ADDRESSES)
         next = !variant->has_dots ? FRUGAL_ADDRESSES : spilled > FEW_BYTES ? FRUGAL_OPERANDS : next + 1;
     else if (spilled > (next == FRUGAL_ADDRESSES ? FEW_BYTES : MANY_BYTES))
