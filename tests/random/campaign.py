@@ -11,8 +11,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # befo
 
 import argparse
 import collections
+import contextlib
 import multiprocessing
 import re
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -60,6 +62,13 @@ def run_one(options, source):
     return name, faults, paths
 
 
+def until(deadline, results):
+    """Ends on time even while the last programs are still being built."""
+    with contextlib.suppress(StopIteration, multiprocessing.TimeoutError):
+        while (left := deadline - time.monotonic()) > 0:
+            yield results.next(min(left, threading.TIMEOUT_MAX))
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="*", type=Path, help="programs that an earlier run kept")
@@ -83,7 +92,8 @@ def main():
         options.keep.mkdir(parents=True, exist_ok=True)
     runs, agreed, paths, symptoms = (collections.Counter() for _ in range(4))
     with multiprocessing.Pool(options.jobs) as pool:
-        for name, faults, taken in pool.imap_unordered(partial(run_one, options), [*options.files, *options.seeds]):
+        results = pool.imap_unordered(partial(run_one, options), [*options.files, *options.seeds])
+        for name, faults, taken in until(started + options.seconds, results):
             paths.update(taken)
             for device, fault in [*faults.items(), ("all", any(faults.values()))] if faults else []:
                 runs[device] += 1
@@ -94,8 +104,6 @@ def main():
                         print(
                             f"{name} on {device}: {re.sub(r'[ ^~]{3,}', ' ', fault.splitlines()[0])[:230]}", flush=True
                         )
-            if time.monotonic() - started > options.seconds:
-                break
     print(*(f"{count} x {text}" for text, count in symptoms.most_common()), sep="\n")
     print("remarks:", ", ".join(f"{path} {count}" for path, count in paths.most_common()))
     print("agreed:", ", ".join(f"{device} {agreed[device]} of {count}" for device, count in runs.items()))
