@@ -347,8 +347,9 @@ struct Unknown {
     const char *reason; /* or NULL if the cause says it all */
     const Location *location;
     const Unknown *cause;
-    bool names_itself; /* it is a class with __set_name__, whose instances may change a class that holds them
-                        */
+    bool had_value; /* which may have been changed since */
+    /* It is a class with __set_name__, whose instances may change a class that holds them. */
+    bool names_itself;
 };
 
 __attribute__((format(printf, 2, 3))) _Noreturn void fail(Front *f, const char *format, ...);

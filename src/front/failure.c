@@ -93,6 +93,9 @@ void fail_unknown(Front *f, const Unknown *unknown)
               "'%s' cannot be known without running host code; add -D %s%s=VALUE%s", definable->name, quote,
               definable->name, quote);
     note_causes(f, unknown);
+    if (definable->had_value)
+        report_at(f->context, SEVERITY_NOTE, NULL,
+                  "if you know that nothing changes it, -D %s=... keeps the source's value", definable->name);
     context_fail(f->context);
 }
 

@@ -135,8 +135,8 @@ static Object *read_variable(Front *f, Frame *frame, const char *name)
         return live_member(f, scope, name);
     Object *object =
         scope && !scope->builtin && scope->kind != SCOPE_CLASS ? definition_for_name(f, scope, name) : NULL;
-    if (object)
-        return object;
+    if (object) /* `...` vouches for the source's own value */
+        return object->kind == OBJECT_ELLIPSIS ? variable_value(f, frame_variable(frame, name)) : object;
     object = scope && scope->kind >= SCOPE_OPTIONS ? namespace_member(f, scope, name)
                                                    : variable_value(f, frame_variable(frame, name));
     /* The prelude is not affected by what a program does to the modules that it stands in for. */
@@ -159,8 +159,12 @@ static Object *read_variable(Front *f, Frame *frame, const char *name)
     if (!why)
         return object;
     bool is_definable = scope && scope->kind != SCOPE_CLASS;
-    return object_unknown(
-        f, (Unknown){.name = is_definable ? name : NULL, .location = why->location, .cause = why});
+    const Unknown *own = object && object->kind == OBJECT_UNKNOWN ? object->unknown : NULL;
+    bool had_value = own ? own->had_value && own->name && strcmp(own->name, name) == 0 : object != NULL;
+    return object_unknown(f, (Unknown){.name = is_definable ? name : NULL,
+                                       .location = why->location,
+                                       .cause = why,
+                                       .had_value = had_value});
 }
 
 /* ---- Look-ups ---- */

@@ -49,7 +49,8 @@ def compile_kernel(command: list[str]) -> tuple[str, str]:
         wanted = WANTED_DEFINITION.search(error)
         if not wanted or wanted[1] in definitions or len(definitions) == MOST_DEFINITIONS:
             return "refused", error
-        definitions[wanted[1]] = (FACTS | CHOICES).get(wanted[1], "None" if wanted[2] == "None" else "False")
+        value = "..." if f"-D {wanted[1]}=... " in done.stderr else "None" if wanted[2] == "None" else "False"
+        definitions[wanted[1]] = (FACTS | CHOICES).get(wanted[1], value)
 
 
 def suggestion_compiles(command: list[str], verbose: bool) -> bool:
