@@ -441,11 +441,11 @@ def test_what_a_module_that_is_looked_up_holds(tritonc, patch, use):
 def test_a_value_that_is_only_in_doubt_can_be_vouched_for(tritonc):
     tritonc.source("import triton\nSIZE = 3\n@triton.jit\ndef one():\n    return 1", "settings.py")
     header = "import importlib, missing\nsetattr(importlib.import_module(missing.module), missing.name, 0)\n"
-    kernel = "@triton.jit\ndef k():\n    tl.static_print(one(), '=', SIZE)"
+    kernel = "@triton.jit\ndef k():\n    one()\n    tl.static_print('=', SIZE)"
     source = f"{header}from settings import SIZE, one\n{kernel}"
     assert "-D one=... keeps" in tritonc.error(source, output="ir")
     assert printed(tritonc(tritonc.source(source), "-Done=...", "-DSIZE=...", "-o", "k.ir").stderr) == ["3"]
-    unknown = tritonc.error(f"import missing\nSIZE = missing.size\n{kernel.replace('one(), ', '')}", output="ir")
+    unknown = tritonc.error(f"import missing\nSIZE = missing.size\n{kernel.replace('one()', 'pass')}", output="ir")
     assert "SIZE=VALUE" in unknown and "=..." not in unknown
 
 
