@@ -296,6 +296,16 @@ static int ctas_for_loads(const Survey *s, int warps)
     return s->inner.has_special_functions && 2 * ctas * warps < ENOUGH_WARPS ? 1 : ctas;
 }
 
+/* Few warps may have registers to spare, and nothing else hides their loads. Under a dependent launch, the
+ * next kernel's warps take the rest. */
+static bool gains_on_thin_grids(const Survey *s, const Schedule *schedule, int warps)
+{
+    enum { MORE_REGISTERS = 32 };
+    return !schedule->chunk && !s->spec->dependent_launch && warps <= ENOUGH_WARPS &&
+           gpu_unrolls_thin_grids(s->spec, s->function->body, warps) &&
+           survey_registers(s, warps) + MORE_REGISTERS <= target_registers(warps);
+}
+
 static void choose_plain(const Survey *s, Schedule *schedule)
 {
     const Schedule *request = &s->advice->request;
@@ -306,10 +316,7 @@ static void choose_plain(const Survey *s, Schedule *schedule)
         schedule->stages = stages_for_streams(s, schedule);
     if (!s->dots && !schedule->chunk)
         schedule->ctas = ctas_for_loads(s, warps);
-    /* Few warps have registers to spare, and nothing else hides their loads. Under a dependent launch, the
-     * next kernel's warps take the rest. */
-    if (!schedule->chunk && !s->spec->dependent_launch && warps <= ENOUGH_WARPS &&
-        gpu_unrolls_thin_grids(s->spec, s->function->body, warps))
+    if (gains_on_thin_grids(s, schedule, warps))
         schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps) && !s->advice->keeps_loops;
     schedule->stages = requested(request->stages, schedule->stages);
     schedule->ctas = fitting_ctas(s, warps, requested(request->ctas, schedule->ctas), schedule->warps);
