@@ -416,7 +416,7 @@ typedef struct Launch {
 static bool prepare(Checker *c, Launch *launch)
 {
     const Op *op = c->op;
-    if (!choose_code(c, &launch->code))
+    if (!choose_code(c, &launch->code) || !launch->code)
         return false;
     c->frame.constants = launch->code->constants;
     OpValue value;
@@ -471,7 +471,7 @@ OpStatus op_run(const Op *op, OpCall *call)
     }
     if (is_empty)
         return OP_DONE;
-    Launch launch;
+    Launch launch = {0};
     if (!prepare(&c, &launch))
         return OP_BAD_ARGUMENT;
     for (int i = op->input_count; i < op->operand_count; i++)

@@ -417,7 +417,7 @@ static Layout line_layout(const Assigner *c, const Value *pointer)
 static Layout default_layout(const Assigner *c, const Node *node)
 {
     Bits order = {0};
-    if (node->op->code == OP_BUFFER_READ)
+    if (node->op->code == OP_BUFFER_READ && node->block->type->shape.rank)
         bits_append_mask(&order, axis_mask(&node->block->type->shape, node->op->attr.buffer->inner_axis));
     bits_append_mask(&order, index_mask(node->block));
     int vector =
