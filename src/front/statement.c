@@ -28,7 +28,9 @@ static void assign_unpacked(Front *f, const Node *target, Object *object)
     int spare = elements.count - (parts->count - stars);
     if (spare > 1 && !stars && object->kind == OBJECT_ITERATOR)
         fail(f, "cannot unpack %d values into %d names", elements.count, parts->count);
-    if (stars > 1 || spare < 0 || (spare && !stars))
+    /* Triton drops a tuple's surplus, and released kernels rely on that. */
+    bool drops = f->frame->jit && object->kind == OBJECT_TUPLE;
+    if (stars > 1 || spare < 0 || (spare && !stars && !drops))
         raise_error(f, "ValueError", "cannot unpack %d values into %d names", elements.count, parts->count);
     for (int i = 0; i < parts->count; i++) {
         if (parts->items[i]->kind != NODE_STAR) {

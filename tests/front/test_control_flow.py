@@ -214,3 +214,13 @@ def test_deep_loops_take_no_exponential_time(tritonc):
         lines += [" " * level + f"for i{level} in range(n):", " " * level + " if False: idle += 1"]
     lines += [" " * depth + " total = 3 * total + idle", " tl.store(out, total)"]
     assert len(re.findall(r"= for ", tritonc.compile("\n".join(lines), output="ir"))) == depth
+
+
+def test_a_tuple_may_have_more_values_than_names_as_in_triton(tritonc):
+    source = """
+    @triton.jit
+    def k(out, n):
+        first, second = n, n + 1, n + 2
+        tl.store(out, first * 10 + second)
+    """
+    assert tritonc.run(source, dict(out=np.zeros(1, np.int32), n=4), 1, "cpu")["out"] == 45

@@ -32,7 +32,7 @@ def kernel(x: "*fp32", n: tl.int32):
         ("v[8]", "[", "the index 8 is out of range for a length of 8"),
         ("v[n]", "[", "tl.gather takes run-time indices"),
         ("v[0] = 1", "[", "build a new one, with tl.where"),
-        ("a, b = v, v, v", "a, b", "cannot unpack 3 values into 2 names"),
+        ("a, b, c = v, v", "a, b, c", "cannot unpack 2 values into 3 names"),
         ("tl.exp(i)", "exp", "needs a float"),
         ("tl.atomic_add(x.to(tl.pointer_type(tl.int1)), 1)", "atomic_add", "does not exist for i1"),
         ("for j in range(n): pass\nx + j", "j", "the index 'j' has no value after its loop"),
