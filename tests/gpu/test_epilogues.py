@@ -71,6 +71,20 @@ def test_a_kernel_with_its_own_loop_over_tiles(run, grid):
     np.testing.assert_array_equal(done["c"], product)
 
 
+def test_an_atomic_with_no_use_ahead_of_the_loop_over_tiles(run):
+    kernel = """
+    def k(a, b, c, K, started):
+        tl.atomic_add(started, 1)
+        for tile in range(tl.program_id(0), 5, tl.num_programs(0)):
+            m, n, total = product(a, b, tile, K)
+            tl.store(c + m * 128 + n, total)
+        tl.atomic_add(started, 1)
+    """
+    done, product = run(kernel, 2, started=np.zeros(1, np.int32))
+    assert LATE in done.stderr and done["started"] == 4
+    np.testing.assert_array_equal(done["c"], product)
+
+
 def test_an_update_in_place_that_is_transposed(run):
     kernel = """
     def k(a, b, c, K):

@@ -292,7 +292,8 @@ static void settle_scalars_before(Lowering *l, const Op *branch)
     if (!store || store->parent != branch->regions[0] || !(store->attr.flags & FLAG_PART))
         return;
     EACH_OP(op, branch->parent)
-        if (op->id < branch->id && op->result_count == 1 && !op->results[0]->type->shape.rank)
+        if (op->id < branch->id && op->result_count == 1 && !op->results[0]->type->shape.rank &&
+            is_rematerialised(l, op->results[0]))
             lower_scalar(l, op->results[0]);
 }
 
