@@ -316,6 +316,16 @@ static bool may_be_undefined(const Lowering *l, const Op *op, Ref second)
                                       : facts->low < 0 || facts->high >= width;
 }
 
+/* Whether it compares 64-bit integers that fit in 32 bits. */
+static bool compares_words(const Lowering *l, const Op *op)
+{
+    bool fits = op->results[0]->type->scalar == SCALAR_BOOL && op->operands[0]->type->scalar == SCALAR_I64;
+    for (int i = 0; i < op->operand_count && fits; i++)
+        fits =
+            facts_of(l, op->operands[i])->low >= INT32_MIN && facts_of(l, op->operands[i])->high <= INT32_MAX;
+    return fits;
+}
+
 static Ref on_integers(Lowering *l, const Op *op, Ref *x)
 {
     static const LLVMOpcode plain[OP_COUNT] = {
@@ -327,6 +337,9 @@ static Ref on_integers(Lowering *l, const Op *op, Ref *x)
         may_be_negative(l, op->operands[0]) || may_be_negative(l, op->operands[op->operand_count - 1]);
     if (may_be_undefined(l, op, x[1]))
         x[1] = hidden(e, x[1]);
+    if (compares_words(l, op))
+        for (int i = 0; i < 2; i++)
+            x[i] = emit_cast(e, LLVMTrunc, x[i], e->i32);
     switch (op->code) {
     case OP_DIV:
         return emit_binary(e, negatives ? LLVMSDiv : LLVMUDiv, x[0], x[1]);
@@ -364,6 +377,8 @@ static Ref on_bools(Lowering *l, const Op *op, Ref *x)
 {
     if (op->code >= OP_AND && op->code <= OP_XOR)
         return on_integers(l, op, x);
+    if (op->code == OP_LT || op->code == OP_LE)
+        return emit_binary(l->e, op->code == OP_LT ? LLVMAnd : LLVMOr, emit_not(l->e, x[0]), x[1]);
     for (int i = 0; i < op->operand_count; i++)
         x[i] = emit_cast(l->e, LLVMZExt, x[i], l->e->i32);
     return emit_cast(l->e, LLVMTrunc, on_integers(l, op, x), l->e->i1);
