@@ -3,7 +3,7 @@
 #include "gpu/target/target.h"
 #include <string.h>
 
-enum { MOST_ALIGN = 40 };
+enum { MOST_ALIGN = 40, MOST_JUMP = 32 /* that of a 32-bit value which wraps */ };
 
 __extension__ typedef __int128 Wide;
 
@@ -27,7 +27,7 @@ int contiguity_alignment(const Contiguity *facts, uint32_t within)
     int align = facts->align;
     EACH_BIT(bit, facts->known & ~within) {
         bool may_jump = facts->tested >> bit & 1 && !(facts->tested & within);
-        align = min_int(align, may_jump ? 0 : trailing_zeros(facts->step[bit]));
+        align = min_int(min_int(align, trailing_zeros(facts->step[bit])), may_jump ? facts->jump : align);
     }
     return align;
 }
@@ -120,6 +120,7 @@ static void forget(Contiguity *facts, uint32_t bits)
     facts->align = contiguity_alignment(facts, facts->known & ~bits);
     facts->known &= ~bits;
     facts->tested &= ~bits;
+    facts->jump = facts->tested ? facts->jump : 0;
     EACH_BIT(bit, bits & ((1u << MAX_INDEX_BITS) - 1))
         facts->step[bit] = 0;
 }
@@ -197,6 +198,7 @@ static Contiguity scaled(const Contiguity *x, int64_t factor)
     EACH_BIT(bit, x->known)
         facts.step[bit] = (int64_t)((uint64_t)x->step[bit] * (uint64_t)factor);
     facts.align = min_int(MOST_ALIGN, x->align + trailing_zeros(factor));
+    facts.jump = x->tested ? min_int(MOST_JUMP, x->jump + trailing_zeros(factor)) : 0;
     return facts;
 }
 
@@ -207,6 +209,7 @@ static Contiguity summed(Contiguity x, Contiguity y)
     forget(&y, lost);
     EACH_BIT(bit, x.known)
         x.step[bit] = (int64_t)((uint64_t)x.step[bit] + (uint64_t)y.step[bit]);
+    x.jump = x.tested && y.tested ? min_int(x.jump, y.jump) : x.tested ? x.jump : y.jump;
     x.tested |= y.tested;
     x.align = min_int(x.align, y.align);
     return x;
@@ -483,7 +486,7 @@ static Contiguity of_hints(const Contiguity *all, const Op *last)
 static Contiguity of_view(const Op *op, const Contiguity *x)
 {
     BitMap map = bitmap_of_view(op);
-    Contiguity facts = {.align = x->align, .low = x->low, .high = x->high};
+    Contiguity facts = {.jump = x->jump, .align = x->align, .low = x->low, .high = x->high};
     EACH_BIT(bit, index_mask(op->results[0])) {
         int from = (int)map.to[bit];
         facts.known |= (from == NO_BIT || x->known >> from & 1) << bit;

@@ -14,6 +14,7 @@ typedef struct Contiguity {
     /* Known bits whose step holds only where a test at run time finds no wrap: see `contiguity_needs_test`.
      */
     uint32_t tested;
+    int jump; /* where such a test fails, the step is off by a multiple of 2^jump */
     /* Of a bool: the bits along which it is a conjunction of bounds, so that two ends tell all between. */
     uint32_t bounded;
     /* Guesses, which only order accesses: the bits along which some term of the value has no large factor;
