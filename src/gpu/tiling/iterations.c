@@ -155,11 +155,20 @@ static void require_whole(const Widener *w, const Op *loop)
 
 /* ---- The new loop ---- */
 
-static void build_products(Widener *w, const Region *old)
+static void build_products(Widener *w, const Region *old, Value *number)
 {
     Rewriter *r = w->rewriter;
+    Builder *b = &r->builder;
+    const Value *counter = old->arguments.items[0];
+    rewrite_as(r, counter, build_with_constant(b, OP_MUL, number, w->factor));
     EACH_OP(op, old) {
         r->builder.location = op->location;
+        /* The address analysis cannot see through a cast, so that comes before the product. */
+        if (op->code == OP_CAST && op->operands[0] == counter && op->results[0]->type->scalar == SCALAR_I64) {
+            rewrite_as(r, op->results[0],
+                       build_with_constant(b, OP_MUL, build_cast(b, number, SCALAR_I64, 0), w->factor));
+            continue;
+        }
         Value **operands = rewritten_operands(r, op);
         for (int side = DOT_A; side < op->operand_count && op->code == OP_DOT; side++)
             if (side != DOT_ACCUMULATOR)
@@ -192,8 +201,7 @@ static bool merge(Rewriter *r, const Op *loop)
     iterations =
         build_with_constant(b, OP_ADD, build_with_constant(b, OP_SHR, iterations, log2_ceil(factor)), 1);
     Region *body = rewrite_open(r, old);
-    rewrite_as(r, counter, build_with_constant(b, OP_MUL, body->arguments.items[0], factor));
-    build_products(&w, old);
+    build_products(&w, old, body->arguments.items[0]);
     for (int i = 0; i < old->yields.count; i++)
         region_add_yield(b, body, rewritten(r, old->yields.items[i]));
     region_close(b);

@@ -91,7 +91,9 @@ static bool find_stride(const Widener *w, Value *value, int axis, Polynomial *st
     const Affine *affine = affine_of(w->affine, value);
     for (int i = 0; i < affine->ranges.count; i++) {
         const Range *range = &affine->ranges.items[i];
-        if (range->axis == axis && (range_folds_back(range) || may_wrap(w, range->op->operands[0])))
+        if (range->axis == axis &&
+            (range_folds_back(range) ||
+             (may_wrap(w, range->op->operands[0]) && !(w->spec->has_dots && range->op->code == OP_CAST))))
             return false;
     }
     *stride = affine->stride[axis];
@@ -119,10 +121,17 @@ static Value *extend(const Widener *w, Value *old, int axis, Polynomial stride)
     return build_binary(b, is_pointer ? OP_ADDPTR : OP_ADD, first, offsets);
 }
 
-/* A pointer goes on in a straight line only while the 32-bit offsets that move it do not wrap. */
-static bool require_straight(const Widener *w, Value *pointer)
+/* A pointer goes on in a straight line only while the 32-bit offsets that move it do not wrap, nor do those
+ * that are cast to 64 bits. */
+static bool require_straight(const Widener *w, Value *pointer, int axis)
 {
     const Affine *address = affine_of(w->affine, pointer);
+    for (int i = 0; i < address->ranges.count; i++) {
+        const Range *range = &address->ranges.items[i];
+        Value *index = range->op->operands[0];
+        if (range->axis == axis && may_wrap(w, index) && !launcher_require_unwrapped(w->spec, index, true))
+            return false;
+    }
     for (int i = 0; i < address->narrow.count; i++) {
         Value *offset = address->narrow.items[i];
         if ((w->varies[offset->id] || !value_uniform(offset)) && may_wrap(w, offset) &&
@@ -154,7 +163,7 @@ bool widen_continues(const Widener *w, Value *old, int axis)
 static Value *continue_index(const Widener *w, Value *old, int axis)
 {
     Polynomial stride, gap;
-    Value *extended = find_gap(w, old, axis, &stride, &gap) && require_straight(w, old)
+    Value *extended = find_gap(w, old, axis, &stride, &gap) && require_straight(w, old, axis)
                           ? extend(w, old, axis, stride)
                           : NULL;
     if (extended)
