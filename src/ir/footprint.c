@@ -195,7 +195,12 @@ static Interval of_other(Measurer *m, const Op *op, Interval x, Interval y)
     if (!y.low || (!x.low && op->code != OP_REM && op->code != OP_AND))
         return (Interval){0};
     m->is_doubtful |= m->has_loose_loop && !is_point(y);
-    require_at_most(m, op->code == OP_DIV || op->code == OP_REM ? one : zero, y.low);
+    bool divides = op->code == OP_DIV || op->code == OP_REM;
+    /* A division by zero has no defined result, so bounds over a grid need only hold for the other divisors.
+     */
+    if (divides && m->over_grid && !is_point(y))
+        y.low = apply(m, OP_MAX, y.low, apply(m, OP_MIN, apply(m, OP_ADD, y.low, one), one));
+    require_at_most(m, divides ? one : zero, y.low);
     if (op->code == OP_AND)
         return (Interval){.low = zero,
                           .high = value_equals(x.low ? x.low : one, 0) ? apply(m, OP_MIN, x.high, y.high)
