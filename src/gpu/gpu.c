@@ -31,7 +31,6 @@ typedef struct Job {
     const Function *prepared;
     bool dependent_launch;
     GridOrder order;
-    const Function *for_full_grids; /* that the entry for thin ones must round as */
 } Job;
 
 /* ---- The passes ---- */
@@ -48,8 +47,7 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
     function = ir_find_word_dots(context, function, WORD_DOT_SIGNED | WORD_DOT_UNSIGNED | WORD_DOT_EITHER);
     Function *f =
         gpu_join_interleaved(context, gpu_merge_branched_loads(context, gpu_pad(context, function)));
-    if (region_find(f->body, OP_DOT))
-        f = gpu_decide_masks(context, f);
+    f = gpu_decide_masks(context, f);
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT) || region_find(f->body, OP_DOT_SCALED))
@@ -78,6 +76,11 @@ static Function *finish_dots(Specialisation *spec, const Function *function)
     if (spec->schedule.specialised)
         return gpu_overlap_epilogues(spec, gpu_place_waits(spec, gpu_overlap_dots(spec, f)));
     return target_has(spec->target, HAS_WGMMA) ? gpu_place_waits(spec, f) : f;
+}
+
+static Function *finish_reductions(Specialisation *spec, const Function *function)
+{
+    return gpu_unroll_streams(spec, gpu_lighten_reductions(spec, gpu_sink_reductions(spec, function)));
 }
 
 static void pack_programs(Specialisation *spec, const Location *location)
@@ -120,9 +123,9 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     gpu_choose_programs(spec, f, advice);
     f = gpu_merge_programs(spec, f);
-    bool may_require = has_dots && spec->variant && advice->request.iterations != 1;
-    f = has_dots ? gpu_compact_loads(context, may_require ? gpu_show_groups(spec, f) : f) : f;
-    f = may_require ? gpu_share_loads(spec, f) : f;
+    spec->may_require = spec->variant && advice->request.iterations != 1;
+    f = has_dots ? gpu_compact_loads(context, spec->may_require ? gpu_show_groups(spec, f) : f) : f;
+    f = has_dots && spec->may_require ? gpu_share_loads(spec, f) : f;
     gpu_choose_tiling(spec, f, advice);
     f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
@@ -150,10 +153,7 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
         gpu_overlap_products(plan);
     if (spec->schedule.persistent || spec->schedule.band > 1)
         gpu_map_programs(spec);
-    compute->function =
-        has_dots ? finish_dots(spec, compute->function)
-                 : gpu_unroll_streams(
-                       spec, gpu_lighten_reductions(spec, gpu_sink_reductions(spec, compute->function)));
+    compute->function = (has_dots ? finish_dots : finish_reductions)(spec, compute->function);
     for (int i = 0; i < spec->partitions.count; i++) {
         f = gpu_pass_divisors(spec, partitions[i].function);
         partitions[i].function = has_dots ? gpu_version_accesses(spec, f) : f;
@@ -322,29 +322,35 @@ static void add_variant(Job *job, Specialisation *spec, GpuVariant *variant, int
 }
 
 static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request,
-                      GridSize grid);
+                      const Specialisation *full);
 
 /* For the launches that an entry's schedule turns away. */
 static void add_companions(Job *job, const Specialisation *spec, Schedule request, GridSize grid)
 {
-    if (spec->schedule.programs > 1 && !spec->schedule.always_merges) {
-        request.programs = 1;
-        add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
+    if (spec->schedule.speculative && grid != GRID_THIN) {
+        request.speculative = 0;
+        add_entry(job, &spec->assumptions, 1, true, request, NULL);
         return;
     }
-    job->for_full_grids = spec->partitions.items[0].function;
+    if (spec->schedule.programs > 1 && !spec->schedule.always_merges) {
+        request.programs = 1;
+        add_entry(job, &spec->assumptions, 1, true, request, NULL);
+        return;
+    }
     if (spec->schedule.thin_ctas)
-        add_entry(job, &spec->assumptions, 1, true, request, GRID_THIN);
+        add_entry(job, &spec->assumptions, 1, true, request, spec);
     request.iterations = 1;
     if (spec->needs_literal && grid != GRID_THIN && spec->schedule.programs == 1)
-        add_entry(job, &spec->assumptions, 1, true, request, GRID_EITHER);
+        add_entry(job, &spec->assumptions, 1, true, request, NULL);
 }
 
 /* Builds one entry from these assumptions, with fewer stages until it fits in shared memory. With `launched`,
- * it may depend on the launcher, and is dropped unless it assumes something or does so. */
+ * it may depend on the launcher, and is dropped unless it assumes something or does so. With `full`, it is
+ * for the thin grids which that one turns away, and must round alike. */
 static void add_entry(Job *job, const Assumptions *versions, int count, bool launched, Schedule request,
-                      GridSize grid)
+                      const Specialisation *full)
 {
+    GridSize grid = full ? GRID_THIN : launched ? GRID_EITHER : GRID_ANY;
     Context *context = job->context;
     const GpuKernel *kernel = job->kernel;
     const char *name = kernel->function->name;
@@ -365,11 +371,11 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
                      kernel->heavy_spillers >> kernel->variants.count & 1,
                      .grid = grid};
     for (;; context->diagnostics.count = remarks) {
-        Specialisation *specs[MOST_SPECIALISATIONS];
+        Specialisation *specs[MOST_SPECIALISATIONS] = {0};
         int kept = build_specs(job, versions, count, launched ? &variant : NULL, &advice, specs), buffers = 0;
-        if (specs[0]->schedule.is_thin &&
-            !gpu_sum_alike(context, job->for_full_grids, specs[0]->partitions.items[0].function,
-                           spec_thread_bits(specs[0]))) {
+        if (full && specs[0]->schedule.is_thin &&
+            !gpu_sum_alike(context, full->partitions.items[0].function,
+                           specs[0]->partitions.items[0].function, spec_thread_bits(specs[0]))) {
             advice.keeps_loops = true;
             continue;
         }
@@ -427,7 +433,9 @@ Frugality gpu_next_frugality(const GpuVariant *variant, int spilled)
     if (spilled > MOST_BYTES)
         return next;
     if (spilled && next < FRUGAL_ADDRESSES)
-        next = !variant->has_dots ? FRUGAL_ADDRESSES : spilled > FEW_BYTES ? FRUGAL_OPERANDS : next + 1;
+        next = !variant->has_dots                                               ? FRUGAL_ADDRESSES
+               : spilled > FEW_BYTES && variant->most_frugal >= FRUGAL_OPERANDS ? FRUGAL_OPERANDS
+                                                                                : next + 1;
     else if (spilled > (next == FRUGAL_ADDRESSES ? FEW_BYTES : MANY_BYTES))
         next++;
     return next <= variant->most_frugal ? next : variant->frugal;
@@ -459,12 +467,12 @@ static void compile_kernel(Job *job)
     Versions versions = gpu_multiversion(job->context, job->prepared, job->options->has_launcher);
     int count = versions.specs.count;
     if (!job->options->has_launcher) {
-        add_entry(job, versions.specs.items, count, false, job->kernel->request, GRID_ANY);
+        add_entry(job, versions.specs.items, count, false, job->kernel->request, NULL);
         return;
     }
     for (int i = 0; i < count; i++)
-        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request, GRID_EITHER);
-    add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request, GRID_ANY);
+        add_entry(job, &versions.specs.items[i], 1, true, job->kernel->request, NULL);
+    add_entry(job, &versions.specs.items[count - 1], 1, false, job->kernel->request, NULL);
 }
 
 GpuModule gpu_compile(Context *context, const GpuOptions *options, GpuKernel *kernels, int count)

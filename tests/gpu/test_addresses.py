@@ -131,7 +131,8 @@ FOLDED = """
 def test_rows_that_are_folded_back_come_by_tma_unless_they_are_stored(hopper, rows, next_row, stored):
     a, b, c = small(100, 128), small(128, 64, seed=1), np.ones((128, 64), np.float32)
     done = hopper(FOLDED.format(rows=rows, stored=stored), dict(a=a, b=b, c=c, M=100, K=128), 2)
-    assert ("7:19: remark: loaded by TMA" in done.stderr) == (stored == "M")
+    assert "7:19: remark: loaded by TMA" in done.stderr
+    assert ("[speculative-tma]" in done.stderr) == (stored != "M")
     c[:100] = a.astype(np.float32) @ b
     c[100] = 1 if stored == "M" else c[next_row]
     np.testing.assert_array_equal(done["c"], c)
@@ -169,3 +170,17 @@ def test_an_index_is_guessed_not_to_wrap_only_in_a_grid_where_it_cannot(tritonc,
     assert "at most 16384 programs" in done.stderr
     index = (np.arange(programs - 4, programs)[:, None] * 131072 + np.arange(4)).astype(np.int32)
     np.testing.assert_array_equal(done["out"], np.trunc(index / 12))
+
+
+@pytest.mark.parametrize("first", [0, -8])
+def test_rows_stay_aligned_when_a_remainder_that_may_be_negative_picks_them(hopper, first):
+    source = """
+    @triton.jit
+    def k(x, out, first):
+        i, j = first * 4 + tl.program_id(0) * 4 + tl.arange(0, 4)[:, None], tl.arange(0, 256)
+        tl.store(out + (i - first * 4) * 256 + j, tl.load(x + 28 * 320 + i % 28 * 320 + j))
+    """
+    x = np.arange(56 * 320, dtype=np.float32).reshape(56, 320)
+    done = hopper(source, dict(x=x, out=np.zeros((40, 256), np.float32), first=first), 10)
+    assert "loads 16 bytes at a time" in done.stderr
+    np.testing.assert_array_equal(done["out"], x[28 + np.fmod(first * 4 + np.arange(40), 28), :256])

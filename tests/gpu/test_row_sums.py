@@ -59,6 +59,7 @@ def test_each_lane_finishes_its_own_rows(tritonc, rows, columns, paired):
     assert len(re.findall(r"st\.global", code)) == 1 and not re.search(r"st\.global\S*\.v4", code)
 
 
-def test_ptxas_is_given_registers_for_the_loads_of_a_long_iteration(tritonc):
-    assert ".minnctapersm" in run(tritonc, 4, 1024)
-    assert ".minnctapersm" not in run(tritonc, 4, 128)
+def test_ptxas_is_given_registers_for_the_loads_of_a_long_or_unrolled_iteration(tritonc):
+    assert ".minnctapersm 4" in run(tritonc, 4, 1024)
+    assert ".minnctapersm 8" in run(tritonc, 4, 128)
+    assert ".minnctapersm" not in run(tritonc, 4, 512)

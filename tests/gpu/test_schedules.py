@@ -124,3 +124,20 @@ def test_warpgroups_that_take_turns_give_the_same_bits(hopper):
     turns, free = (hopper(source, arguments, 4, "-w", 8, "--dump=ptx", *more) for more in ([], ["--schedule=turns=0"]))
     assert "bar.arrive" in turns.stdout and "bar.arrive" not in free.stdout and turns["out"][128:].all()
     np.testing.assert_array_equal(turns["out"], free["out"])
+
+
+@pytest.mark.parametrize(("columns", "is_merged"), [(192, False), (4096, True)])
+def test_few_programs_are_not_merged_into_fewer(tritonc, columns, is_merged):
+    source = f"""
+    @triton.jit
+    def k(x, out, rows):
+        j, total = tl.program_id(0) * 8 + tl.arange(0, 8), tl.zeros((128, 8), tl.float32)
+        for start in range(0, rows, 128):
+            total += tl.load(x + (start + tl.arange(0, 128))[:, None] * {columns} + j, j < {columns})
+        tl.store(out + j, tl.sum(total, 0), j < {columns})
+    """
+    x = np.ones((128, columns), np.float16)
+    arguments = dict(x=x, out=np.zeros(columns, np.float32), rows=128)
+    done = tritonc.run(source, arguments, columns // 8, "sim-sm_90a", ["--explain"])
+    assert ("[merged-programs]" in done.stderr) == is_merged
+    np.testing.assert_array_equal(done["out"], 128)

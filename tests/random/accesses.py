@@ -116,6 +116,9 @@ def address(w, array, axes, writes, inner=None, wraps=()):
         position, room = f"({walk.first} + {axis.range})" if moves else index.text, index.span
         if not writes and not moves and index.limit and (axis in wraps or w.wild(0.5)):
             position = folded_back(w, position, index)
+        elif not writes and not moves and w.chance(0.04):  # a tile that starts early, as a peeled last one does
+            position = f"({position} - {w.number('d', w.pick(1, 16, axis.length))})"
+            masks.append(spread(f"({position} < {index.extent})", (axis,), axes))
         elif w.chance(0.3 if index.limit == index.span else 0.9):
             masks.append(spread(f"({bound(w, axis)})", (axis,), axes))
             room = index.limit
@@ -132,7 +135,8 @@ def address(w, array, axes, writes, inner=None, wraps=()):
         if stride > 1 and stride.bit_count() == 1 and w.chance(0.1):
             terms.append(f"({term} << {stride.bit_length() - 1})")
         else:
-            terms.append(term + (f" * {factor}" if factor != "1" else ""))
+            term += f" * {factor}" if factor != "1" else ""
+            terms.append(f"({term}).to(tl.int64)" if w.chance(0.05) else term)
         move = f"{walk.step} * {factor}" if moves else move
         stride = next_stride(w, abs(stride) * max(room, 1) if writes or abs(stride) * room < 5000 else 40)
         stride *= -1 if w.wild(0.15) else 0 if not writes and w.wild(0.1) else 1

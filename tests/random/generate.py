@@ -101,6 +101,21 @@ def with_total(w, x):
     )
 
 
+def row_totals(w):
+    """A loop over rows that sums them, as a norm's backward pass does for its weights."""
+    w.is_aligned, w.wildness = w.chance(0.8), w.wildness / 2
+    axes = [w.axis(512, 1024, 2048, 4096)]
+    with tiled(w, [], [w.pick(1, 2, 3)]):
+        total = w.zeros(axes)
+        with walking(w, w.axis(1), w.pick(0, 1, 2, 5)):
+            first = len(w.scope.values)
+            x = load(w, axes, w.pick(F32, F32, F16))
+            fold_into(w, total, chain(w, x, w.pick(0, 1, 2), [*LOCAL, *[with_total] * 6]))
+            finish(w, first)
+        statements.revive([total])
+        finish(w, 0)
+
+
 def softmax(w, axes):
     dtype = w.pick(F32, F16, BF16)
     pointer, mask = address(w, w.array(dtype), axes, True)
@@ -245,6 +260,10 @@ def matmul(w, is_large=False):
                         fold_into(w, total, statements.cast(w, w.pick(a, b), F32))
                     finish(w, first, extra)
         statements.revive(totals + extra)
+        if w.chance(0.25):
+            residual = load(w, totals[0].axes, w.pick(F16, F32))
+            text = f"{totals[0].name} + {residual.name}.to({totals[0].dtype})"
+            totals[0] = w.define(text, totals[0].dtype, totals[0].axes, totals[0], residual)
         chain(w, totals[0], w.pick(0, 0, 1, 2), statements.ANY if m.length * n.length <= 4096 else LOCAL)
         finish(w, 0)
 
@@ -318,7 +337,7 @@ def attention(w):
 
 
 FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_tiles] + [thin] + [attention] * 2
-FAMILIES += [carried] * 2 + [stream]
+FAMILIES += [carried] * 2 + [stream, row_totals]
 
 
 SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3, 4), ctas=(1, 2, 3), persistent=(0, 1))

@@ -514,8 +514,23 @@ Ref emit_not(Emitter *e, Ref x)
     return emit_with(e, LLVMXor, x, -1);
 }
 
+/* A thread's index plus a constant may lie wholly on one side of a constant bound. */
+static Ref decide_less(Emitter *e, Ref x, int64_t bound)
+{
+    int64_t least;
+    uint64_t spread = emit_possible_bits(e, emit_split(x, &least)), most = all_bits(x) >> 1;
+    if (least < 0 || spread > most - (uint64_t)least || (least < bound && least + (int64_t)spread >= bound))
+        return NULL;
+    return emit_bool(e, least < bound);
+}
+
 Ref emit_compare(Emitter *e, LLVMIntPredicate predicate, Ref x, Ref y)
 {
+    Ref decided = predicate == LLVMIntSLT && LLVMIsAConstantInt(y) && !LLVMIsConstant(x)
+                      ? decide_less(e, x, LLVMConstIntGetSExtValue(y))
+                      : NULL;
+    if (decided)
+        return decided;
     return number(e, (Instruction){LLVMICmp, predicate, .operands = {x, y}}, 2, NULL);
 }
 

@@ -3,6 +3,10 @@
 
 #include "gpu/target/specialisation.h"
 
+typedef struct Unrolling {
+    bool for_any_grid, further_for_thin;
+} Unrolling;
+
 /* For a thin grid, unrolls the loops that carry a value, store, and read a few bytes for each thread. */
 Function *gpu_unroll_recurrences(const Specialisation *spec, const Function *function);
 /* Tests, ahead of each loop that writes, whether its parameters overlap. Where they do not, it skips the
@@ -19,8 +23,8 @@ Function *gpu_lighten_reductions(const Specialisation *spec, const Function *fun
 /* Unrolls the loops that only read a few bytes for each thread, by this factor. */
 Function *gpu_unroll_streams(const Specialisation *spec, const Function *function);
 int gpu_unroll_factor(const Specialisation *spec, const Op *loop);
-/* Whether a loop in the region would be unrolled further for a thin grid. */
-bool gpu_unrolls_thin_grids(const Specialisation *spec, const Region *region, int warps);
+/* Whether any loop would be unrolled with this many warps. */
+Unrolling gpu_foresee_unrolling(const Specialisation *spec, const Function *function, int warps);
 /* Software pipelining again: delays the wgmmas that only accumulate by one iteration, so that they run beside
  * the work that feeds the next ones. */
 Function *gpu_overlap_dots(const Specialisation *spec, const Function *function);

@@ -26,29 +26,37 @@ static bool is_streamed(Context *context, const Op *op)
     return is_plain && slice.inputs.count == 1 && slice.inputs.items[0] == op->parent->arguments.items[0];
 }
 
-/* For a loop that stores, or for one that does not. */
-static int count_copies(const Specialisation *spec, const Op *loop, int warps, bool stores, bool is_thin)
+/* What a loop may have in flight in each thread. */
+typedef struct Budget {
+    bool stores; /* it applies to the loops that do, or to those that do not */
+    int bytes, copies;
+} Budget;
+
+static const Budget stream = {false, BYTES_IN_FLIGHT, COPIES},
+                    thin_stream = {false, 4 * BYTES_IN_FLIGHT, MOST_COPIES};
+static const Budget thin_recurrence = {true, BYTES_IN_FLIGHT, COPIES}; /* the pipeliner doubles it */
+
+static int count_copies(const Specialisation *spec, const Op *loop, int warps, Budget most)
 {
     const Region *body = loop->regions[0];
     int bytes = 0;
     bool streams = false;
     int64_t iterations;
     if (loop->code != OP_FOR || spec->has_dots || spec->schedule.chunk || loop->attr.integer > 1 ||
-        body->ops.count > MOST_OPERATIONS || stores != (region_find(body, OP_STORE) != NULL))
+        body->ops.count > MOST_OPERATIONS || most.stores != (region_find(body, OP_STORE) != NULL) ||
+        (most.stores && !loop->result_count))
         return 1;
     EACH_OP(op, body) {
         bool mixes = op->code == OP_REDUCE || op->code == OP_SCAN;
         if ((op_has_effects(op) && op->code != OP_STORE) || op->attr.flags & FLAG_AGREED ||
-            op_kind(op->code) == KIND_CONTROL || (stores && mixes))
+            op_kind(op->code) == KIND_CONTROL || (most.stores && mixes))
             return 1;
         if (op->code == OP_LOAD)
             bytes += 4 * max_int(1, pressure_of(op->results[0]->type, warps));
         streams |= is_streamed(spec->context, op);
     }
-    /* The pipeliner doubles what a loop that stores has in flight. */
-    int most_bytes = stores ? is_thin * BYTES_IN_FLIGHT : (is_thin ? 4 : 1) * BYTES_IN_FLIGHT;
-    int copies = !streams ? 1 : is_thin && !stores ? MOST_COPIES : COPIES;
-    while (copies > 1 && (copies * bytes > most_bytes ||
+    int copies = streams ? most.copies : 1;
+    while (copies > 1 && (copies * bytes > most.bytes ||
                           (value_integer(loop->operands[0], &iterations) && iterations < copies)))
         copies /= 2;
     return copies;
@@ -56,26 +64,36 @@ static int count_copies(const Specialisation *spec, const Op *loop, int warps, b
 
 int gpu_unroll_factor(const Specialisation *spec, const Op *loop)
 {
-    return count_copies(spec, loop, spec->schedule.warps, false, spec->schedule.is_thin);
+    return count_copies(spec, loop, spec->schedule.warps, spec->schedule.is_thin ? thin_stream : stream);
 }
 
 static int recurrence_factor(const Specialisation *spec, const Op *loop)
 {
-    return count_copies(spec, loop, spec->schedule.warps, true, spec->schedule.is_thin && loop->result_count);
+    return count_copies(spec, loop, spec->schedule.warps, thin_recurrence);
 }
 
-bool gpu_unrolls_thin_grids(const Specialisation *spec, const Region *region, int warps)
+typedef struct Tally {
+    const Specialisation *spec;
+    int warps;
+    Unrolling found;
+} Tally;
+
+static void tally_loop(Op *op, void *state)
 {
-    EACH_OP(op, region) {
-        if (op->code == OP_FOR &&
-            (count_copies(spec, op, warps, true, op->result_count) > 1 ||
-             count_copies(spec, op, warps, false, true) > count_copies(spec, op, warps, false, false)))
-            return true;
-        for (int i = 0; i < 2 && op->regions[i]; i++)
-            if (gpu_unrolls_thin_grids(spec, op->regions[i], warps))
-                return true;
-    }
-    return false;
+    Tally *t = state;
+    if (op->code != OP_FOR)
+        return;
+    int copies = count_copies(t->spec, op, t->warps, stream);
+    t->found.for_any_grid |= copies > 1;
+    t->found.further_for_thin |= count_copies(t->spec, op, t->warps, thin_recurrence) > 1 ||
+                                 count_copies(t->spec, op, t->warps, thin_stream) > copies;
+}
+
+Unrolling gpu_foresee_unrolling(const Specialisation *spec, const Function *function, int warps)
+{
+    Tally tally = {spec, warps, {0}};
+    region_walk(function->body, tally_loop, &tally);
+    return tally.found;
 }
 
 /* Each iteration does `copies` of the old ones, from `first` on. */
@@ -130,7 +148,7 @@ static bool unroll(Rewriter *r, const Op *op)
                copies);
     Value *all = build_with_constant(b, OP_MAX, rewritten(r, op->operands[0]), 0), *rest = all;
     /* What is left of a thin grid's long iterations goes as it would for any other grid. */
-    int lengths[] = {copies, count_copies(u->spec, op, u->spec->schedule.warps, false, false), 1};
+    int lengths[] = {copies, count_copies(u->spec, op, u->spec->schedule.warps, stream), 1};
     const Op *made = NULL;
     for (int i = 0; i < COUNT_OF(lengths); i++) {
         Value *iterations = build_with_constant(b, OP_SHR, rest, log2_ceil(lengths[i]));

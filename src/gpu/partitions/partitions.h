@@ -12,13 +12,16 @@ typedef struct PartitionNeeds {
     int store_bytes; /* of the stores that TMA can make */
     int sent_bytes;  /* of the operands that the computing warps send to products in tensor memory */
     bool has_tma, has_copies, has_products;
+    bool speculates;        /* some usual launches rule out one of its tensor maps */
     bool has_loaded_bounds; /* a mask of a TMA load depends on memory, so its boxes may often fail their test
                              */
     bool may_persist;
 } PartitionNeeds;
 
-/* Finds the accesses that other warps can make. NULL, with a remark, if there are none worth it. */
-PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma,
+/* Finds the accesses that other warps can make. NULL, with a remark, if there are none worth it. With `room`,
+ * the shared memory for all the buffers, it speculates: it also takes tiles that may wrap, and those that an
+ * epilogue reads if they fit. */
+PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma, int room,
                                    PartitionNeeds *needs);
 /* Makes the partitions and their channels. False, with a remark, if one would have to compute a block. */
 bool gpu_specialise_warps(Specialisation *spec, PartitionPlan *plan);

@@ -10,7 +10,7 @@ enum {
     MOST_SIDE_ELEMENTS = 256,
     MOST_NARROW_BYTES = 2048,
     MOST_BYTES_OF_TWO = 96 * 1024,
-    LEAST_STORE_BYTES = 2048
+    LEAST_TILE_BYTES = 2048
 };
 
 typedef struct Planner {
@@ -18,6 +18,8 @@ typedef struct Planner {
     Context *context;
     const Op **dots;
     TmaUse tma;
+    int room;        /* the shared memory that the channels may take, if it may speculate; else 0 */
+    bool speculates; /* it has an addend, or a tile that may wrap */
 } Planner;
 
 /* ---- Loads ---- */
@@ -82,6 +84,23 @@ static const Buffer *buffer_for_box(const Planner *p, const Type *block, const T
     return buffer_new(p->context, block, tma->axes[0].axis, 0, 1);
 }
 
+/* A tile that the epilogue reads, such as a residual, where its buffer leaves the loop enough stages. */
+static bool is_addend(const Planner *p, const Op *load)
+{
+    enum { LEAST_STAGES = 3 };
+    const Value *block = load->results[0];
+    int64_t own = shape_count(&block->type->shape) * scalar_bytes(block->type->scalar), bytes[2] = {0};
+    if (!p->room || block->type->shape.rank != 2 || own < LEAST_TILE_BYTES || p->dots[block->id] ||
+        contiguity_constant(&p->plan->tma.facts[block->id]))
+        return false;
+    for (int n = 0; n < p->plan->batches.count; n++) {
+        const Batch *batch = p->plan->batches.items[n];
+        for (int i = 0; i < batch->accesses.count; i++)
+            bytes[batch->is_inner] += batch->accesses.items[i].buffer->stage_bytes;
+    }
+    return bytes[true] && own + bytes[false] + LEAST_STAGES * bytes[true] <= p->room;
+}
+
 static void consider_load(Planner *p, const Op *load, Batch **open)
 {
     const Contiguity *facts = p->plan->tma.facts;
@@ -92,7 +111,8 @@ static void consider_load(Planner *p, const Op *load, Batch **open)
     bool is_single = contiguity_constant(&facts[block->id]) == index_mask(block);
     bool may_join =
         block->type->shape.rank && !dot && *open && !(*open)->dot && !(*open)->accesses.items[0].tma;
-    if ((is_single && !may_join) || (!is_inner && !is_operand(p, dot, block)))
+    bool is_added = !is_inner && !is_operand(p, dot, block);
+    if ((is_single && !may_join) || (is_added && !is_addend(p, load)))
         return;
     const char *why = obstacle_to(p, load);
     if (why) {
@@ -103,8 +123,9 @@ static void consider_load(Planner *p, const Op *load, Batch **open)
     TmaPlan *tma = p->tma != TMA_NONE && !is_single && (dot || p->plan->spec->variant)
                        ? tma_plan(&p->plan->tma, load)
                        : NULL;
-    if (!tma && !dot && !is_cheap_to_copy(load))
+    if (!tma && !dot && (is_added || !is_cheap_to_copy(load)))
         return;
+    p->speculates |= is_added || (tma && tma->tested_wraps.count);
     const Buffer *buffer =
         tma ? buffer_for_box(p, block->type, tma) : buffer_for_load(p->context, facts, load);
     *open = add_access(p, *open && (*open)->dot == dot ? *open : NULL, (Transferred){load, buffer, tma});
@@ -116,7 +137,7 @@ static void consider_store(Planner *p, const Op *store)
 {
     const Type *type = store->operands[ACCESS_VALUE]->type;
     if (p->tma != TMA_LOADS_AND_STORES || !p->plan->spec->variant ||
-        shape_count(&type->shape) * scalar_bytes(type->scalar) < LEAST_STORE_BYTES)
+        shape_count(&type->shape) * scalar_bytes(type->scalar) < LEAST_TILE_BYTES)
         return;
     TmaPlan *tma = tma_plan(&p->plan->tma, store);
     if (tma)
@@ -222,7 +243,7 @@ static PartitionPlan *refuse(Context *context, const Location *location, const c
     return NULL;
 }
 
-PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma,
+PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *function, TmaUse tma, int room,
                                    PartitionNeeds *needs)
 {
     Context *context = spec->context;
@@ -235,14 +256,15 @@ PartitionPlan *gpu_plan_partitions(Specialisation *spec, const Function *functio
     *plan = (PartitionPlan){spec, function, dependences_analyse(context, function),
                             .batch_of = NEW_ARRAY(&context->arena, Batch *, function->op_count),
                             .runs = NEW_ARRAY(&context->arena, uint8_t, function->op_count)};
-    plan->tma =
-        (TmaAnalysis){spec, function, plan->dependences.affine, contiguity_analyse(context, function), 0};
-    Planner p = {plan, context, gpu_first_dots(context, function), tma};
+    plan->tma = (TmaAnalysis){spec, function, plan->dependences.affine, contiguity_analyse(context, function),
+                              .speculates = room > 0};
+    Planner p = {plan, context, gpu_first_dots(context, function), tma, room, false};
     choose_accesses(&p, function->body);
     const Op *narrow = spec->shares_entry ? NULL : find_too_narrow(&p);
     if (narrow)
         return refuse(context, narrow->location, "this load is under 4 bytes wide");
-    *needs = (PartitionNeeds){.may_persist = spec->variant && !spec->grid.may_wait};
+    *needs =
+        (PartitionNeeds){.speculates = p.speculates, .may_persist = spec->variant && !spec->grid.may_wait};
     plan->product_of = NEW_ARRAY(&context->arena, Product *, function->op_count);
     const char *why = products_plan(plan, needs);
     if (why)

@@ -45,18 +45,26 @@ Polynomial tma_expand(TmaAnalysis *a, Polynomial p, TmaPlan *plan)
 
 /* ---- Bounds ---- */
 
+/* Whether the address moves along the axis by this term. */
+static bool is_in_address(Context *context, const TmaPlan *plan, const TmaAxis *axis, const Term *term)
+{
+    Polynomial moved, offset = plan->address->offset;
+    return polynomial_multiply(context, (Polynomial){term, 1}, axis->stride, &moved) &&
+           polynomial_add(context, offset, moved, -1).count < offset.count;
+}
+
 /* Reads `index + offset < 0` as `start + index < extent`, with an extent that the host knows. */
-static bool split_bound(Context *context, Polynomial offset, TmaAxis *axis)
+static bool split_bound(Context *context, const TmaPlan *plan, Polynomial offset, TmaAxis *axis)
 {
     Polynomial start = {0}, extent = {0};
     bool positive = false;
     for (int i = 0; i < offset.count; i++) {
         const Term *term = &offset.terms[i];
-        if (host_knows_term(term) && term->coefficient < 0) {
+        if (term->coefficient > 0 || is_in_address(context, plan, axis, term)) {
+            start = polynomial_add(context, start, (Polynomial){term, 1}, 1);
+        } else if (host_knows_term(term)) {
             extent = polynomial_add(context, extent, (Polynomial){term, 1}, -1);
             positive = true;
-        } else if (term->coefficient > 0) {
-            start = polynomial_add(context, start, (Polynomial){term, 1}, 1);
         } else {
             return false;
         }
@@ -85,15 +93,23 @@ static const char *read_bounds(TmaAnalysis *a, TmaPlan *plan, TmaAxis *axis)
         bounded.clips_below = true;
     }
     if (found[1] && (found[0] ? host_knows_polynomial(bounded.extent) && bounded.extent.count
-                              : split_bound(context, found[1]->offset, &bounded)))
+                              : split_bound(context, plan, found[1]->offset, &bounded)))
         *axis = bounded;
     else if (found[1] && axis == &plan->axes[0])
         return "the bound along its rows is not known at the launch";
     return NULL;
 }
 
+static bool starts_at_tiles(const TmaAnalysis *a, const TmaPlan *plan, const Range *range)
+{
+    int length = tma_length_along(plan, range->axis);
+    int64_t limit;
+    return is_multiple(a, range->start, length) &&
+           !(polynomial_is_constant(range->limit, &limit) && limit % length);
+}
+
 /* Zeros can stand for the rows that a `%` or a clamp replaces, if nothing comes of those. Its limit is then a
- * bound. */
+ * bound. Otherwise the limit must be whole tiles, as it is only for some launches. */
 static const char *read_wraps(TmaAnalysis *a, TmaPlan *plan, const Op **culprit)
 {
     for (int i = 0; i < plan->mask.ranges.count; i++)
@@ -105,8 +121,12 @@ static const char *read_wraps(TmaAnalysis *a, TmaPlan *plan, const Op **culprit)
         if (!range_folds_back(range))
             continue;
         *culprit = range->op;
-        if (plan->access->code != OP_LOAD || !polynomial_is_constant(range->step, &step) || step != 1 ||
-            !host_knows_polynomial(range->limit) || !tma_wrap_is_harmless(a, plan->access, range))
+        bool is_bound = plan->access->code == OP_LOAD && polynomial_is_constant(range->step, &step) &&
+                        step == 1 && host_knows_polynomial(range->limit);
+        bool is_harmless = is_bound && tma_wrap_is_harmless(a, plan->access, range);
+        if (is_bound && !is_harmless && a->speculates && starts_at_tiles(a, plan, range))
+            VEC_PUSH(&context_of(a)->arena, &plan->tested_wraps, *range);
+        else if (!is_harmless)
             return range->op->code == OP_REM ? "the rows that this `%` wraps may reach a result"
                                              : "the rows that this clamps may reach a result";
         Bound bound = {range->axis, true,

@@ -33,6 +33,7 @@ typedef struct TmaPlan {
     TmaAxis axes[2];
     Polynomial rest; /* of the offset, in elements */
     VEC(Expansion) expanded;
+    VEC(Range) tested_wraps; /* whose rows may reach a result, so that a box must have none of them */
     AffineAnalysis *affine;
     const Affine *address;
     int base_parameter;
@@ -46,6 +47,7 @@ typedef struct TmaAnalysis {
     AffineAnalysis *affine;
     const Contiguity *facts;
     int planned;
+    bool speculates; /* a plan may have `tested_wraps` */
 } TmaAnalysis;
 
 /* NULL, with a remark that says why, if the engine cannot make this access. */
@@ -67,4 +69,9 @@ void tma_build_coordinates(Specialisation *spec, Rewriter *r, const TmaPlan *pla
 static inline int tma_element_bytes(const TmaPlan *plan)
 {
     return scalar_bytes(plan->access->operands[ACCESS_POINTER]->type->pointee);
+}
+
+static inline int tma_length_along(const TmaPlan *plan, int axis)
+{
+    return plan->access->operands[ACCESS_POINTER]->type->shape.dims[axis];
 }

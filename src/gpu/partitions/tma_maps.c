@@ -99,6 +99,11 @@ void tma_add_map(Specialisation *spec, TmaPlan *plan, const Buffer *buffer)
                                          step_of_scalar(spec->host, plan->expanded.items[i].factor),
                                          step_of_polynomial(spec->host, plan->expanded.items[i].sum)));
     StepBuilder *s = spec->host;
+    for (int i = 0; i < plan->tested_wraps.count; i++) {
+        const Range *wrap = &plan->tested_wraps.items[i];
+        launcher_require(spec, divides(spec, step_constant(s, tma_length_along(plan, wrap->axis)),
+                                       step_of_polynomial(s, wrap->limit)));
+    }
     StepId endless = step_constant(s, MOST_COLUMNS - 1), vector = step_constant(s, VECTOR_BYTES);
     StepId pitch = rows ? checked(spec, in_bytes(spec, plan, rows->stride), MOST_STRIDE) : endless;
     columns->width = columns->extent.count
@@ -212,7 +217,7 @@ static Value *always_lies_in(Rewriter *r, const TmaPlan *plan, Polynomial p, int
 
 static Value *range_holds(Rewriter *r, const TmaPlan *plan, const Range *range)
 {
-    int last = plan->access->operands[ACCESS_POINTER]->type->shape.dims[range->axis] - 1;
+    int last = tma_length_along(plan, range->axis) - 1;
     int64_t low = range_folds_back(range) ? 0 : INT32_MIN, high = INT64_C(1) << 31, step;
     if (polynomial_is_constant(range->step, &step) && step >= 0 && step < 1 << 10)
         return always_lies_in(r, plan, range->start, low, high - step * last);
@@ -271,6 +276,12 @@ static Value *reading_holds(Rewriter *r, const TmaPlan *plan)
     Value *holds = build_bool(b, true);
     for (int i = 0; i < plan->address->ranges.count; i++)
         holds = both(b, holds, range_holds(r, plan, &plan->address->ranges.items[i]));
+    for (int i = 0; i < plan->tested_wraps.count; i++) {
+        const Range *wrap = &plan->tested_wraps.items[i];
+        holds = both(b, holds,
+                     always_lies_in(r, plan, polynomial_add(b->context, wrap->start, wrap->limit, -1),
+                                    INT32_MIN, 1 - tma_length_along(plan, wrap->axis)));
+    }
     for (int i = 0; i < plan->address->narrow.count; i++) {
         Value *offset = plan->address->narrow.items[i];
         const Affine *x = affine_of(plan->affine, offset);

@@ -14,7 +14,7 @@ Function *gpu_peel_rows(Specialisation *spec, const Function *function);
 int gpu_long_row_elements(const Specialisation *spec, const Function *function);
 Function *gpu_chunk_long_rows(Specialisation *spec, const Function *function);
 /* Skips the work on those parts of a row's block that lie past its bound. */
-Function *gpu_skip_row_tails(const Specialisation *spec, const Function *function);
+Function *gpu_skip_row_tails(Specialisation *spec, const Function *function);
 /* Gives two versions to each access that the realignment aligns only if a test holds. */
 Function *gpu_test_alignments(const Specialisation *spec, const Function *function);
 /* Prefetches a program's first loads before it waits for the kernel before it. */

@@ -1,10 +1,12 @@
 /* A block's length is a power of two, so up to half of it may lie past the row's end. The work on its upper
  * half is cut into chunks, each of which is skipped where the row does not reach it. The row stays in
  * registers. */
+#include "gpu/layout/contiguity.h"
 #include "gpu/layout/layout.h"
 #include "gpu/layout/queries.h"
 #include "gpu/rows/chunks.h"
 #include "gpu/rows/rows.h"
+#include "gpu/target/launcher.h"
 #include "ir/passes.h"
 
 #include <stddef.h>
@@ -79,11 +81,85 @@ static bool trim(Rewriter *r, const Op *op)
     return fusion_rewrite(((Trimmer *)r->state)->plan, r, op, trim_op, build_fused_loop);
 }
 
-Function *gpu_skip_row_tails(const Specialisation *spec, const Function *function)
+/* ---- Rows that a loop carries cannot be cut into chunks. The launcher tests their length instead, and ptxas
+ * drops the work on the registers that a constant mask excludes ---- */
+
+typedef struct Shortener {
+    Specialisation *spec;
+    const Contiguity *facts;
+    int length;
+    bool is_carried;
+    Value *limit; /* of the first bound that the launcher knows */
+    int vector;   /* the elements of the widest access */
+} Shortener;
+
+/* Of a bound on the rows' index that cuts no vector; else NULL. */
+static Value *limit_of(const Shortener *s, const Op *op)
+{
+    if (op->code != OP_LT || !fusion_is_bound(op) || !scalar_is_signed(op->operands[0]->type->scalar))
+        return NULL;
+    const Value *mask = op->results[0];
+    return shape_count(&mask->type->shape) == s->length && contiguity_constant(&s->facts[mask->id])
+               ? value_uniform(op->operands[1])
+               : NULL;
+}
+
+static void survey_rows(Op *op, void *state)
+{
+    Shortener *s = state;
+    Value *limit = limit_of(s, op);
+    int64_t constant;
+    if (!s->limit && limit && host_knows(limit) && !value_integer(limit, &constant))
+        s->limit = limit;
+    for (int i = 0; i < op->result_count && op_is_loop(op); i++)
+        s->is_carried |= shape_count(&op->results[i]->type->shape) == s->length;
+    if (op->code == OP_LOAD && shape_count(&op->results[0]->type->shape) == s->length)
+        s->vector = max_int(s->vector, VECTOR_BYTES / scalar_bytes(op->results[0]->type->scalar));
+}
+
+static int short_length(const Shortener *s)
+{
+    return s->length - s->length / LEAST_PARTS;
+}
+
+static bool shorten(Rewriter *r, const Op *op)
+{
+    const Shortener *s = r->state;
+    if (limit_of(s, op) != s->limit)
+        return false;
+    Builder *b = &r->builder;
+    Value **sides = rewritten_operands(r, op);
+    Value *index = defined_by(sides[0], OP_CAST) ? sides[0]->op->operands[0] : sides[0];
+    rewrite_as(r, op->results[0],
+               build_binary(b, OP_AND, build_binary(b, OP_LT, sides[0], sides[1]),
+                            build_with_constant(b, OP_LT, index, short_length(s))));
+    return true;
+}
+
+static Function *shorten_carried_rows(Specialisation *spec, const Function *function, int length)
+{
+    Context *context = spec->context;
+    if (!spec->may_require || spec->schedule.programs > 1)
+        return (Function *)function;
+    Shortener s = {spec, contiguity_analyse(context, function), .length = length};
+    region_walk(function->body, survey_rows, &s);
+    if (!s.limit || !s.is_carried || LEAST_PARTS * s.vector * WARP * spec->schedule.warps > length)
+        return (Function *)function;
+    launcher_require(
+        spec, step_with(spec->host, STEP_LT, step_of_scalar(spec->host, s.limit), short_length(&s) + 1));
+    spec->needs_literal = true;
+    explain_at(context, function->location, "short-rows", "this entry is for rows of at most %d elements",
+               short_length(&s));
+    return ir_pass_done(context, "skip-tails", rewrite_function(context, function, shorten, &s));
+}
+
+Function *gpu_skip_row_tails(Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
     int threads = WARP * spec->schedule.warps;
     Fusion plan = fusion_plan(context, function, LEAST_PARTS * threads);
+    if (plan.obstacle && plan.rows == 1)
+        return shorten_carried_rows(spec, function, plan.length);
     /* With one fused loop, the work is too light to matter beside the accesses. */
     if (plan.obstacle || plan.rows != 1 || plan.list.count < 2 || !plan.list.items[0]->bounds.count)
         return (Function *)function;

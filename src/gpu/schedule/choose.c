@@ -73,6 +73,8 @@ static bool is_mostly_arithmetic(const Work *work)
 static int helper_registers(const Survey *s, const Schedule *schedule, const PartitionNeeds *needs)
 {
     int peak = survey_registers(s, schedule->warps) - RESERVED_REGISTERS;
+    if (schedule->frugal && target_has(s->spec->target, HAS_WGMMA))
+        return 104;
     if (!needs->has_copies)
         return peak >= MOST_ACCUMULATOR || (s->dots > 1 && schedule->ctas == 1) ? 40
                : 4 * peak > 3 * MOST_ACCUMULATOR || s->dots > 1                 ? 56
@@ -146,7 +148,10 @@ static bool choose_channels(const Survey *s, Schedule *schedule, const Partition
     int stages = min_int(requested(request->stages, MOST_CHANNEL_STAGES),
                          (budget - needs->outer_bytes) / needs->inner_bytes);
     int beside_two = (budget - MOST_OUTER_STAGES * needs->outer_bytes) / needs->inner_bytes;
-    schedule->outer_stages = schedule->persistent && beside_two >= min_int(stages, 3) ? MOST_OUTER_STAGES : 1;
+    /* One stage serves an addend well, since it has the whole of the next loop to arrive. */
+    int worth_keeping = s->dots == 1 && needs->speculates ? MOST_CHANNEL_STAGES - 1 : DEFAULT_STAGES;
+    schedule->outer_stages =
+        schedule->persistent && beside_two >= min_int(stages, worth_keeping) ? MOST_OUTER_STAGES : 1;
     schedule->stages = schedule->outer_stages > 1 ? min_int(stages, beside_two) : stages;
     share_registers(s, schedule, needs);
     /* For mma.sync, two stages of the computing warps' own copies are better than one of these. */
@@ -204,12 +209,17 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
     if (!s->dots || !target_has(s->spec->target, HAS_TMA) || request->specialised == 0)
         return NULL;
     PartitionNeeds needs;
+    /* A buffer may change a tile's layout, and the entry without it must give the same bits. */
+    bool speculates = s->spec->variant && !s->has_ordered_sums && request->speculative != 0 &&
+                      target_has(s->spec->target, HAS_WGMMA);
     PartitionPlan *plan =
-        gpu_plan_partitions(s->spec, s->function, (TmaUse)requested(request->tma, TMA_LOADS), &needs);
+        gpu_plan_partitions(s->spec, s->function, (TmaUse)requested(request->tma, TMA_LOADS),
+                            speculates ? s->advice->buffer_bytes : 0, &needs);
     if (!plan)
         return NULL;
     Schedule specialised = *schedule;
     specialised.specialised = true;
+    specialised.speculative = needs.speculates;
     const char *why = NULL;
     if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
         why = "the CTA has no room for it";
@@ -221,6 +231,9 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
                    "the warps are not specialised, since %s", why);
     else
         *schedule = specialised;
+    if (schedule->speculative)
+        explain_at(context, s->function->location, "speculative-tma",
+                   "TMA also takes tiles that some launches rule out, which get another entry");
     return why ? NULL : plan;
 }
 
@@ -277,6 +290,16 @@ static int stages_for_streams(const Survey *s, const Schedule *schedule)
     return max_int(min_int(stages_that_fit(s, schedule->warps, ctas), MANY_STAGES - spills), 2);
 }
 
+/* Whether a loop is unrolled for the sake of its loads, and the kernel has few other uses for registers. */
+static bool is_light_stream(const Survey *s, int warps)
+{
+    enum { MOST_REGISTERS_NEEDED = 60 };
+    return target_has(s->spec->target, HAS_WGMMA) && s->advice->grid != GRID_THIN &&
+           !s->spec->dependent_launch && warps > 1 && warps < ENOUGH_WARPS &&
+           !s->inner.has_special_functions && survey_registers(s, warps) <= MOST_REGISTERS_NEEDED &&
+           gpu_foresee_unrolling(s->spec, s->function, warps).for_any_grid;
+}
+
 /* Left to itself, ptxas saves registers by starting a thread's loads one after the other, so that a loop
  * which only reads and adds up, or a large CTA of element-wise work, has one in flight. It starts them
  * together once it is told how many CTAs are enough. */
@@ -286,6 +309,8 @@ static int ctas_for_loads(const Survey *s, int warps)
     if (!s->has_loop)
         return 1 + (warps == ENOUGH_WARPS && !s->outer.combines &&
                     s->outer.loaded_bytes <= LEAST_BYTES * WARP * warps);
+    if (is_light_stream(s, warps))
+        return 2 * ENOUGH_WARPS / warps;
     bool reads_much = s->inner.loaded_bytes >= LEAST_BYTES * WARP * warps;
     if (!reads_much || s->inner.writes || s->has_staged_loop)
         return 1;
@@ -302,7 +327,7 @@ static bool gains_on_thin_grids(const Survey *s, const Schedule *schedule, int w
 {
     enum { MORE_REGISTERS = 32 };
     return !schedule->chunk && !s->spec->dependent_launch && warps <= ENOUGH_WARPS &&
-           gpu_unrolls_thin_grids(s->spec, s->function->body, warps) &&
+           gpu_foresee_unrolling(s->spec, s->function, warps).further_for_thin &&
            survey_registers(s, warps) + MORE_REGISTERS <= target_registers(warps);
 }
 
@@ -333,10 +358,11 @@ void gpu_choose_tiling(Specialisation *spec, const Function *function, const Adv
 {
     enum { LEAST_LOADED_BYTES = 16 * 1024, MOST_LOADED_BYTES = 48 * 1024, MOST_COMPUTED_BYTES = 32 * 1024 };
     LoopShape loop = spec->has_dots ? gpu_measure_products(spec, function) : (LoopShape){.most_merged = 1};
-    /* One warp has no barriers to save, and few registers for more. */
+    /* One warp has no barriers to save, and few registers for more: none for operands that it computes. */
     int factor = 1, least_loaded = advice->num_warps == 1 ? LEAST_LOADED_BYTES / 2 : LEAST_LOADED_BYTES;
+    bool is_short_of_registers = advice->num_warps == 1 && loop.computed_bytes;
     while ((factor * loop.k_bytes < LINE_BYTES || factor * loop.loaded_bytes < least_loaded) &&
-           factor < MOST_MERGED / 2)
+           factor < MOST_MERGED / 2 && !is_short_of_registers)
         factor *= 2;
     factor = min_int(requested(advice->request.iterations, factor), loop.most_merged);
     int most_loaded = min_int(MOST_LOADED_BYTES, spec->target->shared_bytes / MANY_STAGES);

@@ -43,9 +43,11 @@ static bool masks_too_much(const Survey *s, const ProgramShape *shape)
  */
 static int programs_to_merge(const Survey *s, Schedule *schedule, const ProgramShape *shape)
 {
-    enum { CTAS_WITH_DOTS = 2, SMALL_CTAS = 16 };
+    enum { CTAS_WITH_DOTS = 2, SMALL_CTAS = 16, FEW_PROGRAMS = 32 };
     int factor =
         min_int((s->dots ? for_products : for_streams)(s, shape), min_int(shape->most_merged, MOST_PROGRAMS));
+    while (factor > 1 && shape->programs && !shape->has_other_axes && shape->programs < factor * FEW_PROGRAMS)
+        factor /= 2;
     /* Warps that were asked for, as by a tuning file, were counted for one program. */
     if (factor < 2 || s->advice->request.warps != UNSET || masks_too_much(s, shape))
         return 1;

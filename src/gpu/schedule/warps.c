@@ -166,8 +166,15 @@ void choose_warps(const Survey *s, Schedule *schedule)
     choose_chunks(s, schedule);
 }
 
-/* Hopper's schedules are fitted to timings, spills included. Programs that wait for each other must all still
- * fit on the GPU. */
+/* Whether two warpgroups could leave more registers to their helpers. The estimate errs on the high side. */
+static bool has_registers_to_give(const Survey *s, int warps)
+{
+    enum { MOST_NEEDED = 224 };
+    return s->wgmma_rows && warps == 2 * GROUP_WARPS && survey_registers(s, warps) <= MOST_NEEDED;
+}
+
+/* Hopper's schedules are fitted to timings, spills included, so it tries only the first level, at which
+ * helpers keep more registers. Programs that wait for each other must all still fit on the GPU. */
 Frugality choose_frugality(const Survey *s, Schedule *schedule)
 {
     const Schedule *request = &s->advice->request;
@@ -175,11 +182,13 @@ Frugality choose_frugality(const Survey *s, Schedule *schedule)
     bool may_widen = s->dots && !s->has_ordered_sums && !s->wgmma_rows && request->warps == UNSET &&
                      schedule->warps < MOST_MMA_WARPS;
     schedule->holds_operands = has_wgmma || !s->dots || s->advice->is_cramped;
-    if (has_wgmma || s->is_placed || s->spec->grid.may_wait)
+    if (s->is_placed || s->spec->grid.may_wait || (has_wgmma && !has_registers_to_give(s, schedule->warps)))
         return FRUGAL_NEVER;
-    schedule->frugal = requested(request->frugal, (int)s->advice->frugal);
+    schedule->frugal =
+        min_int(requested(request->frugal, (int)s->advice->frugal), has_wgmma ? FRUGAL_COPIES : FRUGAL_WARPS);
     schedule->warps <<= schedule->frugal == FRUGAL_WARPS && may_widen;
     return request->frugal != UNSET ? FRUGAL_NEVER
+           : has_wgmma              ? FRUGAL_COPIES
            : may_widen              ? FRUGAL_WARPS
            : s->dots                ? FRUGAL_OPERANDS
                                     : FRUGAL_ADDRESSES;

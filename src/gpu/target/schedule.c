@@ -22,6 +22,7 @@ static const Field fields[] = {
     {FIELD(registers), 24, 255, false}, {FIELD(persistent), 0, 1, false},
     {FIELD(band), 1, 64, false},        {FIELD(multicast), 0, 2, false},
     {FIELD(turns), 0, 1, false},        {FIELD(frugal), 0, FRUGAL_WARPS, false},
+    {FIELD(speculative), 0, 1, false},
 };
 
 const char *schedule_print(Context *context, const Schedule *schedule)

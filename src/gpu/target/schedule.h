@@ -26,6 +26,7 @@ typedef struct Schedule {
     int iterations;  /* of the source, that a loop of products does in one */
     int specialised; /* whether other warps load and store for those */
     int tma;         /* a TmaUse */
+    int speculative; /* whether it has tensor maps that some usual launches rule out */
     int stages;      /* of each pipeline, at most */
     int ctas;        /* for which an SM must have room */
     int registers;   /* that a computing thread may have */

@@ -57,6 +57,7 @@ typedef struct Specialisation {
     StepBuilder *host; /* of its steps */
     bool dependent_launch;
     GridOrder order;
+    bool may_require;  /* what usual arguments may fail, since another entry will take those */
     bool shares_entry; /* with other specialisations, which must all have the same warps */
     GridUse grid;
     Schedule schedule;

@@ -258,14 +258,29 @@ static void measure_access(Merger *m, const Op *op)
     }
 }
 
+/* An index that grows with the id, and is not folded back. */
+static void measure_bound(Merger *m, const Op *op)
+{
+    enum { UNBOUNDED = 1 << 24 };
+    const Value *index = op->operands[0];
+    int axis = axis_of(m, index);
+    int64_t bound;
+    if (axis != ANY_AXIS && m->w.facts[index->id].high >= UNBOUNDED &&
+        value_integer(op->operands[1], &bound) && bound > 0)
+        m->shape.programs = (bound - 1) / index->type->shape.dims[axis] + 1;
+}
+
 static void measure(Op *op, void *state)
 {
     Merger *m = state;
     ProgramShape *shape = &m->shape;
     if (op_is_access(op))
         measure_access(m, op);
+    shape->has_other_axes |= op->code == OP_PROGRAM_ID && op->attr.axis;
     if (!m->each[op->id])
         return;
+    if (op->code == OP_LT)
+        measure_bound(m, op);
     shape->masks_branch |= op->code == OP_IF;
     shape->masks_slow_path |=
         op->code == OP_IF && op->result_count && gpu_depends_on(op->operands[0], OP_REDUCE);

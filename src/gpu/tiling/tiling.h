@@ -20,6 +20,8 @@ typedef struct ProgramShape {
     int own_bytes, shared_bytes; /* of the accesses that differ between neighbours, and of the others */
     /* Of the largest access whose runs are shorter than a cache line, and go on in the next program. */
     int short_bytes, run_bytes;
+    int64_t programs;    /* that a constant bound on their indices leaves with work; or 0 */
+    bool has_other_axes; /* the kernel reads their ids too */
     bool merges_dot, masks_branch;
     bool masks_slow_path; /* a branch that a reduction steers, such as the one for large angles in `sin` */
 } ProgramShape;
