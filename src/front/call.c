@@ -341,8 +341,7 @@ static Object *wrapped_kernel(Front *f, const CallSite *site, Object *cause)
     f->epoch = epoch;
     if (!is_jit(argument))
         return NULL;
-    Object *kernel = decorate(
-        f, argument, decoration_of(f, node->first, site->callee->kind == OBJECT_UNKNOWN ? NULL : cause));
+    Object *kernel = decorate(f, argument, decoration_of(f, node->first, cause));
     kernel->unknown = f->doubt;
     return kernel;
 }

@@ -93,7 +93,6 @@ typedef struct Decorator {
     Object *value;
     Decoration decoration; /* what it counts as if it is passed over */
     Object *subject;
-    bool is_at_hand; /* its own code is */
 } Decorator;
 
 static bool takes_configs(const Node *decorator)
@@ -122,12 +121,9 @@ static Object *call_tuner(Front *f, void *state)
 static Decorator evaluate_decorator(Front *f, const Node *node)
 {
     const Node *head = node->kind == NODE_CALL ? node->first : node;
-    Decorator decorator = {node, NULL, decoration_of(f, head, NULL), NULL, false};
+    Decorator decorator = {node, NULL, decoration_of(f, head, NULL), NULL};
     bool is_tuner = takes_configs(node);
     decorator.value = attempt_in_frame(f, f->frame, is_tuner ? head : node);
-    decorator.is_at_hand = decorator.value->kind != OBJECT_UNKNOWN ||
-                           (!is_tuner && head != node && head->kind != NODE_CALL &&
-                            attempt_in_frame(f, f->frame, head)->kind != OBJECT_UNKNOWN);
     if (!is_tuner)
         return decorator;
     decorator.decoration.builtin = builtin_find(triton_builtins, "autotune");
@@ -172,9 +168,7 @@ static Object *apply_decorator(Front *f, Decorator *decorator, Object *subject)
     Decoration *decoration = &decorator->decoration;
     decoration->is_own_tuner = decoration->builtin && result->kind == OBJECT_UNKNOWN;
     decoration->builtin = decoration->is_own_tuner ? decoration->builtin : NULL;
-    decoration->wrapper = !decorator->is_at_hand     ? NULL
-                          : decoration->is_own_tuner ? decoration->wrapper
-                                                     : result;
+    decoration->wrapper = decoration->is_own_tuner ? decoration->wrapper : result;
     if (is_jit(subject) && !is_jit(result))
         return decorate(f, subject, decorator->decoration);
     /* A class keeps its jit functions, and is otherwise unknown by now. */
@@ -194,10 +188,12 @@ Object *define_decorated(Front *f, const Node *node, Object *(*define)(Front *, 
     Object *object = define(f, node);
     for (int i = count - 1; i >= 0; i--) {
         /* Triton compiles the text of the def, whatever stands between. */
-        if (jit >= 0 && i > jit && decorators[i].value->kind == OBJECT_UNKNOWN)
+        if (jit >= 0 && i > jit && decorators[i].value->kind == OBJECT_UNKNOWN) {
+            decorators[i].decoration.wrapper = decorators[i].value;
             object = decorate(f, object, decorators[i].decoration);
-        else
+        } else {
             object = apply_decorator(f, &decorators[i], object);
+        }
     }
     return object;
 }

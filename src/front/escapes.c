@@ -1,32 +1,43 @@
 /* Which modules a library's text may patch under names that it computes.
  *
  * Such a patch needs the module itself as a value. Code gets that by importing it and using its name with no
- * attribute, or through `globals()`; each such module is noted as "NAME.*" or "PACKAGE/NAME.*". Or it looks
- * modules up. Only the statements that do, and those that flows.c then asks for, are parsed. A file whose top
- * level may patch a module so is among Front.patchers, as is "" if the search gives up. */
+ * attribute, or through `globals()`; the stem of each such module is noted. Or it looks modules up. Only the
+ * statements that do, and those that flows.c then asks for, are parsed. In a large library, callers.c then
+ * finds the files that may run such a patch as they are imported. */
 #include "front/survey.h"
 
+#include "base/file.h"
 #include "front/flows.h"
-#include "syntax/syntax.h"
 
 #include <string.h>
 
-enum {
-    MOST_PARSED_BYTES = 1 << 23,
-    MOST_METHODS = 2,   /* by their names alone, longer chains join most of a library */
-    MOST_NAMESAKES = 2, /* past which a method is looked for only in the file that calls it */
-};
+/* ---- Modules that are imported ---- */
 
-static void list_file(Map *map, Scan name, File *file)
+/* Not so in the middle of a sentence, or before an attribute that does not open the module. */
+static bool may_end_value(const char *at)
 {
-    Arena *arena = name.front->arena;
-    Files **files = (Files **)map_slot(arena, map, name.text, (size_t)(name.end - name.text));
-    *files = *files ? *files : NEW(arena, Files);
-    if (!(*files)->count || (*files)->items[(*files)->count - 1] != file)
-        VEC_PUSH(arena, *files, file);
+    if (*at == '.')
+        return starts_with(at, ".__dict__") || starts_with(at, ".__setattr__");
+    const char *next = at + strspn(at, " ");
+    static const char *const keywords[] = {"if ", "else ", "for ", "or ", "and ", "as "};
+    for (int i = 0; next > at && i < COUNT_OF(keywords); i++)
+        if (starts_with(next, keywords[i]))
+            return true;
+    return !is_in_name(*next) && (!*next || !strchr("(`'\"", *next));
 }
 
-/* ---- Modules that are imported ---- */
+static bool follows(Scan file, const char *at, const char *text)
+{
+    return (size_t)(at - file.text) >= strlen(text) && starts_with(at - strlen(text), text);
+}
+
+/* Whether this lies in the brackets of an import. */
+static bool is_in_import(Scan file, const char *at)
+{
+    while (at > file.text && (is_in_name(at[-1]) || strchr(", \n", at[-1])))
+        at--;
+    return follows(file, at, "import (");
+}
 
 static bool is_used_whole(Scan file, Scan alias)
 {
@@ -34,23 +45,9 @@ static bool is_used_whole(Scan file, Scan alias)
     for (const char *at = alias.end; (at = scan_find(scan_from(file, at), name)); at++) {
         const char *end = at + strlen(name), *line = memrchr(file.text, '\n', (size_t)(at - file.text));
         line = line ? line + strspn(line, " \t\n") : file.text;
-        if (!is_in_name(at[-1]) && !is_in_name(*end) && (*end != '.' || starts_with(end, ".__")) &&
-            !starts_with(line, "from ") && !starts_with(line, "import ") && *line != '#')
-            return true;
-    }
-    return false;
-}
-
-/* Whether the code writes to the `__globals__` of something that this import gives. */
-static bool writes_globals(Scan code, Scan import)
-{
-    for (const char *at = code.text; (at = scan_find(scan_from(code, at), ".__globals__")); at++) {
-        Scan line = {code.front, at, at + strcspn(at, "\n")}, owner = {code.front, at, at};
-        while (owner.text > code.text && (is_in_name(owner.text[-1]) || owner.text[-1] == '.'))
-            owner.text--;
-        owner = scan_next_name(&owner);
-        if ((scan_find(line, "] = ") || scan_find(line, ".update(")) && owner.text < owner.end &&
-            holds_word(import.text, import.end, scan_key(owner, "")))
+        if (!is_in_name(at[-1]) && may_end_value(end) && !starts_with(line, "from ") &&
+            !starts_with(line, "import ") && *line != '#' && !is_in_import(file, at) &&
+            !follows(file, at, "getattr(") && !follows(file, at, "hasattr("))
             return true;
     }
     return false;
@@ -65,95 +62,163 @@ static bool is_reflective(Scan name)
     return false;
 }
 
-static bool imports_from_library(Scan line)
+typedef struct Scanner {
+    Index *index;
+    File *file;
+    Scan text;
+    bool holds_all; /* it may use any module that it imports, in code that it computes */
+    bool sets;      /* attributes, by names that it may compute */
+    bool reflects;  /* it imports a module that can look others up */
+    Text key;
+} Scanner;
+
+/* The next name, with any dots in it, or a star; empty at the end. */
+static Scan next_dotted(Scan *s)
 {
-    Scan keyword = scan_next_name(&line), root = scan_next_name(&line);
-    return keyword.end[1] == '.' ||
-           map_get(&line.front->module_names, root.text, (size_t)(root.end - root.text));
+    for (; s->text < s->end && !is_in_name(*s->text) && !strchr(".*", *s->text); s->text++)
+        if (*s->text == '#')
+            s->text += strcspn(s->text, "\n") - 1;
+    Scan name = {s->front, s->text, s->text};
+    while (name.end < s->end && (is_in_name(*name.end) || *name.end == '.'))
+        name.end++;
+    s->text = name.end += name.end == name.text && name.end < s->end;
+    return name;
 }
 
-/* The last part of the package from which `import`, at `keyword`, takes a name; NULL if it is not spelt. */
-static const char *package_of(Scan name, const char *keyword)
+/* `stem` is that of what is imported, from the index's root on. */
+static void add_binding(Scanner *s, const char *stem, size_t length, Scan bound, bool is_indented)
 {
-    const char *end = name.text[-1] == '.' ? name.text - 1 : keyword - 1, *start = end;
-    while (*end != '\n' && is_in_name(start[-1]))
-        start--;
-    return start < end ? scan_key((Scan){name.front, start, end}, "") : NULL;
+    Front *f = s->text.front;
+    const char *name = (const char *)memrchr(stem, '/', length) + 1;
+    Bindings **bindings = (Bindings **)map_slot(f->arena, &s->index->bindings, stem, length);
+    *bindings = *bindings ? *bindings : NEW(f->arena, Bindings);
+    VEC_PUSH(
+        f->arena, *bindings,
+        ((Binding){s->file,
+                   bound.text ? arena_string(f->arena, bound.text, (size_t)(bound.end - bound.text)) : NULL,
+                   is_indented}));
+    if (!map_get(&f->module_names, name, (size_t)(stem + length - name)) || !bound.text)
+        return;
+    const char *module = arena_format(f->arena, "%s%.*s", s->index->root, (int)length, stem);
+    VEC_PUSH(f->arena, &s->file->modules, module);
+    if (s->holds_all || is_used_whole(s->text, bound))
+        VEC_PUSH(f->arena, &s->index->held, module);
+    if (s->sets && scan_find(s->text, arena_format(f->arena, "getattr(%s", scan_key(bound, ","))))
+        note_stored(f, arena_format(f->arena, "%s/", module));
 }
 
-static void note_whole(Scan module, const char *package)
+static void append_path(Text *key, Scan dotted)
+{
+    for (Scan part = scan_next_name(&dotted); part.text < part.end; part = scan_next_name(&dotted)) {
+        text_append(key, "/", 1);
+        text_append(key, part.text, (size_t)(part.end - part.text));
+    }
+}
+
+/* Puts the stem of a module in the key. False if it is no part of the library. */
+static bool start_key(Scanner *s, Scan module)
 {
     Front *f = module.front;
-    note_stored(f, package ? arena_format(f->arena, "%s/%s", package, scan_key(module, ".*"))
-                           : scan_key(module, ".*"));
-}
-
-/* Returns whether the file imports a module that can look others up. `from a.b import b` gives no module. */
-static bool scan_imports(Index *index, Scan file, File *own)
-{
-    Front *f = file.front;
-    bool names_globals = scan_find(file, "__globals__"),
-         has_exec = scan_find(file, " exec(") || scan_find(file, "\nexec("), reflects = false;
-    for (const char *at = file.text; (at = scan_find(scan_from(file, at), "import ")); at++) {
-        const char *line = memrchr(file.text, '\n', (size_t)(at - file.text));
-        line = line ? line : file.text;
-        Scan names = {f, line, at + strcspn(at, at[7] == '(' ? ")" : "\n")};
-        bool is_own = imports_from_library(names),
-             has_globals = names_globals && (own || writes_globals(file, names));
-        for (Scan name = scan_next_name(&names); name.text < name.end; name = scan_next_name(&names)) {
-            size_t length = (size_t)(name.end - name.text);
-            *map_slot(f->arena, &f->imported_in_text, name.text, length) = f;
-            bool is_bound =
-                name.text > at && *name.end != '.' &&
-                (at - line <= (ptrdiff_t)length || memcmp(at - 1 - length, name.text, length) != 0);
-            reflects |= is_reflective(name);
-            if (own && is_bound && is_own)
-                list_file(&index->importers, name, own);
-            if (own && name.end + 1 == at && at[7] == '*')
-                list_file(&index->holders, name, own);
-            if (!map_get(&f->module_names, name.text, length) || (!is_bound && !has_globals))
-                continue;
-            if (own && is_bound)
-                list_file(&index->holders, name, own);
-            Scan alias = starts_with(name.end, " as ")
-                             ? scan_next_name(&(Scan){file.front, name.end + 4, file.end})
-                             : name;
-            if (has_globals || has_exec || is_used_whole(file, alias))
-                note_whole(name, is_bound && !own ? package_of(name, at) : NULL);
+    Scan root = scan_next_name(&(Scan){f, module.text, module.end});
+    size_t length = (size_t)(root.end - root.text);
+    const char *folder = s->file->path + strlen(s->index->root), *end = folder + strlen(folder);
+    for (const char *dot = module.text; *dot == '.'; dot++)
+        while (end > folder && *--end != '/') {
         }
+    s->key.length = 0;
+    text_append(&s->key, folder, *module.text == '.' ? (size_t)(end - folder) : 0);
+    append_path(&s->key, module);
+    s->reflects |= is_reflective(root);
+    void **seen = map_slot(f->arena, &s->index->asked, root.text, length);
+    if (!*seen && *module.text != '.' && length) {
+        VEC_PUSH(f->arena, &s->index->others, *seen = arena_string(f->arena, root.text, length));
+        note_in(f, &f->imported_in_text, *seen);
     }
-    return reflects;
+    return *module.text == '.' || map_get(&f->module_names, root.text, length);
 }
 
-/* A method is listed with the space before its name. */
-static void scan_definitions(Index *index, Scan file, File *own)
+/* `from` is empty for a plain import. */
+static void scan_names(Scanner *s, Scan from, Scan names, bool is_indented)
 {
-    for (int i = 0; i < 2; i++)
-        for (const char *at = file.text; (at = scan_find(scan_from(file, at), i ? "class " : "def ")); at++) {
-            Scan name = scan_next_name(&(Scan){file.front, strchr(at, ' '), file.end});
-            name.text -= at > file.text && at[-1] != '\n';
-            list_file(&index->definers, name, own);
+    if (from.text && !start_key(s, from))
+        return;
+    size_t start = s->key.length;
+    if (from.text && start)
+        add_binding(s, s->key.data, start, (Scan){0}, is_indented);
+    for (Scan name = next_dotted(&names); name.text < name.end; name = next_dotted(&names)) {
+        Scan bound = name;
+        bool is_renamed = starts_with(name.end + strspn(name.end, " "), "as ") && next_dotted(&names).text;
+        bound = is_renamed ? next_dotted(&names) : bound;
+        if (!from.text && !start_key(s, name))
+            continue;
+        if (from.text) {
+            s->key.length = start;
+            text_append(&s->key, "/", 1);
+            text_append(&s->key, name.text, (size_t)(name.end - name.text));
         }
+        Scan root = {name.front, name.text, name_end(name.text)};
+        if (!from.text && !is_renamed && root.end < name.end && root.text < root.end)
+            add_binding(s, s->key.data, (size_t)(root.end - root.text) + 1, root, is_indented);
+        if (s->key.length)
+            add_binding(s, s->key.data, s->key.length, bound, is_indented);
+    }
 }
 
-void escapes_scan_part(Scan text, const char *module)
+static void scan_imports(Scanner *s)
 {
-    scan_imports(NULL, text, NULL);
-    if (scan_find(text, "globals()"))
-        note_stored(text.front, arena_format(text.front->arena, "%s.*", module));
+    Scan file = s->text;
+    for (const char *at = file.text; (at = scan_find(scan_from(file, at), "import ")); at++) {
+        const char *line = at, *names = at + strlen("import ");
+        while (line > file.text && !strchr(";:", line[-1]) &&
+               (line[-1] != '\n' || (line - 1 > file.text && line[-2] == '\\')))
+            line--;
+        Scan head = {file.front, line, at}, keyword = next_dotted(&head), from = {0};
+        if (keyword.text < keyword.end && !starts_with(keyword.text, "from "))
+            continue;
+        from = keyword.text < keyword.end ? next_dotted(&head) : from;
+        const char *end = names;
+        for (bool is_open = names[strspn(names, " ")] == '(';
+             *end && *end != (is_open ? ')' : '\n') && *end != ';'; end++)
+            end += *end == '#' ? strcspn(end, "\n") - 1 : *end == '\\' && end[1];
+        scan_names(s, from, (Scan){file.front, names, end},
+                   line > file.text && (line[-1] != '\n' || *line == ' ' || *line == '\t'));
+    }
 }
 
 void escapes_scan(Index *index, Scan text, const char *path, const char *module)
 {
     Front *f = text.front;
     File *file = NEW(f->arena, File);
-    *file = (File){.path = arena_format(f->arena, "%s", path), .module = module};
-    if (scan_imports(index, text, file) || scan_find(text, "__import__"))
+    const char *end = starts_with(path_name(path), "__init__.") ? path_name(path) - 1 : strrchr(path, '.');
+    *file = (File){.path = arena_format(f->arena, "%s", path),
+                   .module = module,
+                   .stem = arena_string(f->arena, path, (size_t)(end - path))};
+    Scanner scanner = {index,
+                       file,
+                       text,
+                       .key = {.arena = f->arena},
+                       .sets = scan_find(text, "setattr("),
+                       .holds_all = scan_find(text, " exec(") || scan_find(text, "\nexec(")};
+    scan_imports(&scanner);
+    if (scanner.reflects || scan_find(text, "__import__") || scan_find(text, "__globals__"))
         VEC_PUSH(f->arena, &index->starts, file);
     VEC_PUSH(f->arena, &index->files, file);
-    scan_definitions(index, text, file);
     if (scan_find(text, "globals()"))
-        note_stored(f, arena_format(f->arena, "%s.*", module));
+        VEC_PUSH(f->arena, &index->held, file->stem);
+    *map_slot(f->arena, &index->by_stem, file->stem, strlen(file->stem)) = file;
+}
+
+/* What a file takes from one that is no package may be a module which that one has imported. */
+static void note_held(Front *f, const Index *index)
+{
+    for (int i = 0; i < index->held.count; i++) {
+        const char *stem = index->held.items[i], *name = path_name(stem);
+        const File *holder = map_get(&index->by_stem, stem, (size_t)(name - 1 - stem));
+        note_stored(f, stem);
+        for (int k = 0; holder && k < holder->modules.count; k++)
+            if (strcmp(path_name(holder->modules.items[k]), name) == 0)
+                note_stored(f, holder->modules.items[k]);
+    }
 }
 
 /* ---- Modules that are looked up ---- */
@@ -162,141 +227,100 @@ typedef struct Search {
     Front *front;
     Index *index;
     Flows *flows;
-    size_t parsed_bytes;
-    bool wants_calls;
-    File *file;
-    Scan statement;
+    Patches patches;
 } Search;
 
-static Object *read_again(Front *f, void *state)
-{
-    File *file = state;
-    const Source *source = source_read(f->context, file->path, NULL);
-    file->text = (Scan){f, source->text, source->text + source->length};
-    file->statements = split_statements(f->arena, file->text);
-    return NULL;
-}
-
-static Object *parse_statement(Front *f, void *state)
-{
-    const Search *s = state;
-    const Node *block =
-        syntax_parse_module(f->context, source_from_bytes(f->context, s->file->path, s->statement.text,
-                                                          (size_t)(s->statement.end - s->statement.text)));
-    for (int i = 0; i < block->items.count; i++)
-        flows_add(s->flows, block->items.items[i], s->file);
-    return NULL;
-}
-
-/* Annotations make a definition mention many classes that it does not call. */
-static bool holds_use(const Search *s, Scan code, const char *word)
-{
-    if (!s->wants_calls ||
-        !(*code.text == '@' || starts_with(code.text, "def ") || starts_with(code.text, "class ")))
-        return holds_word(code.text, code.end, word);
-    size_t length = strlen(word);
-    for (const char *at = code.text; (at = scan_find(scan_from(code, at), word)); at += length)
-        if (!is_in_name(at[-1]) && !is_in_name(at[length]) &&
-            (at[length] == '(' || strchr("@(", at[-1]) || starts_with(at + length, " as ")))
-            return true;
-    return false;
-}
-
-/* Adds a file's statements that hold this word; or with none, those that may look modules up. */
 static void add_statements(Search *s, File *file, const char *word)
 {
-    Front *f = s->front;
-    const char *key = arena_format(f->arena, "%s %d%s", file->path, s->wants_calls, word ? word : "");
-    void **asked = map_slot(f->arena, &s->index->asked, key, strlen(key));
-    if (*asked)
+    const char *key = arena_format(s->front->arena, "%s %s", file->path, word ? word : "");
+    if (map_get(&s->index->asked, key, strlen(key)))
         return;
-    *asked = s->file = file;
-    if (!file->text.text && attempt(f, read_again, file))
-        s->parsed_bytes = MOST_PARSED_BYTES;
-    for (int i = 0; i < file->statements.count; i++) {
-        Scan *code = &file->statements.items[i];
-        size_t length = (size_t)(code->end - code->text);
-        if (starts_with(code->text, "if __name__") ||
-            !(word ? holds_use(s, *code, word) : flows_may_start(code->text, length)))
+    note_in(s->front, &s->index->asked, key);
+    Nodes statements = statements_with(s->front, s->index, file, word);
+    for (int i = 0; i < statements.count; i++)
+        flows_add(s->flows, statements.items[i], file);
+}
+
+/* `key` is the name under which other files import what has this `name`: its own, or its class's. */
+static void add_users(Search *s, File *file, const char *name, const char *key)
+{
+    Files users = {0};
+    Map seen = {0};
+    VEC_PUSH(s->front->arena, &users, file);
+    for (int next = 0; next < users.count; next++) {
+        File *user = users.items[next];
+        if (map_get(&seen, &user, sizeof user))
             continue;
-        s->statement = *code;
-        s->parsed_bytes += length;
-        code->end = code->text;
-        if (!attempt(f, parse_statement, s))
-            continue;
-        /* Indentation has misled. If the whole is no Python either, it cannot be imported. */
-        s->statement = file->text;
-        file->statements.count = 0;
-        attempt(f, parse_statement, s);
+        *map_slot(s->front->arena, &seen, &user, sizeof user) = user;
+        flows_share(s->flows, file, user, name);
+        add_statements(s, user, name);
+        /* Those that take the name pass it on. */
+        for (int list = 0; list < 2; list++) {
+            Bindings takers = bindings_of(s->front, s->index, user->stem, list ? "*" : key);
+            for (int i = 0; i < takers.count; i++)
+                VEC_PUSH(s->front->arena, &users, takers.items[i].file);
+        }
+        Bindings holders = bindings_of_module(s->index, user->stem);
+        for (int i = 0; i < holders.count; i++)
+            if (holders.items[i].bound) {
+                flows_share(s->flows, file, holders.items[i].file, name);
+                add_statements(s, holders.items[i].file, name);
+            }
     }
 }
 
-static void add_users(Search *s, File *file, const Finding *finding)
+static void add_reader(Search *s, const Finding *finding)
 {
-    Files lists[] = {
-        files_under(&s->index->importers, finding->class_name ? finding->class_name : finding->name),
-        files_under(&s->index->holders, file->module)};
-    add_statements(s, file, finding->name);
-    for (int list = 0; list < COUNT_OF(lists); list++)
-        for (int i = 0; i < lists[list].count; i++) {
-            flows_share(s->flows, file, lists[list].items[i], finding->name);
-            add_statements(s, lists[list].items[i], finding->name);
-        }
-}
-
-static void add_definition(Search *s, File *file, const File *caller, const char *name)
-{
-    flows_share(s->flows, file, caller, name);
-    for (int i = 0; i < 3; i++)
-        add_statements(
-            s, file, arena_format(s->front->arena, "%s %s", (const char *[]){"def", "class", "as"}[i], name));
-}
-
-static void add_callee(Search *s, File *file, const char *name)
-{
-    Files functions = files_under(&s->index->definers, name),
-          methods = files_under(&s->index->definers, arena_format(s->front->arena, " %s", name));
-    add_definition(s, file, file, name);
-    for (int i = 0; i < functions.count; i++)
-        if (may_use(s->index, file, functions.items[i], name))
-            add_definition(s, functions.items[i], file, name);
-    for (int i = 0; i < methods.count && methods.count <= MOST_NAMESAKES; i++)
-        add_definition(s, methods.items[i], file, name);
+    Arena *arena = s->front->arena;
+    Patches **readers = (Patches **)map_slot(arena, &s->index->readers, finding->name, strlen(finding->name));
+    *readers = *readers ? *readers : NEW(arena, Patches);
+    VEC_PUSH(arena, *readers, ((Patch){finding->owner, finding->statement, finding->code}));
 }
 
 static void follow(Search *s, const Finding *finding)
 {
-    Front *f = s->front;
-    File *file = (File *)finding->owner;
-    const char *name = finding->name;
-    s->wants_calls = finding->kind == FINDING_CALLERS;
-    if (finding->kind == FINDING_USERS || finding->kind == FINDING_CALLERS) {
-        add_users(s, file, finding);
-    } else if (finding->kind == FINDING_CALLEE) {
-        add_callee(s, file, name);
-    } else if (finding->kind == FINDING_PATCH && !name && !file->patches) {
-        file->patches = true;
-        if (is_imported(f, file))
-            VEC_PUSH(f->arena, &f->patchers, file->path);
-    }
+    File *file = finding->owner;
+    /* An instance may come to a file that does not import its class. */
+    if (!file || (finding->kind == FINDING_USERS && finding->class_name && !s->index->is_large))
+        s->index->has_given_up = true;
+    else if (finding->kind == FINDING_STORE)
+        note_stored(s->front, finding->name);
+    else if (finding->kind == FINDING_ATTRIBUTE)
+        add_reader(s, finding);
+    else if (finding->kind == FINDING_USERS)
+        add_users(s, file, finding->name, finding->class_name ? finding->class_name : finding->name);
+    else if (finding->kind == FINDING_PATCH && *finding->target)
+        VEC_PUSH(s->front->arena, &s->front->targets_in_text, finding->target);
+    else if (finding->kind == FINDING_PATCH)
+        VEC_PUSH(s->front->arena, &s->patches, ((Patch){file, finding->statement, finding->code}));
 }
 
 void escapes_finish(Front *f, Index *index)
 {
-    Search s = {.front = f, .index = index, .flows = flows_new(f, MOST_METHODS)};
+    Search s = {.front = f, .index = index, .flows = flows_new(f)};
     const Unknown *doubt = f->doubt;
     int64_t steps = f->steps;
     for (int i = 0; i < index->starts.count; i++) {
         add_statements(&s, index->starts.items[i], "sys as");
         add_statements(&s, index->starts.items[i], NULL);
     }
-    for (Finding finding; s.parsed_bytes < MOST_PARSED_BYTES && flows_next(s.flows, &finding);)
-        if (finding.owner)
-            follow(&s, &finding);
-        else
-            s.parsed_bytes = MOST_PARSED_BYTES;
-    if (s.parsed_bytes >= MOST_PARSED_BYTES)
-        VEC_PUSH(f->arena, &f->patchers, "");
+    for (Finding finding; !index->has_given_up && flows_next(s.flows, &finding);)
+        follow(&s, &finding);
+    if (index->is_large)
+        callers_trace(f, index, s.patches);
+    else
+        index->has_given_up |= s.patches.count > 0;
+    note_held(f, index);
+    for (int i = 0; i < index->files.count; i++) {
+        const File *file = index->files.items[i];
+        if (file->patches)
+            note_in(f, &f->patchers, file->stem);
+        /* It may be imported by a name that is computed. */
+        if (file->calls_patch && (!index->has_spread || !bindings_of_module(index, file->stem).count))
+            VEC_PUSH(f->arena, &f->targets_in_text, "");
+    }
+    if (index->has_given_up)
+        VEC_PUSH(f->arena, &f->targets_in_text, "");
     f->steps = steps;
     f->doubt = doubt;
 }

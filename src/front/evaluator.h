@@ -38,8 +38,8 @@ struct Scope {
     Map globals;  /* of a module, once a kernel asks: the `global` statement for each name that has one */
 
     bool started, finished;
+    bool is_wanted;          /* Python may import it, though that has been put off */
     bool is_whole;           /* it has run, and no import was put off meanwhile */
-    bool has_patched;        /* a module that was looked up, while it ran */
     int bound_before_unread; /* how many names it had when an import was last put off during its run */
     const Unknown *doubt;    /* why running it may have raised an exception */
     Object *failure;         /* the exception that it did raise, as an unknown value, */
@@ -74,6 +74,9 @@ Frame *scope_frame(Front *f, Scope *scope);
 Scope *scope_nested(Front *f, const Node *definition, Frame *outer);
 /* What an OBJECT_IMPORT or an OBJECT_MAYBE stands for; any other object as it is. */
 Object *variable_value(Front *f, Object *object);
+/* Whether it is Triton, or a module under its own name. No kernel depends on what might stand in for those.
+ */
+bool is_plain_import(const Object *object, const char *name);
 /* Nothing but a kernel can use it: a jit function, or a function or a module of Triton's language. */
 bool serves_kernels(const Object *object);
 
@@ -113,6 +116,9 @@ Scope *module_from_source(Front *f, const Source *source, const Node *body);
 Scope *module_from_literal(Front *f, const char *text, const Location *start);
 /* The file at this path below a folder that is searched, as a module whose packages are not run; or NULL. */
 Scope *module_on_disk(Front *f, const char *path);
+/* Runs the opened file as importing it does, after the packages that hold it. */
+void import_main(Front *f);
+char *path_real(Front *f, const char *path);
 void module_parse(Front *f, Scope *scope);
 /* The folder of the outermost package that holds it; or NULL. */
 const char *module_library(Front *f, const Scope *scope);
@@ -126,19 +132,26 @@ Object *import_module(Front *f, const Scope *from, const char *name);
 /* What one alias of an import statement binds. With `may_wait`, that may be an OBJECT_IMPORT. */
 Object *import_alias(Front *f, const Node *statement, const Node *alias, bool may_wait);
 const char *import_bound_name(Front *f, const Node *statement, const Node *alias);
-/* Runs each module in the folder of `module`, as code of `from` that is not followed may. */
-void import_folder(Front *f, const Scope *from, const Scope *module);
+/* Runs each module whose path holds `target`, as code of `from` may that imports by a name which is not
+ * known. */
+void import_any(Front *f, const Scope *from, const char *target, const Unknown *why);
+/* The module of this name, which has no dots, if it is found and is not of an installed library; else NULL.
+ */
+Scope *module_of_project(Front *f, const char *name);
 /* `from module import *`, into the current frame. */
 void import_all(Front *f, Object *module);
 
 /* unread.c */
 /* Whether the imports of a module run what they name at once, rather than when a name is wanted from it. */
 bool imports_at_once(Front *f, const Scope *from);
-/* Whether an import of `name` from `module`, in code that is not followed, is to be run too. If not, it is
+/* Whether an import of `module`, in code that is not followed, is to be run too. If not, it is
  * put off. */
-bool unread_admits(Front *f, const Scope *from, const char *module, const char *name);
+bool unread_admits(Front *f, const Scope *from, const char *module);
 /* For an import that is put off. */
 void unread_note(Front *f, const Scope *from);
+bool is_in_large_library(Front *f, const Scope *module);
+/* Whether the library that holds a module is small enough to be run whole. */
+bool unread_can_run_all(Front *f, const Scope *module);
 /* Whether such a module may assign a variable of this name. */
 bool unread_may_store(const Front *f, const char *name);
 /* Why a scope's variable may no longer hold this value; or NULL. */
@@ -245,6 +258,12 @@ typedef VEC(Assertion) Assertions;
 typedef struct Launches Launches;
 typedef struct Flows Flows;
 
+/* The modules whose paths hold `target`. */
+typedef struct Doubted {
+    const char *target;
+    const Unknown *why;
+} Doubted;
+
 struct Front {
     Context *context;
     Arena *arena;
@@ -259,11 +278,14 @@ struct Front {
         syntax_bytes; /* the text of imported modules, and what the arena has for their trees and searches */
     const Unknown *unread; /* the first import that was put off */
     int unread_count;
-    VEC(const Scope *) importers;                               /* the modules that put one off */
+    bool has_run_parents;
+    bool parents_unread;          /* a package that holds the opened file put one off */
+    VEC(const Scope *) importers; /* the modules that put one off */
     enum { READING_LITTLE, READING_TEXT, READING_ALL } reading; /* see unread.c */
     bool is_blind; /* the text of some such module's library has not been searched */
-    Map stored_in_text, imported_in_text, libraries;
-    Strings patchers;           /* files whose top level may patch any module, by their text */
+    Map stored_in_text, imported_in_text, imported_targets, libraries;
+    Strings targets_in_text;    /* see Finding.target */
+    Map patchers;               /* the stems of the files that may patch any module as they are imported */
     VEC(Scope *) found_modules; /* those in files */
     Map module_names;           /* of the files that have been found or measured, with no package */
     int generation;             /* how often the modules have been started afresh */
@@ -303,8 +325,8 @@ struct Front {
     bool reaches_modules; /* it looks some up */
     bool changes_path;    /* it changes sys.path */
     const Unknown
-        *lost_module; /* the opened file imports one that Python would find, and that is not found */
-    const Unknown *patches_modules; /* it imports modules by computed names, and sets computed names */
+        *lost_module;     /* the opened file imports one that Python would find, and that is not found */
+    VEC(Doubted) patches; /* the modules that it may import by name, and then patch */
 };
 
 /* frame.c */

@@ -150,9 +150,17 @@ static void change_bound_names(Walk *w, Frame *frame)
 {
     for (int i = 0; i < frame->names.count; i++) {
         const Object *value = frame_variable(frame, frame->names.items[i]);
-        if (value && value->kind != OBJECT_MODULE && value->kind != OBJECT_IMPORT &&
-            value->kind != OBJECT_BUILTIN)
+        if (value && value->kind != OBJECT_IMPORT && !is_plain_import(value, frame->names.items[i]))
             mark_of(w->front, frame, frame->names.items[i])->changed = w->why;
+    }
+}
+
+static void add_functions(Walk *w, const Frame *frame)
+{
+    for (int i = 0; i < frame->state.variables.count; i++) {
+        Object *value = frame->state.variables.items[i].object;
+        if (value && (value->kind == OBJECT_FUNCTION || value->kind == OBJECT_CLASS))
+            add_object(w, value, ACCESS_ALIAS);
     }
 }
 
@@ -163,9 +171,9 @@ static void note_finding(Walk *w, const Finding *finding)
     Front *f = w->front;
     f->reaches_modules = true;
     if (finding->kind == FINDING_PATCH && finding->imports)
-        f->patches_modules = w->why;
-    const char *key =
-        arena_format(f->arena, "%d %s", finding->kind, finding->kind == FINDING_PATCH ? "" : finding->name);
+        VEC_PUSH(f->arena, &f->patches, ((Doubted){finding->target, w->why}));
+    const char *key = arena_format(f->arena, "%d %s %s", finding->kind, finding->target,
+                                   finding->name ? finding->name : "");
     void **seen = map_slot(f->arena, &w->findings, key, strlen(key));
     if (*seen || finding->kind > FINDING_ATTRIBUTE)
         return;
@@ -173,11 +181,14 @@ static void note_finding(Walk *w, const Finding *finding)
     for (int i = 0; i < f->found_modules.count; i++) {
         Scope *module = f->found_modules.items[i];
         Frame *frame = scope_frame(f, module);
-        module->has_patched |= finding->kind == FINDING_PATCH && module->started && !module->finished;
-        if (finding->kind == FINDING_PATCH)
+        bool is_target = strstr(module->identity, finding->target);
+        if (finding->kind == FINDING_PATCH && is_target)
             change_bound_names(w, frame);
         else if (finding->kind == FINDING_STORE && frame_variable(frame, finding->name))
             change_variable(w, frame, finding->name);
+        else if (finding->kind == FINDING_ATTRIBUTE && *finding->name == '*' && is_target &&
+                 !is_in_large_library(f, module))
+            add_functions(w, frame);
         else if (finding->kind == FINDING_ATTRIBUTE)
             add_object(w, frame_variable(frame, finding->name), ACCESS_ALIAS);
     }
@@ -216,17 +227,30 @@ static Object *scope_part(Walk *w, const Visit *visit, Object *object, const cha
     return NULL;
 }
 
+static void add_subclasses(Walk *w, const Object *base)
+{
+    for (int i = 0; i < w->front->found_modules.count; i++) {
+        const Variables *variables =
+            &scope_frame(w->front, w->front->found_modules.items[i])->state.variables;
+        for (int k = 0; k < variables->count; k++) {
+            Object *value = variables->items[k].object;
+            if (value && value->kind == OBJECT_CLASS && class_derives_from(value, base))
+                add_object(w, value, ACCESS_ALIAS);
+        }
+    }
+}
+
 static Object *attribute_of(Walk *w, const Visit *visit, Object *object, const char *name)
 {
     if (is_among(name, " __dict__ __setattr__ __class__ ")) {
         add_object(w, object, ACCESS_GIVE);
         return NULL;
     }
-    if (object->kind == OBJECT_MODULE && strcmp(name, "__path__") == 0)
-        import_folder(w->front, visit->frame->module, object->scope);
     w->front->changes_path |= object->kind == OBJECT_MODULE && strcmp(name, "path") == 0 &&
                               object->scope == prelude_module(w->front, "host/sys") &&
                               visit->frame->module == w->front->main;
+    if (object->kind == OBJECT_CLASS && strcmp(name, "__subclasses__") == 0)
+        add_subclasses(w, object);
     if (is_scope(object))
         return scope_part(w, visit, object, name);
     if (object->kind == OBJECT_FUNCTION && strcmp(name, "__globals__") == 0)
@@ -359,26 +383,20 @@ static void add_own_module(Walk *w, const Visit *visit, Access access)
     add_object(w, own_module(w, visit), access);
 }
 
-static void walk_import(Walk *w, const Visit *visit);
+static Object *run_import(Front *f, void *state);
 
-/* Code that lists a folder, and imports modules by computed names, is taken to import those beside it. */
 static void walk_import_by_name(Walk *w, const Visit *visit, const Node *argument)
 {
-    static const char *const listers[] = {"__path__", "iter_modules", "listdir",
-                                          "scandir",  "iterdir",      "glob"};
     Front *f = w->front;
-    const char *name = string_literal(f, argument);
-    const Source *source = argument->location.source;
-    if (name) {
-        Node *alias =
-            arena_copy(f->arena, &(Node){.kind = NODE_ALIAS, .text = name, .location = argument->location},
-                       sizeof(Node));
-        walk_import(w, &(Visit){.node = &(Node){.kind = NODE_IMPORT, .items = {&alias, 1, 1}},
-                                .frame = visit->frame});
-    }
-    for (int i = 0; !name && i < COUNT_OF(listers); i++)
-        if (holds_word(source->text, source->text + source->length, listers[i]))
-            import_folder(f, visit->frame->module, visit->frame->module);
+    const char *name = string_literal(f, argument), *target = name ? NULL : flows_target(f, NULL, argument);
+    if (target)
+        import_any(f, visit->frame->module, target, w->why);
+    if (!name)
+        return;
+    Node *alias = arena_copy(
+        f->arena, &(Node){.kind = NODE_ALIAS, .text = name, .location = argument->location}, sizeof(Node));
+    Visit import = {.node = &(Node){.kind = NODE_IMPORT}, .frame = visit->frame};
+    add_object(w, attempt_apart(f, run_import, (const void *[]){&import, alias}), ACCESS_ALIAS);
 }
 
 static void walk_call(Walk *w, const Visit *visit)
@@ -405,9 +423,12 @@ static void walk_call(Walk *w, const Visit *visit)
         change_namespace(w, visit, callee->first, *callee->text == 's' ? first : NULL);
     if (callee->text && strcmp(callee->text, "load_dotenv") == 0)
         change_environment(w, NULL);
-    if (first && callee->text && is_among(callee->text, " __import__ import_module ") &&
-        !visit->frame->module->builtin)
+    if (first && callee->text && !visit->frame->module->builtin &&
+        is_among(callee->text, " __import__ import_module "))
         walk_import_by_name(w, visit, first);
+    if (callee->text && !visit->frame->module->builtin &&
+        is_among(callee->text, " spec_from_file_location run_path run_module load_module resolve_name "))
+        import_any(w->front, visit->frame->module, "", w->why);
     const char *path =
         callee->text && is_among(callee->text, " patch setattr ") ? string_literal(w->front, first) : NULL;
     if (path && strchr(path, '.')) { /* as for mock.patch("package.module.NAME") */
@@ -446,8 +467,7 @@ static void walk_import(Walk *w, const Visit *visit)
     Front *f = w->front;
     for (int i = 0; i < visit->node->items.count; i++) {
         const Node *alias = visit->node->items.items[i];
-        if (unread_admits(f, visit->frame->module, visit->node->text ? visit->node->text : alias->text,
-                          alias->text))
+        if (unread_admits(f, visit->frame->module, visit->node->text ? visit->node->text : alias->text))
             add_object(w, attempt_apart(f, run_import, (const void *[]){visit, alias}), ACCESS_ALIAS);
     }
 }

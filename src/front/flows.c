@@ -6,28 +6,29 @@
 #include <assert.h>
 #include <string.h>
 
-enum { DEEPEST_VALUE = 32, MOST_MOVES = 1 << 20 };
+enum { MOST_MOVES = 1 << 20 };
 
 /* The first few are functions. */
 static const char *const lookups[] = {"getmodule", "import_module", "__import__", "resolve_name",
-                                      "modules",   "f_globals",     "f_locals"};
+                                      "modules",   "f_globals",     "f_locals",   "__globals__"};
 enum { LOOKUP_FUNCTIONS = 4 };
 
 typedef struct Place Place;
 
 typedef struct Piece {
-    const Node *code;
-    const void *owner;
+    const Node *statement, *code;
+    File *owner;
     const char *class_name; /* of a method */
-    Place *patches;         /* it holds something once running the piece may patch a module */
 } Piece;
 
 /* A module, a container of some, or the dict of one's names. */
 typedef struct Held {
-    const Piece *origin; /* which looked it up, or got it from a call or a global; NULL while in those */
+    const char *target; /* see Finding */
     bool imports, is_namespace;
-    int methods;  /* of a patch: through how many its callers have been traced */
-    bool is_part; /* it is an attribute of one, and so perhaps a class or another module */
+    bool is_guess; /* it comes from a method whose name most objects have, so it is not patched by being given
+                    */
+    bool is_result; /* it is a function that returns one */
+    bool is_part;   /* it is an attribute of one, and so perhaps a class or another module */
 } Held;
 
 typedef struct Edge {
@@ -38,10 +39,11 @@ typedef struct Edge {
 typedef enum PlaceKind {
     PLACE_PLAIN,
     PLACE_GLOBAL,
-    PLACE_ATTRIBUTE,
-    PLACE_PATCHER, /* it holds something if a function of its name may patch a module */
-    PLACE_RESULT,
-    PLACE_ARGUMENTS,       /* those of a function */
+    PLACE_RETURNS,         /* it gives a function that returns what it gets */
+    PLACE_CALLS,           /* it gives what such a function returns */
+    PLACE_GUESSES,         /* it gives what it gets, as a guess */
+    PLACE_CALLS_ANY,       /* what it gets, which may be any function of a module */
+    PLACE_GIVES,           /* to a function */
     PLACE_OPENS,           /* it gives the namespace of what it gets */
     PLACE_TAKES_ITEM,      /* it gives an item, which of a namespace is an attribute */
     PLACE_TAKES_PART,      /* it gives an attribute of what it gets */
@@ -49,7 +51,6 @@ typedef enum PlaceKind {
     PLACE_SETS_ITEM,       /* which matters for a namespace */
     PLACE_STORES,          /* the attribute of its name */
     PLACE_READS_ATTRIBUTE, /* of its name */
-    PLACE_PATCHES,         /* a piece's own */
 } PlaceKind;
 
 struct Place {
@@ -64,12 +65,18 @@ typedef struct Move {
     Held held;
 } Move;
 
+typedef struct Pouring {
+    const Node *value;
+    Place *to;
+} Pouring;
+
 struct Flows {
     Front *front;
     Map scopes, names_of_sys;
     VEC(Piece) waiting; /* until something is looked up, which in most programs is never */
-    int most_methods, read, moved;
+    int read, moved;
     bool has_started;
+    VEC(Pouring) pourings;
     VEC(Move) moves;
     VEC(Finding) findings;
 };
@@ -79,14 +86,10 @@ typedef struct Reader {
     Flows *flows;
     const Piece *piece;
     const Node *function;
-    const char *class_name;
     const struct Reader *outer;
 } Reader;
 
 /* ---- The graph ---- */
-
-/* What is kept for each name that is no function's own. */
-typedef enum Aspect { ASPECT_VALUE, ASPECT_RESULT, ASPECT_ARGUMENTS, ASPECT_PATCHES, ASPECT_COUNT } Aspect;
 
 static Place *place_new(Flows *flows, PlaceKind kind, const char *name)
 {
@@ -99,23 +102,16 @@ static Map *names_in(Flows *flows, const void *scope)
     return *names ? *names : (*names = NEW(flows->front->arena, Map));
 }
 
-static Place *shared_by(Flows *flows, const void *owner, const char *name, Aspect aspect)
+static Place *place_in(Flows *flows, const void *scope, PlaceKind kind, const char *name)
 {
-    assert(name);
-    static const PlaceKind kinds[] = {PLACE_GLOBAL, PLACE_RESULT, PLACE_ARGUMENTS, PLACE_PATCHER};
-    Arena *arena = flows->front->arena;
-    Place **places = (Place **)map_slot(arena, names_in(flows, owner), name, strlen(name));
-    if (!*places) {
-        *places = NEW_ARRAY(arena, Place, ASPECT_COUNT);
-        for (int i = 0; i < ASPECT_COUNT; i++)
-            (*places)[i] = (Place){.kind = kinds[i], .name = name};
-    }
-    return *places + aspect;
+    void **slot = map_slot(flows->front->arena, names_in(flows, scope), name, strlen(name));
+    return *slot ? *slot : (*slot = place_new(flows, kind, name));
 }
 
-static Place *shared(const Reader *r, const char *name, Aspect aspect)
+/* Globals, attributes and methods of one name have one place. */
+static Place *shared(const Reader *r, const char *name)
 {
-    return shared_by(r->flows, r->piece->owner, name, aspect);
+    return place_in(r->flows, r->piece->owner, PLACE_GLOBAL, name);
 }
 
 static void move(Flows *flows, Edge edge, Held held)
@@ -135,72 +131,60 @@ static void link_places(const Reader *r, Place *from, Place *to)
     join(r->flows, from, (Edge){to, r->piece});
 }
 
-static void report(Flows *flows, const Move *m)
+static void report(Flows *flows, const Move *m, FindingKind kind)
 {
-    static const struct {
-        PlaceKind place;
-        FindingKind kind;
-    } kinds[] = {{PLACE_GLOBAL, FINDING_USERS},
-                 {PLACE_ATTRIBUTE, FINDING_USERS},
-                 {PLACE_PATCHER, FINDING_CALLERS},
-                 {PLACE_RESULT, FINDING_USERS},
-                 {PLACE_ARGUMENTS, FINDING_CALLEE},
-                 {PLACE_STORES, FINDING_STORE},
-                 {PLACE_READS_ATTRIBUTE, FINDING_ATTRIBUTE},
-                 {PLACE_PATCHES, FINDING_PATCH}};
-    for (int i = 0; m->edge.piece && i < COUNT_OF(kinds); i++)
-        if (kinds[i].place == m->edge.to->kind)
-            VEC_PUSH(flows->front->arena, &flows->findings,
-                     ((Finding){kinds[i].kind, m->edge.to->name, m->edge.piece->class_name,
-                                m->edge.piece->owner, m->held.imports}));
+    const Piece *piece = m->edge.piece;
+    if (piece)
+        VEC_PUSH(flows->front->arena, &flows->findings,
+                 ((Finding){kind, m->edge.to->name, piece->statement, piece->code, piece->class_name,
+                            m->held.target ? m->held.target : "", piece->owner, m->held.imports}));
+}
+
+/* What a place gives for what it gets; false for nothing. */
+static bool pass(const Move *m, Held *held)
+{
+    PlaceKind kind = m->edge.to->kind;
+    bool is_in_function = m->edge.piece && m->edge.piece->code->kind == NODE_BLOCK;
+    if (held->is_part &&
+        (kind == PLACE_RETURNS || kind == PLACE_GIVES || (kind == PLACE_GLOBAL && is_in_function)))
+        return false;
+    held->is_guess |= kind == PLACE_GUESSES;
+    if (kind == PLACE_CALLS_ANY && (held->is_result || held->is_guess))
+        return false;
+    if ((kind == PLACE_CALLS && !held->is_result) || (kind == PLACE_GIVES && held->is_guess))
+        return false;
+    if (kind == PLACE_TAKES_PART || (kind == PLACE_TAKES_ITEM && held->is_namespace))
+        *held = (Held){.imports = held->imports, .is_part = true};
+    held->is_namespace |= kind == PLACE_OPENS;
+    held->is_result = kind == PLACE_RETURNS || (held->is_result && kind != PLACE_CALLS);
+    return true;
 }
 
 static void arrive(Flows *flows, Move m)
 {
     Place *place = m.edge.to;
     Held held = m.held;
-    bool is_named = place->kind >= PLACE_GLOBAL && place->kind <= PLACE_ARGUMENTS;
-    if (held.is_part && is_named && m.edge.piece &&
-        (place->kind != PLACE_GLOBAL || m.edge.piece->patches->name))
+    if (!pass(&m, &held))
         return;
-    /* An argument that comes back is taken to stay with its caller, which still has it under its own name. */
-    if (place->kind == PLACE_RESULT && held.origin && held.origin != m.edge.piece)
-        return;
-    held.methods += place->kind == PLACE_PATCHER && m.edge.piece && m.edge.piece->class_name;
-    if (held.methods > flows->most_methods)
-        return;
-    bool is_shared = (is_named && place->kind != PLACE_ARGUMENTS) || place->kind == PLACE_PATCHES;
-    if (place->kind == PLACE_TAKES_PART || (place->kind == PLACE_TAKES_ITEM && held.is_namespace))
-        held = (Held){held.origin, held.imports, .is_part = true};
-    held.origin = is_shared ? NULL : held.origin ? held.origin : m.edge.piece;
-    held.is_namespace |= place->kind == PLACE_OPENS;
+    if (place->kind == PLACE_GIVES || place->kind == PLACE_SETS_ATTRIBUTE ||
+        (place->kind == PLACE_SETS_ITEM && held.is_namespace) ||
+        (place->kind == PLACE_RETURNS && m.held.is_result && !held.is_guess))
+        report(flows, &m, FINDING_PATCH);
     for (int i = 0; i < place->held.count; i++) {
         const Held *old = &place->held.items[i];
-        if (old->origin == held.origin && old->imports == held.imports &&
-            old->is_namespace == held.is_namespace && old->is_part == held.is_part &&
-            old->methods <= held.methods)
+        if (old->target == held.target && old->imports == held.imports &&
+            old->is_namespace == held.is_namespace && old->is_result == held.is_result &&
+            old->is_guess == held.is_guess && old->is_part == held.is_part)
             return;
     }
     VEC_PUSH(flows->front->arena, &place->held, held);
-    report(flows, &m);
-    if (held.origin &&
-        (place->kind == PLACE_SETS_ATTRIBUTE || (place->kind == PLACE_SETS_ITEM && held.is_namespace)))
-        move(flows, (Edge){held.origin->patches, held.origin}, (Held){.imports = held.imports});
+    if (place->name && place->kind != PLACE_PLAIN)
+        report(flows, &m,
+               place->kind == PLACE_GLOBAL   ? FINDING_USERS
+               : place->kind == PLACE_STORES ? FINDING_STORE
+                                             : FINDING_ATTRIBUTE);
     for (int i = 0; i < place->edges.count; i++)
         move(flows, place->edges.items[i], held);
-}
-
-/* Arguments go the other way. */
-static void join_aspects(Flows *flows, Place *name, Place *other, const Piece *piece)
-{
-    for (Aspect i = 0; i < ASPECT_COUNT; i++)
-        join(flows, (i == ASPECT_ARGUMENTS ? other : name) + i,
-             (Edge){(i == ASPECT_ARGUMENTS ? name : other) + i, piece});
-}
-
-static void alias(const Reader *r, const char *name, const char *other)
-{
-    join_aspects(r->flows, shared(r, name, 0), shared(r, other, 0), r->piece);
 }
 
 /* ---- Values ---- */
@@ -210,12 +194,6 @@ static bool is_spelt(const Node *node, const char *names)
     return (node->kind == NODE_NAME || node->kind == NODE_ATTRIBUTE) && is_among(node->text, names);
 }
 
-static Place *scoped(const Reader *r, const void *scope, PlaceKind kind, const char *name)
-{
-    void **slot = map_slot(r->flows->front->arena, names_in(r->flows, scope), name, strlen(name));
-    return *slot ? *slot : (*slot = place_new(r->flows, kind, name));
-}
-
 /* Those of comprehensions are the piece's own. */
 static Place *variable(const Reader *r, const char *name)
 {
@@ -223,34 +201,21 @@ static Place *variable(const Reader *r, const char *name)
     for (const Reader *around = r; around; around = around->outer)
         if (around->function &&
             name_kind(declarations_of(r->flows->front, around->function), name) == NAME_LOCAL)
-            return scoped(r, around->function, PLACE_PLAIN, name);
+            return place_in(r->flows, around->function, PLACE_PLAIN, name);
     Place *own = map_get(names_in(r->flows, r->piece), name, strlen(name));
-    return own ? own : shared(r, name, ASPECT_VALUE);
+    return own ? own : shared(r, name);
 }
 
 static void declare(const char *name, void *state)
 {
     const Reader *r = state;
-    scoped(r, r->piece, PLACE_PLAIN, name);
+    place_in(r->flows, r->piece, PLACE_PLAIN, name);
 }
 
 static void declare_iterations(const Reader *r, const Node *comprehension)
 {
     for (int i = 0; i < comprehension->items.count; i++)
         find_bound_names(r->flows->front, comprehension->items.items[i], declare, (void *)r);
-}
-
-/* That of a global, which may be a module, is a global. Any other is its file's own. */
-static Place *attribute(const Reader *r, const Node *node)
-{
-    const Node *root = node;
-    while (root->kind == NODE_ATTRIBUTE)
-        root = root->first;
-    if (root->kind == NODE_NAME && variable(r, root->text)->kind == PLACE_GLOBAL)
-        return shared(r, node->text, ASPECT_VALUE);
-    const void *file =
-        r->piece->owner ? (const char *)r->piece->owner + 1 : (const void *)node->location.source;
-    return scoped(r, file, PLACE_ATTRIBUTE, node->text);
 }
 
 static bool is_table_of_modules(const Reader *r, const Node *node)
@@ -260,159 +225,276 @@ static bool is_table_of_modules(const Reader *r, const Node *node)
     return owner && (strcmp(owner, "sys") == 0 || map_get(&r->flows->names_of_sys, owner, strlen(owner)));
 }
 
-/* Whether a look-up under this key gives the code's own module, or one that has no file here. */
-static bool is_harmless_key(const Reader *r, const Node *key)
+static const char *text_of(const File *file, const Node *node)
 {
-    const char *name = string_literal(r->flows->front, key);
-    r->flows->front->steps = 0; /* reading must not stop half way */
-    return name ? !module_may_be_on_disk(r->flows->front, name)
-                : key && is_spelt(key, " __name__ ") && key->kind == NODE_NAME;
+    return file ? file->statements.items[0].text : node->location.source->text;
 }
 
-static void pour(const Reader *r, const Node *value, Place *to, int depth);
+/* The literal that a name in capitals is given, if its file assigns it just once; or NULL. */
+static const char *constant_text(Front *f, const File *file, const Node *name)
+{
+    const char *text = text_of(file, name), *start = arena_format(f->arena, "%s = ", name->text),
+               *at = strstr(text, start);
+    bool is_constant = at && at > text && at[-1] == '\n' && !strstr(at + 1, start) &&
+                       !strpbrk(name->text, "abcdefghijklmnopqrstuvwxyz");
+    return is_constant ? at + strlen(start) : NULL;
+}
 
-static void pour_through(const Reader *r, const Node *value, PlaceKind kind, Place *to, int depth)
+const char *flows_target(Front *f, const File *file, const Node *key)
+{
+    f->steps = 0; /* reading must not stop half way */
+    if (key && key->kind == NODE_NAME && strcmp(key->text, "__name__") == 0)
+        return NULL;
+    const Node *whole = key;
+    while (key && key->kind == NODE_BINARY && key->op == OPERATOR_ADD)
+        key = key->first;
+    const char *text = !key                        ? NULL
+                       : key->kind == NODE_STRINGS ? key->location.source->text + key->start
+                       : key->kind == NODE_NAME    ? constant_text(f, file, key)
+                                                   : NULL;
+    text += text && *text == 'f';
+    if (!text || !*text || !strchr("'\"", *text++))
+        return "";
+    const char *path = path_real(f, key->location.source->path), *end = text;
+    if (starts_with(text, "{__name__}."))
+        return arena_string(f->arena, path, (size_t)(strrchr(path, '/') - path));
+    while (is_in_name(*end) || (*end == '.' && end > text))
+        end++;
+    char *name = arena_string(f->arena, text - 1, (size_t)(end - text) + 1);
+    bool is_whole =
+        key == whole && key->kind == NODE_STRINGS && end + 1 == key->location.source->text + key->end;
+    if ((!is_whole && !strchr(name, '.')) || !name[1] || starts_with(text, "__main__"))
+        return "";
+    if (!module_may_be_on_disk(f, name + 1))
+        return NULL;
+    for (char *at = name; at; at = strchr(at, '.'))
+        *at = '/';
+    return name;
+}
+
+/* Returns whether that is all that there is to tell. */
+static bool pour_by_key(const Reader *r, const Node *key, bool imports, Place *to)
+{
+    const char *target = flows_target(r->flows->front, r->piece->owner, key);
+    if (target && *target)
+        move(r->flows, (Edge){to, r->piece}, (Held){.target = target, .imports = imports});
+    return !target || *target;
+}
+
+static void add_source(const Reader *r, const Node *value, Place *to)
+{
+    if (value)
+        VEC_PUSH(r->flows->front->arena, &r->flows->pourings, ((Pouring){value, to}));
+}
+
+static Place *before(const Reader *r, Place *to, PlaceKind kind)
 {
     Place *between = place_new(r->flows, kind, NULL);
     link_places(r, between, to);
-    pour(r, value, between, depth);
+    return between;
 }
 
-static void pour_call(const Reader *r, const Node *call, Place *to, int depth)
+/* Whether the result may be an argument, or hold its items. */
+static bool passes_on(const Node *callee)
+{
+    return callee->kind == NODE_NAME
+               ? is_spelt(callee, " list tuple set dict sorted reversed iter next enumerate zip cast reload ")
+               : callee->kind == NODE_ATTRIBUTE && is_spelt(callee->first, " importlib typing ") &&
+                     is_spelt(callee, " cast reload ");
+}
+
+/* As `json.load` is. */
+static bool is_of_other_library(const Reader *r, const Node *node)
+{
+    Front *f = r->flows->front;
+    while (node->kind == NODE_ATTRIBUTE)
+        node = node->first;
+    f->steps = 0;
+    return node->kind == NODE_NAME &&
+           strstr(text_of(r->piece->owner, node), arena_format(f->arena, "\nimport %s\n", node->text)) &&
+           !module_may_be_on_disk(f, node->text);
+}
+
+static void pour_call(const Reader *r, const Node *call, Place *to)
 {
     const Node *callee = call->first, *first = call->items.count ? call->items.items[0] : NULL;
-    bool looks_up = is_spelt(callee, " import_module __import__ ") ||
-                    (callee->kind == NODE_ATTRIBUTE && is_spelt(callee->first, " modules "));
-    if (!callee->text || (looks_up && is_harmless_key(r, first)))
+    bool imports = is_spelt(callee, " import_module ");
+    if ((imports || (callee->kind == NODE_ATTRIBUTE && is_spelt(callee->first, " modules "))) &&
+        pour_by_key(r, first, imports, to))
         return;
-    /* So many objects have these methods that their names say nothing. */
-    if (callee->kind == NODE_NAME || !is_spelt(callee, " get pop load "))
-        link_places(r, shared(r, callee->text, ASPECT_RESULT), to);
+    if (is_spelt(callee, " __import__ ") && !flows_target(r->flows->front, r->piece->owner, first))
+        return;
+    bool is_common = callee->kind == NODE_ATTRIBUTE && is_spelt(callee, " get pop load ");
+    if (!is_common || !is_of_other_library(r, callee))
+        add_source(r, callee, before(r, is_common ? before(r, to, PLACE_GUESSES) : to, PLACE_CALLS));
     if (is_spelt(callee, " vars "))
-        pour_through(r, first, PLACE_OPENS, to, depth);
+        add_source(r, first, before(r, to, PLACE_OPENS));
     if (is_spelt(callee, " getattr "))
-        pour_through(r, first, PLACE_TAKES_PART, to, depth);
-    if (callee->kind == NODE_ATTRIBUTE && is_spelt(callee, " get values items copy pop setdefault "))
-        pour_through(r, callee->first, PLACE_TAKES_ITEM, to, depth);
-    if (is_spelt(callee, " list tuple set dict sorted reversed iter next filter enumerate zip chain cast "
-                         "reload reduce "))
-        for (int i = 0; i < call->items.count; i++)
-            pour(r, call->items.items[i], to, depth);
+        add_source(r, first, before(r, to, PLACE_TAKES_PART));
+    if (callee->kind == NODE_ATTRIBUTE &&
+        is_spelt(callee, " get values items copy pop popitem popleft setdefault __getitem__ "))
+        add_source(r, callee->first, before(r, to, PLACE_TAKES_ITEM));
+    for (int i = is_spelt(callee, " getattr ");
+         i < call->items.count && (passes_on(callee) || is_spelt(callee, " getattr ")); i++)
+        add_source(r, call->items.items[i],
+                   is_spelt(callee, " dict ") ? before(r, to, PLACE_TAKES_ITEM) : to);
 }
 
-/* Lets whatever an expression may give flow to a place. */
-static void pour(const Reader *r, const Node *value, Place *to, int depth)
+static void pour_node(const Reader *r, const Node *value, Place *to)
 {
-    if (!value || ++depth > DEEPEST_VALUE)
-        return;
     switch (value->kind) {
     case NODE_NAME:
         link_places(r, variable(r, value->text), to);
         return;
     case NODE_ATTRIBUTE:
-        if (is_spelt(value, " __dict__ __globals__ "))
-            pour_through(r, value->first, PLACE_OPENS, to, depth);
-        if (is_table_of_modules(r, value) || is_spelt(value, " f_globals f_locals "))
-            move(r->flows, (Edge){to, r->piece}, (Held){.is_namespace = *value->text == 'f'});
+        if (is_spelt(value, " __dict__ "))
+            add_source(r, value->first, before(r, to, PLACE_OPENS));
+        if (is_table_of_modules(r, value) || is_spelt(value, " f_globals f_locals __globals__ "))
+            move(r->flows, (Edge){to, r->piece},
+                 (Held){.is_namespace = *value->text != 'm', .is_part = *value->text == '_'});
         if (strncmp(value->text, "__", 2) == 0)
             return;
-        link_places(r, attribute(r, value), to);
-        pour_through(r, value->first, PLACE_TAKES_PART, to, depth);
+        link_places(r, shared(r, value->text), to);
+        add_source(r, value->first, before(r, to, PLACE_TAKES_PART));
         return;
     case NODE_SUBSCRIPT:
-        if (!is_spelt(value->first, " modules ") || !is_harmless_key(r, value->second))
-            pour_through(r, value->first, PLACE_TAKES_ITEM, to, depth);
+        if (!is_spelt(value->first, " modules ") || !pour_by_key(r, value->second, false, to))
+            add_source(r, value->first, before(r, to, PLACE_TAKES_ITEM));
         return;
     case NODE_CALL:
-        pour_call(r, value, to, depth);
+        pour_call(r, value, to);
         return;
     case NODE_COMPREHENSION:
         declare_iterations(r, value);
-        pour(r, value->first, to, depth);
+        add_source(r, value->first, to);
+        return;
+    case NODE_DOUBLE_STAR:
+        add_source(r, value->first, before(r, to, PLACE_TAKES_ITEM));
+        return;
+    case NODE_LAMBDA:
+        add_source(r, value->second, before(r, to, PLACE_RETURNS));
         return;
     case NODE_COMPARE:
     case NODE_UNARY:
     case NODE_STRINGS:
-    case NODE_LAMBDA:
         return;
     default:
-        pour(r, value->kind == NODE_CONDITIONAL ? value->third : value->first, to, depth);
-        pour(r, value->second, to, depth);
+        add_source(r, value->kind == NODE_CONDITIONAL ? value->third : value->first, to);
+        add_source(r, value->second, to);
         for (int i = 0; i < value->items.count; i++)
-            pour(r, value->items.items[i], to, depth);
+            add_source(r, value->items.items[i], to);
+    }
+}
+
+/* Lets whatever an expression may give flow to a place. */
+static void pour(const Reader *r, const Node *value, Place *to)
+{
+    add_source(r, value, to);
+    while (r->flows->pourings.count) {
+        Pouring next = r->flows->pourings.items[--r->flows->pourings.count];
+        pour_node(r, next.value, next.to);
     }
 }
 
 static void pour_into(const Reader *r, const Node *value, PlaceKind kind, const char *name)
 {
-    pour(r, value, place_new(r->flows, kind, name), 0);
+    pour(r, value, place_new(r->flows, kind, name));
 }
 
 /* ---- Code ---- */
+
+/* To put something in `sys.modules` under a module's name is to patch that module. */
+static void replace_module(const Reader *r, const Node *key)
+{
+    Front *f = r->flows->front;
+    const char *path = path_real(f, key->location.source->path), *end = strstr(path, "/__init__.");
+    end = end ? end : strrchr(path, '.');
+    const char *target = key->kind == NODE_NAME && is_spelt(key, " __name__ ") && end
+                             ? arena_string(f->arena, path, (size_t)(end - path))
+                             : flows_target(f, r->piece->owner, key);
+    if (target && *target)
+        move(r->flows, (Edge){place_new(r->flows, PLACE_GIVES, NULL), r->piece},
+             (Held){target, .imports = true});
+}
 
 /* To put a value in a container is to assign it to the container's name. */
 static void assign_value(const Reader *r, const Node *target, const Node *value)
 {
     for (int i = 0; target->kind != NODE_CALL && i < target->items.count; i++)
         assign_value(r, target->items.items[i], value);
+    const char *key = target->kind == NODE_SUBSCRIPT ? string_literal(r->flows->front, target->second) : NULL;
     if (target->kind == NODE_SUBSCRIPT)
-        pour_into(r, target->first, PLACE_SETS_ITEM, NULL);
+        pour_into(r, target->first, key ? PLACE_STORES : PLACE_SETS_ITEM, key);
+    if (target->kind == NODE_SUBSCRIPT && is_table_of_modules(r, target->first))
+        replace_module(r, target->second);
     if (target->kind == NODE_ATTRIBUTE)
         pour_into(r, target->first, PLACE_STORES, target->text);
     while (target->kind == NODE_SUBSCRIPT || target->kind == NODE_STAR)
         target = target->first;
     if (target->kind == NODE_NAME)
-        pour(r, value, variable(r, target->text), 0);
+        pour(r, value, variable(r, target->text));
     else if (target->kind == NODE_ATTRIBUTE)
-        pour(r, value, attribute(r, target), 0);
+        pour(r, value, shared(r, target->text));
+    else if (target->kind == NODE_CALL && !is_spelt(target->first, " globals "))
+        pour_into(r, value, PLACE_GIVES, NULL);
 }
 
-static void read_assignment(const Reader *r, const Node *target, const Node *value)
+/* Whether a function does nothing with a module but read it. */
+static bool only_reads(const Node *callee)
 {
-    assign_value(r, target, value);
-    bool is_named = value && (value->kind == NODE_NAME || value->kind == NODE_ATTRIBUTE);
-    if (is_named && target->kind == NODE_NAME &&
-        (!r->function || is_spelt(value, " import_module __import__ ")))
-        alias(r, value->text, target->text);
+    if (callee->kind == NODE_ATTRIBUTE)
+        return passes_on(callee) || is_spelt(callee->first, " inspect pkgutil logger logging modules ");
+    return passes_on(callee) ||
+           is_spelt(callee, " isinstance issubclass hasattr getattr vars dir type callable bool any all "
+                            "str repr print len id getmembers ");
 }
 
-/* The piece may call what this names, or a method of it. */
-static void read_use(const Reader *r, const Node *node)
+/* All the arguments of the file's functions of this name. */
+static Place *arguments_of(const Reader *r, const char *name)
 {
-    for (; node->kind == NODE_ATTRIBUTE; node = node->first)
-        link_places(r, shared(r, node->text, ASPECT_PATCHES), r->piece->patches);
-    if (node->kind == NODE_NAME)
-        link_places(r, shared(r, node->text, ASPECT_PATCHES), r->piece->patches);
+    return shared(r, arena_format(r->flows->front->arena, "def %s", name));
+}
+
+/* Whether it names a function that its own file defines. */
+static bool is_own_function(const Reader *r, const Node *callee)
+{
+    if (callee->kind != NODE_NAME || variable(r, callee->text)->kind != PLACE_GLOBAL)
+        return false;
+    void **known = map_slot(r->flows->front->arena, names_in(r->flows, text_of(r->piece->owner, callee)),
+                            callee->text, strlen(callee->text));
+    const char *start = *known ? NULL : arena_format(r->flows->front->arena, "\ndef %s(", callee->text);
+    if (start)
+        *known = strstr(text_of(r->piece->owner, callee), start) ? (void *)r->flows : (void *)known;
+    return *known == r->flows;
 }
 
 static void read_call(const Reader *r, const Node *call)
 {
     const Node *callee = call->first;
     const Nodes *arguments = &call->items;
-    read_use(r, callee);
-    if (!callee->text || !arguments->count ||
-        is_spelt(callee, " isinstance issubclass hasattr getattr print debug info warning error get pop list "
-                         "dict len id staticmethod classmethod "))
-        return;
-    bool is_method = callee->kind == NODE_ATTRIBUTE;
-    if (is_spelt(callee, " setattr delattr object multiple __setattr__ ")) {
+    bool is_method = callee->kind == NODE_ATTRIBUTE,
+         sets = arguments->count && is_spelt(callee, " setattr delattr object ");
+    const char *read = arguments->count > 1 && is_spelt(callee, " getattr ")
+                           ? string_literal(r->flows->front, arguments->items[1])
+                           : NULL;
+    if (read)
+        pour_into(r, arguments->items[0], PLACE_READS_ATTRIBUTE, read);
+    if (!is_method)
+        pour_into(r, callee, PLACE_CALLS_ANY, "*");
+    if (sets) {
         const char *name = string_literal(r->flows->front, arguments->count > 1 ? arguments->items[1] : NULL);
         pour_into(r, arguments->items[0], name ? PLACE_STORES : PLACE_SETS_ATTRIBUTE, name);
     }
     if (is_method && is_spelt(callee, " __setattr__ update setdefault __setitem__ "))
         pour_into(r, callee->first,
                   is_spelt(callee, " __setattr__ ") ? PLACE_SETS_ATTRIBUTE : PLACE_SETS_ITEM, NULL);
-    for (int i = 0; i < arguments->count; i++) {
-        const Node *argument = arguments->items[i];
-        if (is_spelt(callee, " exec "))
-            pour_into(r, argument, PLACE_SETS_ITEM, NULL);
-        else if (is_method && is_spelt(callee, " append add extend insert "))
-            assign_value(r, callee->first, argument);
-        else if (!is_spelt(callee, " update "))
-            pour(r, argument, shared(r, callee->text, ASPECT_ARGUMENTS), 0);
-        if (argument->kind == NODE_NAME)
-            read_use(r, argument);
-    }
+    for (int i = sets; i < arguments->count && !only_reads(callee); i++)
+        if (is_method && is_spelt(callee, " append update "))
+            assign_value(r, callee->first, arguments->items[i]);
+        else if (is_own_function(r, callee))
+            pour(r, arguments->items[i], arguments_of(r, callee->text));
+        else
+            pour_into(r, arguments->items[i], PLACE_GIVES, NULL);
 }
 
 static void read_import(const Reader *r, const char *module, const Node *item)
@@ -423,40 +505,38 @@ static void read_import(const Reader *r, const char *module, const Node *item)
         *map_slot(flows->front->arena, &flows->names_of_sys, bound, strlen(bound)) = flows;
     if (module && strcmp(module, "sys") == 0 && strcmp(item->text, "modules") == 0)
         move(flows, (Edge){variable(r, bound), r->piece}, (Held){0});
-    if (module && item->first)
-        alias(r, item->text, bound);
-    if (module && r->function)
-        link_places(r, shared(r, item->text, ASPECT_VALUE), variable(r, bound));
+    if (module && (item->first || r->function))
+        link_places(r, shared(r, item->text), variable(r, bound));
 }
 
 static bool read_node(const Node *node, void *state);
 
 static void read_definition(const Reader *r, const Node *node)
 {
-    Reader inner = *r;
-    if (node->kind == NODE_CLASS)
-        inner.class_name = node->text;
-    else
-        inner = (Reader){r->flows, r->piece, node, NULL, r};
+    Reader inner = node->kind == NODE_CLASS ? *r : (Reader){r->flows, r->piece, node, r};
     for (int i = 0; i < node->first->items.count; i++) {
         const Node *part = node->first->items.items[i];
-        if (node->kind == NODE_CLASS)
-            read_use(r, part);
-        if (node->kind != NODE_DEF || !part->text || is_among(part->text, " self cls "))
+        if (node->kind != NODE_DEF || !part->text)
             continue;
-        const char *name = r->class_name && strcmp(node->text, "__init__") == 0 ? r->class_name : node->text;
-        link_places(r, shared(r, name, ASPECT_ARGUMENTS), variable(&inner, part->text));
-        pour(r, part->first, variable(&inner, part->text), 0);
+        pour(r, part->first, variable(&inner, part->text));
+        link_places(r, arguments_of(r, node->text), variable(&inner, part->text));
     }
     node_walk(r->flows->front->context, node->second, read_node, &inner);
 }
 
 static void read_decorators(const Reader *r, const Node *definition)
 {
-    for (int i = 0; i < definition->items.count; i++) {
-        read_use(r, definition->items.items[i]);
+    for (int i = 0; i < definition->items.count; i++)
         node_walk(r->flows->front->context, definition->items.items[i], read_node, (void *)r);
-    }
+}
+
+/* What a special method returns is not traced, since no name need stand where it is called. */
+static Place *result_of(const Reader *r)
+{
+    const char *name = r->function->text;
+    if (r->piece->class_name && starts_with(name, "__"))
+        return place_new(r->flows, PLACE_GIVES, NULL);
+    return before(r, variable(r->outer, name), PLACE_RETURNS);
 }
 
 static bool read_node(const Node *node, void *state)
@@ -470,20 +550,16 @@ static bool read_node(const Node *node, void *state)
         return false;
     case NODE_ASSIGN:
         for (int i = 0; i < node->items.count; i++)
-            read_assignment(r, node->items.items[i], node->second);
-        if (node->second->kind == NODE_LAMBDA && node->items.items[0]->kind == NODE_NAME)
-            pour(r, node->second->second, shared(r, node->items.items[0]->text, ASPECT_RESULT), 0);
+            assign_value(r, node->items.items[i], node->second);
         break;
     case NODE_ANNOTATED:
     case NODE_AUGMENTED:
     case NODE_WALRUS:
-        read_assignment(r, node->first, node->second);
+    case NODE_ITERATION:
+        assign_value(r, node->first, node->second);
         break;
     case NODE_COMPREHENSION:
         declare_iterations(r, node);
-        break;
-    case NODE_ITERATION:
-        assign_value(r, node->first, node->second);
         break;
     case NODE_AS:
         assign_value(r, node->second, node->first);
@@ -491,7 +567,7 @@ static bool read_node(const Node *node, void *state)
     case NODE_RETURN:
     case NODE_SUSPEND:
         if (r->function)
-            pour(r, node->first, shared(r, r->function->text, ASPECT_RESULT), 0);
+            pour(r, node->first, result_of(r));
         break;
     case NODE_IMPORT:
         for (int i = 0; i < node->items.count; i++)
@@ -509,41 +585,34 @@ static bool read_node(const Node *node, void *state)
     return true;
 }
 
-static Reader reader_for(Flows *flows, Piece piece, const char *name)
+static Reader reader_for(Flows *flows, Piece piece)
 {
     bool is_first = !map_get(names_in(flows, piece.owner), lookups[0], strlen(lookups[0]));
     for (int i = 0; is_first && i < LOOKUP_FUNCTIONS; i++)
-        move(flows, (Edge){shared_by(flows, piece.owner, lookups[i], ASPECT_RESULT), NULL},
-             (Held){.imports = i > 0, .is_part = strcmp(lookups[i], "resolve_name") == 0});
-    piece.patches = place_new(flows, PLACE_PATCHES, name);
-    Reader r = {.flows = flows, .piece = arena_copy(flows->front->arena, &piece, sizeof piece)};
-    if (name)
-        link_places(&r, piece.patches, shared(&r, name, ASPECT_PATCHES));
-    return r;
+        move(flows, (Edge){place_in(flows, piece.owner, PLACE_GLOBAL, lookups[i]), NULL},
+             (Held){.imports = i > 0, .is_result = true, .is_part = strcmp(lookups[i], "resolve_name") == 0});
+    return (Reader){.flows = flows, .piece = arena_copy(flows->front->arena, &piece, sizeof piece)};
 }
 
 /* A definition's decorators run where it stands, and its body when it is called. */
 static void read_piece(Flows *flows, Piece piece)
 {
-    Reader r = reader_for(flows, piece, NULL);
-    if (piece.code->kind != NODE_DEF && piece.code->kind != NODE_CLASS) {
-        node_walk(flows->front->context, piece.code, read_node, &r);
-        return;
-    }
-    read_decorators(&r, piece.code);
     const Node *node = piece.code;
-    /* Python calls the special methods of whatever the class has made. */
-    bool is_special = piece.class_name && strncmp(node->text, "__", 2) == 0;
-    r = reader_for(flows, piece, is_special ? piece.class_name : node->text);
-    r.class_name = piece.class_name;
-    if (node->kind == NODE_DEF) {
-        read_definition(&r, node);
+    Reader r = reader_for(flows, piece);
+    if (node->kind == NODE_LAMBDA) /* whose callers are not known */
+        pour_into(&r, node, PLACE_GIVES, NULL);
+    if (node->kind != NODE_DEF && node->kind != NODE_CLASS) {
+        node_walk(flows->front->context, node, read_node, &r);
         return;
     }
-    for (int i = 0; i < node->first->items.count; i++)
-        read_use(&r, node->first->items.items[i]);
-    for (int i = 0; i < node->second->items.count; i++)
-        read_piece(flows, (Piece){node->second->items.items[i], piece.owner, node->text, NULL});
+    read_decorators(&r, node);
+    for (int i = 0; node->kind == NODE_CLASS && i < node->second->items.count; i++)
+        read_piece(flows, (Piece){piece.statement, node->second->items.items[i], piece.owner, node->text});
+    if (node->kind == NODE_CLASS)
+        return;
+    piece.code = node->second;
+    r = reader_for(flows, piece);
+    read_definition(&r, node);
 }
 
 /* ---- The interface ---- */
@@ -556,23 +625,25 @@ bool flows_may_start(const char *text, size_t length)
     return false;
 }
 
-Flows *flows_new(Front *f, int most_methods)
+Flows *flows_new(Front *f)
 {
-    return arena_copy(f->arena, &(Flows){.front = f, .most_methods = most_methods}, sizeof(Flows));
+    return arena_copy(f->arena, &(Flows){.front = f}, sizeof(Flows));
 }
 
-void flows_share(Flows *flows, const void *owner, const void *user, const char *name)
+void flows_share(Flows *flows, const File *owner, const File *user, const char *name)
 {
-    join_aspects(flows, shared_by(flows, owner, name, 0), shared_by(flows, user, name, 0), NULL);
+    join(flows, place_in(flows, owner, PLACE_GLOBAL, name),
+         (Edge){place_in(flows, user, PLACE_GLOBAL, name), NULL});
 }
 
-void flows_add(Flows *flows, const Node *code, const void *owner)
+void flows_add(Flows *flows, const Node *code, File *owner)
 {
     void **added = memo_slot(flows->front, code, flows);
     if (*added)
         return;
     *added = flows;
-    VEC_PUSH(flows->front->arena, &flows->waiting, ((Piece){.code = code, .owner = owner}));
+    VEC_PUSH(flows->front->arena, &flows->waiting,
+             ((Piece){.statement = code, .code = code, .owner = owner}));
     flows->has_started = flows->has_started || flows_may_start(code->location.source->text + code->start,
                                                                (size_t)(code->end - code->start));
 }
@@ -585,7 +656,7 @@ bool flows_next(Flows *flows, Finding *finding)
         arrive(flows, flows->moves.items[--flows->moves.count]);
     if (flows->moves.count) {
         flows->moves.count = 0;
-        *finding = (Finding){.kind = FINDING_PATCH, .imports = true};
+        *finding = (Finding){.kind = FINDING_PATCH, .target = "", .imports = true};
         return true;
     }
     if (!flows->findings.count)

@@ -1,8 +1,8 @@
 /* Where modules go that host code looks up by name, in code that is not run.
  *
- * Such a module is patched if it reaches a store under a computed name. On the way it may pass through
- * variables, containers, arguments and results. Each piece of code has an owner, such as its file, whose
- * names are told apart by their spelling alone, so more is found than can happen. */
+ * Such a module is patched if it reaches a store under a computed name, or is given to any function but a few
+ * that only read. On the way it may pass through variables, attributes, containers and results. Each piece of
+ * code has an owner, such as its file, whose names are told apart by their spelling alone. */
 #pragma once
 
 #include "front/evaluator.h"
@@ -10,27 +10,29 @@
 typedef enum FindingKind {
     FINDING_PATCH,     /* to run the piece may set any name of a module */
     FINDING_STORE,     /* the piece sets the attribute `name` of one */
-    FINDING_ATTRIBUTE, /* the piece uses the attribute `name` of one */
+    FINDING_ATTRIBUTE, /* the piece uses the attribute `name` of one; "*" stands for any */
     FINDING_USERS,     /* code that mentions `name` matters now */
-    FINDING_CALLERS,   /* so does code that may call `name` */
-    FINDING_CALLEE,    /* so does the definition of `name` */
 } FindingKind;
 
 typedef struct Finding {
     FindingKind kind;
-    const char *name;       /* for a patch, that of the piece's definition; NULL if it runs where it stands */
-    const char *class_name; /* of which the piece is a method, or NULL */
-    const void *owner;      /* NULL for a patch that is only presumed, since there is too much to follow */
-    bool imports;           /* the patched module need not have been imported before */
+    const char *name;
+    const Node *statement, *code; /* what was added, and the part of it that the finding is about */
+    const char *class_name;       /* of which the piece is a method, or NULL */
+    const char *target;           /* a part of the path of any module that a patch can reach */
+    struct File *owner; /* NULL for a patch that is only presumed, since there is too much to follow */
+    bool imports;       /* the patched module need not have been imported before */
 } Finding;
 
-/* The callers of a patch are traced through any number of functions, and this many methods. */
-Flows *flows_new(Front *f, int most_methods);
+Flows *flows_new(Front *f);
 /* Adds a piece of code: a statement, an expression or a function. Its findings have this `owner`. */
-void flows_add(Flows *flows, const Node *code, const void *owner);
+void flows_add(Flows *flows, const Node *code, struct File *owner);
 /* Lets one owner's code use a name that another's defines. */
-void flows_share(Flows *flows, const void *owner, const void *user, const char *name);
+void flows_share(Flows *flows, const struct File *owner, const struct File *user, const char *name);
 /* Takes the next finding, if there is one. */
 bool flows_next(Flows *flows, Finding *finding);
+/* What the text of a key tells of its module, as Finding.target does. NULL for the code's own module, and for
+ * one that has no file here. */
+const char *flows_target(Front *f, const struct File *file, const Node *key);
 /* Whether this text spells a way to look modules up. */
 bool flows_may_start(const char *text, size_t length);

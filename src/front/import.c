@@ -34,7 +34,7 @@ static bool path_is(const char *path, mode_t kind)
     return stat(path, &status) == 0 && (status.st_mode & S_IFMT) == kind;
 }
 
-static char *path_real(Front *f, const char *path)
+char *path_real(Front *f, const char *path)
 {
     char buffer[PATH_MAX];
     const char *real = realpath(path, buffer) ? buffer : path;
@@ -132,6 +132,29 @@ const char *module_name(Front *f, const Scope *scope)
     while ((scope = parent_package(f, scope)))
         name = arena_format(f->arena, "%s.%s", scope->name, name);
     return name;
+}
+
+static void run_packages(Front *f, const char *folder, const char *library)
+{
+    if (strlen(path_real(f, folder)) > strlen(library))
+        run_packages(f, path_parent(f, folder), library);
+    Scope *package = package_in(f, folder, true);
+    if (package && package != f->main)
+        scope_run(f, package);
+}
+
+void import_main(Front *f)
+{
+    const char *library = f->main->started || f->has_run_parents ? NULL : module_library(f, f->main);
+    f->has_run_parents = true;
+    if (library) {
+        int epoch = f->epoch;
+        f->epoch = 0;
+        run_packages(f, f->main->folder, library);
+        f->epoch = epoch;
+        f->parents_unread = f->unread_count != 0;
+    }
+    scope_run(f, f->main);
 }
 
 /* The root of the opened file's package, the -I folders, and the file's own folder. */
@@ -254,6 +277,7 @@ static Object *enter_module(Front *f, const Scope *from, Object *module)
     if (!module || module->kind != OBJECT_MODULE || module->scope->builtin)
         return module;
     Scope *scope = module->scope;
+    scope->is_wanted = true;
     if (imports_at_once(f, from))
         scope_run(f, scope);
     if (scope->raised && !scope->doubt && f->try_depth)
@@ -397,14 +421,19 @@ Object *import_alias(Front *f, const Node *statement, const Node *alias, bool ma
         f, (Unknown){.name = name, .reason = object->unknown->reason, .location = &alias->location});
 }
 
-static Strings names_in_folder(Front *f, const char *folder)
+/* ---- Imports by names that are not known ---- */
+
+/* Those that could be modules' names. Libraries that are installed know nothing of the user's files. */
+static Strings names_in_folder(Front *f, const char *folder, bool *is_installation)
 {
     Strings names = {0};
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
     for (int i = 0; i < count; i++) {
-        const char *name = arena_string(f->arena, entries[i]->d_name, strcspn(entries[i]->d_name, "."));
-        if (*name && strncmp(name, "__", 2) != 0)
+        const char *entry = entries[i]->d_name, *name = arena_string(f->arena, entry, strcspn(entry, "."));
+        *is_installation |= strstr(entry, ".dist-info") != NULL;
+        if (*name && strncmp(name, "__", 2) != 0 &&
+            (!entry[strlen(name)] || is_among(entry + strlen(name), " .py .tri ")))
             VEC_PUSH(f->arena, &names, name);
         free(entries[i]);
     }
@@ -413,18 +442,48 @@ static Strings names_in_folder(Front *f, const char *folder)
     return names;
 }
 
-void import_folder(Front *f, const Scope *from, const Scope *module)
+Scope *module_of_project(Front *f, const char *name)
 {
-    void **done = memo_slot(f, module, &f->roots);
-    Strings names = *done || !module->folder ? (Strings){0} : names_in_folder(f, module->folder);
-    *done = f;
-    for (int i = 0; i < names.count; i++) {
-        f->steps = 0;
-        Scope *found = module_in(f, module->folder, names.items[i], true);
-        if (found && !found->started && unread_admits(f, from, ".", names.items[i]))
-            scope_run_aside(f, found);
-    }
+    Scope *module = module_may_be_on_disk(f, name) ? top_level_on_disk(f, name) : NULL;
+    bool is_installed = false;
+    if (module)
+        names_in_folder(f, path_parent(f, module->identity), &is_installed);
+    return is_installed ? NULL : module;
 }
+
+void import_any(Front *f, const Scope *from, const char *target, const Unknown *why)
+{
+    enum { MOST_FOLDERS = 1024 };
+    void **done = map_slot(f->arena, &f->imported_targets, target, strlen(target));
+    if (*done || !unread_can_run_all(f, from))
+        return;
+    *done = f;
+    Strings folders = *search_roots(f);
+    folders.capacity = folders.count;
+    if (module_library(f, from))
+        VEC_PUSH(f->arena, &folders, module_library(f, from));
+    for (int i = 0; i < folders.count && i < MOST_FOLDERS; i++) {
+        bool is_installation = false;
+        Strings names = names_in_folder(f, folders.items[i], &is_installation);
+        for (int k = 0; !is_installation && k < names.count; k++) {
+            f->steps = 0;
+            Scope *found = module_in(f, folders.items[i], names.items[k], false);
+            if (!found || !unread_can_run_all(f, found))
+                continue;
+            if (found->package)
+                VEC_PUSH(f->arena, &folders, found->folder);
+            if (found->started || found == f->main || !strstr(found->identity, target))
+                continue;
+            found->is_wanted = true;
+            if (unread_admits(f, found, "."))
+                scope_run_aside(f, found);
+        }
+    }
+    if (folders.count > MOST_FOLDERS)
+        VEC_PUSH(f->arena, &f->patches, ((Doubted){target, why}));
+}
+
+/* ---- `import *` ---- */
 
 /* Any name so far may have been bound anew. */
 static void import_unknown_names(Front *f, const Unknown *why, bool shadows)

@@ -15,7 +15,7 @@ Front *front_open(Context *context, const char *path, const char *text, size_t l
     f->definitions = NEW_ARRAY(f->arena, DefinitionState, options->definitions.count);
     for (int i = 0; i < options->definitions.count; i++)
         f->dotted_definitions |= strpbrk(options->definitions.items[i].name, ".(") != NULL;
-    f->flows = flows_new(f, 0);
+    f->flows = flows_new(f);
     f->options_scope = namespace_scope(f, SCOPE_OPTIONS);
     front_reset(f);
     f->main = module_from_source(
@@ -164,16 +164,6 @@ static void record(Search *search, const char *name, const Object *function)
     VEC_PUSH(search->front->arena, &search->found, found);
 }
 
-/* Whether the code of the wrapper that a call applies has been found. */
-static bool is_at_hand(const Search *search, const Node *call, const Object *result)
-{
-    const Node *head = call->first;
-    while (head->kind == NODE_CALL)
-        head = head->first;
-    return result->kind != OBJECT_UNKNOWN ||
-           attempt_in_frame(search->front, search->scope->frame, head)->kind != OBJECT_UNKNOWN;
-}
-
 /* `kernel = wrapper(kernel, ...)` is a decorator spelt out. */
 static void record_wrapper(Search *search, const char *name, const Node *call, Object *result)
 {
@@ -185,10 +175,7 @@ static void record_wrapper(Search *search, const char *name, const Node *call, O
         void **wrapped = memo_slot(f, found->function, call);
         Object function = {OBJECT_FUNCTION, .function = (Callable *)found->function};
         if (!*wrapped)
-            *wrapped =
-                decorate(f, &function,
-                         decoration_of(f, call->first, is_at_hand(search, call, result) ? result : NULL))
-                    ->function;
+            *wrapped = decorate(f, &function, decoration_of(f, call->first, result))->function;
         found->function = *wrapped;
     }
 }
@@ -237,11 +224,14 @@ static void restart_modules(Front *f)
 {
     const Node *body = f->main->body;
     f->generation++;
-    f->modules = f->stored = f->answers = (Map){0};
+    f->has_run_parents = f->parents_unread = false;
+    f->unread_count = 0;
+    f->modules = f->imported_targets = f->stored = f->answers = (Map){0};
     f->environment = NULL;
     f->reaches_modules = f->changes_path = f->is_blind = false;
-    f->flows = flows_new(f, 0);
-    f->patches_modules = f->lost_module = NULL;
+    f->flows = flows_new(f);
+    f->lost_module = NULL;
+    f->patches.count = 0;
     f->found_modules.count = 0;
     f->imported_bytes = 0;
     f->unread = NULL;
@@ -257,6 +247,7 @@ static void restart_modules(Front *f)
 static FoundList search_file(Front *f, const char *name, bool everywhere)
 {
     Search search = {.front = f, .name = name};
+    import_main(f);
     for (int reach = everywhere; reach < 3 && !search.found.count; reach++) {
         search.nested = reach > 0;
         search.unreachable = reach > 1;

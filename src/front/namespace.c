@@ -86,7 +86,7 @@ static Object *option_member(Front *f, const char *name)
         return namespace_object(f, SCOPE_LANGUAGE);
     if (strcmp(name, "cdiv") == 0 || strcmp(name, "next_power_of_2") == 0)
         return namespace_member(f, namespace_scope(f, SCOPE_TRITON), name);
-    scope_run(f, f->main);
+    import_main(f);
     Object *object = frame_lookup(f, scope_frame(f, f->main), name);
     if (object && object->kind != OBJECT_UNKNOWN)
         return object;

@@ -41,6 +41,13 @@ bool serves_kernels(const Object *object)
     return is_jit(object);
 }
 
+bool is_plain_import(const Object *object, const char *name)
+{
+    return object->kind == OBJECT_MODULE &&
+           (object->scope->kind == SCOPE_LANGUAGE || object->scope->partial ||
+            object->scope->kind == SCOPE_TRITON || strcmp(object->scope->name, name) == 0);
+}
+
 /* ---- One frame's variables ---- */
 
 static Object *run_import(Front *f, void *state)
@@ -102,26 +109,36 @@ static const Unknown *changed_before_launch(Front *f, Scope *module, const char 
     return changer ? doubt_at(f, &changer->location, "a host function may change it") : NULL;
 }
 
+static const Unknown *patched_by_name(const Front *f, const Scope *module)
+{
+    for (int i = 0; i < f->patches.count; i++)
+        if (strstr(module->identity ? module->identity : "", f->patches.items[i].target))
+            return f->patches.items[i].why;
+    return NULL;
+}
+
 /* Why a scope's variable may not hold what it seems to; or NULL. */
 static const Unknown *distrust(Front *f, Scope *scope, const char *name, const Object *object)
 {
+    if (object && is_plain_import(object, name) && (serves_kernels(object) || !scope->exposed))
+        return NULL;
     const Unknown *why = unread_change(f, scope, name, object);
-    if (!why && object && object->kind != OBJECT_MODULE && !f->frame->module->builtin)
+    if (!why && object && !f->frame->module->builtin)
         why = scope->patched;
-    if (!why && object && scope->kind == SCOPE_FILE && !scope->builtin && scope != f->main && is_jit(object))
-        why = f->patches_modules;
-    if (why || scope->builtin || (object && serves_kernels(object)))
-        return why;
-    if (scope->exposed && (object || scope->kind != SCOPE_FILE))
-        return scope->exposed;
     bool is_module = scope->kind == SCOPE_FILE;
+    if (why || scope->builtin || (object && serves_kernels(object) && !is_module))
+        return why;
+    if (scope->exposed && (object || !is_module))
+        return scope->exposed;
     if (!scope->settled && (scope->reachable || (is_module && f->reaches_modules)))
         why = map_get(&f->stored, name, strlen(name));
-    if (!why && object && is_module && object->kind != OBJECT_MODULE)
-        why = f->patches_modules ? f->patches_modules : scope == f->main ? NULL : f->lost_module;
-    if (!why && object && !scope->settled && scope->reachable)
+    if (!why && object && is_module && !(scope == f->main && serves_kernels(object)))
+        why = patched_by_name(f, scope);
+    if (!why && object && is_module && scope != f->main)
+        why = f->lost_module;
+    if (!why && object && !scope->settled && scope->reachable && !serves_kernels(object))
         why = map_get(&f->stored, "*", 1);
-    if (!why && object && is_module && f->building && object->kind != OBJECT_MODULE)
+    if (!why && object && is_module && f->building)
         why = changed_before_launch(f, scope, name);
     return why;
 }

@@ -74,6 +74,8 @@ void stores_scan(const Scan *s)
     for (const char *at = s->text; (at = memchr(at, '=', (size_t)(s->end - at))); at += 1 + (at[1] == '='))
         if (at[1] != '=')
             add_targets(s, at);
+    if (scan_find(*s, ".__all__."))
+        note_stored(s->front, "__all__");
     for (int i = 0; i < COUNT_OF(forms); i++)
         for (const char *at = s->text; (at = strstr(at, forms[i].start)); at++)
             if (i || starts_statement(s, at))
@@ -100,6 +102,9 @@ static void scan_file(Front *f, Index *index, const FTSENT *entry)
 size_t stores_survey(Front *f, const char *folder, bool recurses, Index *index)
 {
     size_t bytes = 0;
+    if (index)
+        index->root = arena_string(f->arena, folder,
+                                   recurses ? (size_t)(path_name(folder) - 1 - folder) : strlen(folder));
     FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
         const char *extension = strrchr(entry->fts_name, '.');

@@ -1,5 +1,9 @@
-/* Reading Python as text, with no parser. */
+/* Reading Python as text, and parsing only the statements that matter. */
 #include "front/survey.h"
+
+#include "base/file.h"
+#include "front/flows.h"
+#include "syntax/syntax.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,15 +93,6 @@ static const char *skip_quoted(const char *at, const char *end)
     return at + quotes < end ? at + quotes : end;
 }
 
-void blank_quoted(char *text, const char *end)
-{
-    while (*(text += strcspn(text, "#'\""))) {
-        size_t length = (size_t)(skip_quoted(text, end) - text);
-        memset(text, ' ', length);
-        text += length;
-    }
-}
-
 static bool continues_statement(const char *line)
 {
     size_t length = (size_t)(name_end(line) - line);
@@ -106,7 +101,8 @@ static bool continues_statement(const char *line)
            (length == 6 && starts_with(line, "except")) || (length == 7 && starts_with(line, "finally"));
 }
 
-Statements split_statements(Arena *arena, Scan file)
+/* Those of the top level, each with its decorators. */
+static Statements split_statements(Arena *arena, Scan file)
 {
     Statements statements = {0};
     const char *start = file.text, *line = start;
@@ -126,28 +122,89 @@ Statements split_statements(Arena *arena, Scan file)
     return statements;
 }
 
-Files files_under(const Map *map, const char *key)
+bool is_never_true(const char *condition)
 {
-    const Files *files = map_get(map, key, strlen(key));
-    return files ? *files : (Files){0};
-}
-
-bool is_listed(Files files, const File *file)
-{
-    for (int i = 0; i < files.count; i++)
-        if (files.items[i] == file)
+    static const char *const starts[] = {
+        "__name__ == \"__main__\":", "__name__ == '__main__':", "TYPE_CHECKING:", "typing.TYPE_CHECKING:"};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (starts_with(condition, starts[i]))
             return true;
-    return false;
+    size_t length = strcspn(condition, ":\n");
+    condition += *condition == '_';
+    return starts_with(condition, "sys.platform == \"darwin\"") &&
+           !holds_word(condition, condition + length, "or");
 }
 
-bool is_imported(const Front *f, const File *file)
+typedef struct Parse {
+    File *file;
+    Scan code;
+    const Node **block;
+} Parse;
+
+static Object *read_again(Front *f, void *state)
 {
-    return strcmp(file->module, "__main__") != 0 &&
-           map_get(&f->imported_in_text, file->module, strlen(file->module));
+    File *file = state;
+    const Source *source = source_read(f->context, file->path, NULL);
+    file->statements = split_statements(f->arena, (Scan){f, source->text, source->text + source->length});
+    file->blocks = NEW_ARRAY(f->arena, const Node *, file->statements.count);
+    return NULL;
 }
 
-bool may_use(const Index *index, const File *user, const File *owner, const char *name)
+static Object *parse_code(Front *f, void *state)
 {
-    return user == owner || is_listed(files_under(&index->importers, name), user) ||
-           is_listed(files_under(&index->holders, owner->module), user);
+    const Parse *p = state;
+    *p->block = syntax_parse_module(f->context, source_from_bytes(f->context, p->file->path, p->code.text,
+                                                                  (size_t)(p->code.end - p->code.text)));
+    return NULL;
+}
+
+Nodes statements_with(Front *f, Index *index, File *file, const char *word)
+{
+    enum { MOST_PARSED_BYTES = 1 << 25 };
+    Nodes found = {0};
+    f->steps = 0;
+    index->has_given_up |= !file->blocks && attempt(f, read_again, file);
+    for (int i = 0; i < file->statements.count; i++) {
+        Scan *code = &file->statements.items[i];
+        size_t length = (size_t)(code->end - code->text);
+        if (!(word ? holds_word(code->text, code->end, word) : flows_may_start(code->text, length)))
+            continue;
+        index->parsed_bytes += file->blocks[i] ? 0 : length;
+        index->has_given_up |= index->parsed_bytes > MOST_PARSED_BYTES;
+        if (!file->blocks[i] && attempt(f, parse_code, &(Parse){file, *code, &file->blocks[i]})) {
+            /* Indentation has misled. If the whole is no Python either, it cannot be imported. */
+            file->statements.items[0].end = file->statements.items[file->statements.count - 1].end;
+            file->statements.count = file->statements.count > 1;
+            file->blocks[0] = NULL;
+            return statements_with(f, index, file, word);
+        }
+        for (int k = 0; k < file->blocks[i]->items.count; k++)
+            VEC_PUSH(f->arena, &found, file->blocks[i]->items.items[k]);
+    }
+    return found;
+}
+
+const char *import_stem(Front *f, const Index *index, const File *file, const char *name)
+{
+    const char *folder = *name == '.' ? file->path : index->root, *end = folder + strlen(folder);
+    for (; *name == '.'; name++)
+        while (end > folder && *--end != '/') {
+        }
+    char *stem = arena_format(f->arena, "%.*s%s%s", (int)(end - folder), folder, *name ? "/" : "", name);
+    for (char *dot = stem + (end - folder); (dot = strchr(dot, '.'));)
+        *dot = '/';
+    return stem;
+}
+
+Bindings bindings_of_module(const Index *index, const char *stem)
+{
+    const char *key = stem + strlen(index->root);
+    const Bindings *bindings =
+        starts_with(stem, index->root) ? map_get(&index->bindings, key, strlen(key)) : NULL;
+    return bindings ? *bindings : (Bindings){0};
+}
+
+Bindings bindings_of(Front *f, const Index *index, const char *stem, const char *name)
+{
+    return bindings_of_module(index, arena_format(f->arena, "%s/%s", stem, name));
 }

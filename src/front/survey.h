@@ -12,21 +12,50 @@ typedef struct Scan {
 } Scan;
 
 typedef VEC(Scan) Statements;
+typedef struct File File;
 
-typedef struct File {
+struct File {
     const char *path, *module;
-    bool patches;
-    Scan text;             /* once escapes.c reads it again */
-    Statements statements; /* those that it has not parsed */
-} File;
+    const char *stem;      /* the path, without .py or /__init__ */
+    bool patches;          /* to import it may patch a module that is looked up */
+    bool calls_patch;      /* from its own top level, and is neither a test nor a program */
+    Strings modules;       /* the stems of what it imports that may be one */
+    Statements statements; /* once it is read again */
+    const Node **blocks;   /* what each of those holds, once it is parsed */
+};
 
 typedef VEC(File *) Files;
 
+/* `from PACKAGE import name as bound`, or the same in other words. */
+typedef struct Binding {
+    File *file;
+    const char *bound; /* or NULL */
+    bool is_indented;
+} Binding;
+
+typedef VEC(Binding) Bindings;
+
 typedef struct Index {
-    Map importers, holders, definers; /* the Files that import a name, bind a module or define a function */
-    Files files, starts;              /* all, and those that may look modules up */
-    Map asked;
+    const char *root;    /* the folder in which absolute imports start */
+    Map bindings;        /* by the stem of the package, and the name: see bindings_of */
+    Files files, starts; /* all, and those that may look modules up */
+    Map by_stem, asked;
+    Map readers;    /* by a name, the Patches that use that attribute of a module which is looked up */
+    Strings others; /* the first names of imports, some of other libraries */
+    Strings held;   /* the stems of what some file holds as a value */
+    bool is_large;  /* else it is better run than traced, if it holds a patch */
+    size_t parsed_bytes;
+    bool has_spread;   /* some patch may be called from much of the library: see callers.c */
+    bool has_given_up; /* so any module may be patched */
 } Index;
+
+/* Code that may patch or use a module, and the statement of a file's top level that holds it. */
+typedef struct Patch {
+    File *file;
+    const Node *statement, *code;
+} Patch;
+
+typedef VEC(Patch) Patches;
 
 static inline bool is_in_name(char c)
 {
@@ -45,18 +74,18 @@ const char *scan_key(Scan name, const char *suffix);
 const char *name_end(const char *at);
 bool starts_with(const char *at, const char *text);
 bool holds_word(const char *text, const char *end, const char *word);
-/* Turns strings and comments into spaces. */
-void blank_quoted(char *text, const char *end);
-/* Those of the top level, each with its decorators. */
-Statements split_statements(Arena *arena, Scan file);
+/* Whether a condition that starts so is false for a module that is imported here. */
+bool is_never_true(const char *condition);
+/* The statements of a file's top level that hold this word; or with none, those that may look modules up. */
+Nodes statements_with(Front *f, Index *index, File *file, const char *word);
+/* The stem of the module that a file would import under this name. */
+const char *import_stem(Front *f, const Index *index, const File *file, const char *name);
 void note_in(Front *f, Map *map, const char *key);
 void note_stored(Front *f, const char *key);
-Files files_under(const Map *map, const char *key);
-bool is_listed(Files files, const File *file);
-/* Whether some import statement may name it. */
-bool is_imported(const Front *f, const File *file);
-/* Whether a name in one file may be the one that another defines. */
-bool may_use(const Index *index, const File *user, const File *owner, const char *name);
+/* The imports of a name, which may be "*" or a submodule's, from the module with this stem. */
+Bindings bindings_of(Front *f, const Index *index, const char *stem, const char *name);
+/* The imports that name the module with this stem. */
+Bindings bindings_of_module(const Index *index, const char *stem);
 
 /* stores.c */
 /* The bytes of source in a folder. With an `index`, it is searched. */
@@ -67,12 +96,7 @@ void stores_scan(const Scan *s);
 void escapes_scan(Index *index, Scan text, const char *path, const char *module);
 /* After the last file. */
 void escapes_finish(Front *f, Index *index);
-/* For some statements of a file that has been scanned, after its imports. */
-void escapes_scan_part(Scan text, const char *module);
 
-/* at_import.c */
-/* Notes what the files that have not been run may do as they are imported. */
-void at_import_scan(Front *f, Index *index);
-/* Notes what importing a module of this name may do; with `narrows`, as at_import_scan does, and for a
- * function too. */
-void at_import_scan_name(Front *f, Index *index, const char *name, bool narrows);
+/* callers.c */
+/* Sets File.patches. */
+void callers_trace(Front *f, Index *index, Patches patches);

@@ -256,6 +256,9 @@ static bool run_simple(Run *run, const Node *node)
     if (!take_step(&(Step){.run = run, .node = node}, step_statement))
         return false;
     const Node *target = node->kind == NODE_ASSIGN ? node->items.items[0] : node;
+    /* A function may get other names so, under which code that is not followed calls it. */
+    if (!run->scope->builtin && node->kind == NODE_ASSIGN && node->second->kind != NODE_CALL)
+        flows_add(f->flows, node, NULL);
     if (!run->scope->builtin &&
         (target->kind == NODE_NAME || node->kind == NODE_DEF || node->kind == NODE_CLASS)) {
         Object *result = frame_variable(f->frame, target->text);

@@ -3,18 +3,14 @@
  * A large library's modules import most of one another, and running them all costs many times what compiling
  * a kernel does. So past a budget an import waits until a name is wanted from it. Such a module may have
  * changed any other, and what it could have changed is unknown. If a kernel mentions anything unknown, the
- * modules are run again with a far larger budget.
- *
- * The largest libraries are searched as text. First all that any of their code may set is unknown, as is what
- * can change in place. If that is too much, their imports are run, except those in code that is not followed;
- * and only what the other files may do as they are imported is unknown. */
+ * modules are run again, and the text of their library is searched: only what some file may set is then
+ * unknown, and what can change in place. If that is still too much, they are run with a far larger budget. In
+ * the largest libraries, imports in code that is not followed stay put off even then. */
 #include "front/kernel.h"
 
 #include "base/file.h"
 #include "front/survey.h"
 
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct Library {
@@ -22,7 +18,8 @@ typedef struct Library {
     bool is_package; /* else it is the modules that lie loose in the folder */
     size_t bytes;    /* 0 until it is asked */
     bool is_in_use;  /* it put off an import before the modules were read again */
-    bool is_searched, is_narrowed;
+    bool is_searched;
+    bool imports_others; /* of the user's, whose text is not part of it */
     Index index;
 } Library;
 
@@ -31,9 +28,8 @@ static Library *library_of(Front *f, const Scope *module)
     void **own = memo_slot(f, module, &f->libraries);
     if (*own)
         return *own;
-    const char *package = module_library(f, module), *folder = package          ? package
-                                                               : module->folder ? module->folder
-                                                                                : ".";
+    const char *package = module_library(f, module);
+    const char *folder = package ? package : path_real(f, module->folder ? module->folder : ".");
     void **known = map_slot(f->arena, &f->libraries, folder, strlen(folder));
     if (!*known)
         *known = arena_copy(f->arena, &(Library){.folder = folder, .is_package = package != NULL},
@@ -46,6 +42,11 @@ static bool is_large(Front *f, Library *library)
     if (!library->bytes)
         library->bytes = stores_survey(f, library->folder, library->is_package, NULL);
     return library->bytes > LARGE_LIBRARY_BYTES;
+}
+
+bool is_in_large_library(Front *f, const Scope *module)
+{
+    return is_large(f, library_of(f, module));
 }
 
 /* The prelude stands in for torch and Triton, which change only themselves. */
@@ -61,7 +62,7 @@ static bool imports_are_affordable(Front *f, const Scope *from)
     if (is_set_aside(f, from))
         return false;
     Library *library = f->reading == READING_LITTLE ? NULL : library_of(f, from);
-    if (!library || (f->reading == READING_TEXT && is_large(f, library)))
+    if (!library || f->reading == READING_TEXT)
         return f->imported_bytes < FIRST_IMPORTED_BYTES;
     return f->imported_bytes < MAX_IMPORTED_BYTES && f->top_level_steps < MAX_TOP_LEVEL_STEPS / 2 &&
            used_mebibytes(f) < MAX_MEMORY_MIB / 2 && (library->is_in_use || !is_large(f, library));
@@ -76,34 +77,41 @@ bool imports_at_once(Front *f, const Scope *from)
 static bool search_text(Front *f, const Scope *module)
 {
     Library *library = library_of(f, module);
-    if (f->reading == READING_LITTLE || !is_large(f, library))
+    if (f->reading == READING_LITTLE)
         return false;
     size_t reserved = f->arena->reserved;
     if (!library->is_searched) {
-        Map narrow = f->stored_in_text;
-        f->stored_in_text = f->reading == READING_ALL ? (Map){0} : narrow;
+        library->index.is_large = is_large(f, library);
         stores_survey(f, library->folder, library->is_package, &library->index);
-        f->stored_in_text = f->reading == READING_ALL ? narrow : f->stored_in_text;
+        for (int i = 0; i < library->index.others.count; i++) {
+            f->steps = 0;
+            const Scope *other = module_of_project(f, library->index.others.items[i]);
+            library->imports_others |= other && library_of(f, other) != library;
+        }
     }
-    if (f->reading == READING_ALL && !library->is_narrowed)
-        at_import_scan(f, &library->index);
     f->syntax_bytes += f->arena->reserved - reserved;
-    library->is_narrowed = f->reading == READING_ALL;
-    return library->is_searched = true;
+    library->is_searched = true;
+    return !library->imports_others;
 }
 
-bool unread_admits(Front *f, const Scope *from, const char *module, const char *name)
+bool unread_can_run_all(Front *f, const Scope *module)
+{
+    if (is_set_aside(f, module))
+        return false;
+    bool is_small = !is_in_large_library(f, module);
+    if (!is_small && module->started)
+        unread_note(f, module);
+    return is_small;
+}
+
+bool unread_admits(Front *f, const Scope *from, const char *module)
 {
     if (from->builtin)
         return true;
     if (!module_may_be_on_disk(f, module))
         return imports_are_affordable(f, from);
-    name = strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
-    bool is_searched = !is_set_aside(f, from) && search_text(f, from);
-    if (!is_searched && imports_are_affordable(f, from))
+    if (imports_are_affordable(f, from) && (f->reading == READING_LITTLE || !is_in_large_library(f, from)))
         return true;
-    if (is_searched)
-        at_import_scan_name(f, &library_of(f, from)->index, name, f->reading == READING_ALL);
     unread_note(f, from);
     return false;
 }
@@ -136,32 +144,28 @@ static bool is_within_reach(Front *f, const Scope *module)
 }
 
 /* One that has been run is judged by that, unless the patch may lie in an import that it put off. */
-static bool has_unread_patcher(Front *f)
+static bool has_unread_patcher(Front *f, const Scope *target)
 {
-    for (int i = 0; i < f->patchers.count; i++) {
-        const Scope *module = map_get(&f->modules, f->patchers.items[i], strlen(f->patchers.items[i]));
-        if (module && module->package && !module->started &&
-            strcmp(module->identity, library_of(f, f->main)->folder) == 0)
-            continue; /* Python has run it before the opened file */
-        if (!module || !(module->is_whole || module->has_patched))
+    for (int i = 0; target->identity && i < f->targets_in_text.count; i++)
+        if (strstr(target->identity, f->targets_in_text.items[i]))
+            return true;
+    for (int i = 0; i < f->found_modules.count; i++) {
+        const Scope *module = f->found_modules.items[i];
+        if (!module->is_whole && (module->started || module->is_wanted) &&
+            map_get(&f->patchers, module->identity, strlen(module->identity)))
             return true;
     }
     return false;
 }
 
-/* It is asked at each read of a variable, and so takes nothing from the arena. */
-static bool is_noted(const Front *f, const char *name, const char *suffix)
+/* A stem with a slash after it stands for the modules in that package. */
+static bool is_held_whole(const Front *f, const Scope *module)
 {
-    char key[PATH_MAX];
-    return snprintf(key, sizeof key, "%s%s", name, suffix) >= (int)sizeof key || unread_may_store(f, key);
-}
-
-static bool is_held_whole(Front *f, const Scope *module)
-{
-    const char *path = module->identity ? path_name(module->identity) : module->name, *start = path;
-    while (module->identity && start > module->identity && (start == path || start[-1] != '/'))
-        start--;
-    return is_noted(f, path, ".*") || is_noted(f, start, ".*");
+    const char *stem = module->identity ? module->identity : "";
+    for (size_t length = strlen(stem); length; length--)
+        if ((!stem[length] || stem[length - 1] == '/') && map_get(&f->stored_in_text, stem, length))
+            return true;
+    return f->is_blind;
 }
 
 static bool holds_what_can_change(const Object *value, int depth)
@@ -178,29 +182,25 @@ const Unknown *unread_change(Front *f, const Scope *scope, const char *name, con
     enum { DEEPEST_ITEM = 4 };
     const Scope *module = scope->frame->module;
     if (!f->unread || !value || module->builtin || scope->kind > SCOPE_CLASS || scope->settled ||
-        scope == f->environment || value->kind == OBJECT_MODULE || value->kind == OBJECT_BUILTIN ||
-        !is_within_reach(f, module))
+        scope == f->environment || !is_within_reach(f, module))
         return NULL;
-    bool is_own = module == f->main || (!module->finished && f->frame->module == module);
+    bool is_own = (module == f->main && !f->parents_unread) ||
+                  (!module->finished && (f->frame->module == module || f->frame->module->builtin));
     if (is_own && frame_slot(scope->frame, name) >= scope->bound_before_unread)
         return NULL;
-    bool is_narrow = f->reading == READING_ALL && !f->is_blind;
-    bool may_escape = scope->kind == SCOPE_CLASS ? value->kind != OBJECT_FUNCTION && !is_narrow
-                                                 : has_unread_patcher(f) || is_held_whole(f, scope);
-    bool may_change = holds_what_can_change(value, DEEPEST_ITEM) && (!is_narrow || is_noted(f, name, "[]"));
+    bool may_escape = scope->kind == SCOPE_CLASS ? value->kind != OBJECT_FUNCTION
+                                                 : has_unread_patcher(f, scope) || is_held_whole(f, scope);
+    /* The search of the text finds any change of `__all__` from outside. */
+    bool is_exports = strcmp(name, "__all__") == 0;
+    bool may_change = !is_exports && holds_what_can_change(value, DEEPEST_ITEM);
     return may_escape || may_change || unread_may_store(f, name) ? f->unread : NULL;
 }
 
 void unread_read_more(Front *f)
 {
-    bool has_large = false;
-    for (int i = 0; i < f->importers.count; i++) {
-        Library *library = library_of(f, f->importers.items[i]);
-        library->is_in_use |= f->reading == READING_LITTLE;
-        has_large |= is_large(f, library);
-    }
-    f->reading = f->reading == READING_LITTLE && has_large ? READING_TEXT : READING_ALL;
-    f->stored_in_text = (Map){0};
+    for (int i = 0; f->reading == READING_LITTLE && i < f->importers.count; i++)
+        library_of(f, f->importers.items[i])->is_in_use = true;
+    f->reading++;
 }
 
 /* ---- Whether a kernel may depend on them ---- */

@@ -106,29 +106,15 @@ static void try_wrapper(Front *f, Binder *binder, const Decoration *decorator)
         binder->meddler = (Argument){decorator->name, failure, decorator->location};
 }
 
-/* For one whose code is not found. */
-static void pass_over(Front *f, Binder *binder, const Decoration *decorator)
-{
-    report_once(f, SEVERITY_NOTE, "this decorator is host code, and is passed over%s",
-                decorator->builtin ? " but for its configs" : "");
-    Object *doubt =
-        object_unknown(f, (Unknown){.reason = arena_format(
-                                        f->arena, "it may override a default; if it does not, add -D %s=None",
-                                        decorator->name)});
-    if (!binder->obstacle.object)
-        binder->obstacle = (Argument){NULL, doubt, decorator->location};
-}
-
 static void read_own_tuner(Front *f, Binder *binder, const Decoration *tuner)
 {
     f->builder.location = tuner->location;
     if (!tuner->is_own_tuner || is_waived(f, tuner->name))
         return;
-    Object *failure = tuner->wrapper ? attempt(f, review_own_tuner, (void *)tuner) : NULL;
+    Object *failure =
+        tuner->wrapper->kind == OBJECT_UNKNOWN ? tuner->wrapper : attempt(f, review_own_tuner, (void *)tuner);
     if (failure)
         binder->meddler = (Argument){tuner->name, failure, tuner->location};
-    if (!tuner->wrapper)
-        pass_over(f, binder, tuner);
 }
 
 void read_wrappers(Front *f, Binder *binder)
@@ -144,12 +130,8 @@ void read_wrappers(Front *f, Binder *binder)
                  "of your own",
                  binder->kernel->name);
         /* FlagGems' libentry only keeps a cache of compiled kernels. */
-        if (is_waived(f, decorator->name) || strcmp(decorator->name, "libentry") == 0)
-            continue;
-        if (decorator->wrapper)
+        if (!is_waived(f, decorator->name) && strcmp(decorator->name, "libentry") != 0)
             try_wrapper(f, binder, decorator);
-        else
-            pass_over(f, binder, decorator);
     }
 }
 

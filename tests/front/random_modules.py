@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 HIDDEN = """
-yes, no, three, kept = True, False, 3, []
+yes, no, three, kept, other, plugin, v = True, False, 3, [], "other", "plugin", "v"
 def call(function, *arguments): return function(*arguments)
 def keep(thing): kept.append(thing); return thing
 def same(thing): return thing
@@ -51,7 +51,7 @@ def put(n):
 PLUGIN = "import other\nother.v += 10\nother.table['a'] = 20\nfrom other import items\nitems.append(3)\nname = 1"
 
 START = """
-import enum, functools, itertools, math, other
+import enum, functools, importlib, itertools, math, sys, other
 from dataclasses import dataclass, field
 from typing import NamedTuple
 i0, i1, i2, x0, s0, s1 = 1, -7, 12, 2.5, "ab c", "né1"
@@ -73,6 +73,11 @@ class E1(enum.IntEnum): A = 1; B = 2
 @dataclass
 class R0: a: int; b: list = field(default_factory=list)
 class R1(NamedTuple): a: int; b: list = l0
+def same(m): return m
+def info(m, name): setattr(m, name, 55)
+class Finder:
+    def get(self, name): return sys.modules[name]
+    def load(self, name): self.found = importlib.import_module(name); return self.found
 o0, o1, r0, it0 = C0(), C1(3), R0(1), iter(l2)
 """
 START_CODE = compile(START, "start", "exec")
@@ -134,6 +139,9 @@ GRAMMAR = {
         ¦ (a.value for a in E1)""",
     "D": "{d} ¦ {d} ¦ other.table ¦ dict({D}, c={I}) ¦ ({D} | {D}) ¦ {D}.copy() ¦ dict(zip('ab', {Q}))",
     "T": "t0 ¦ () ¦ tuple({Q}) ¦ ({I}, {I})",
+    "U": """sys.modules[hidden.other] ¦ importlib.import_module(hidden.other) ¦ Finder().get(hidden.other)
+        ¦ Finder().load(hidden.other) ¦ same({U}) ¦ hidden.same({U}) ¦ [{U}][0] ¦ (lambda: {U})() ¦ dict(a={U}).get('a')
+        ¦ ({U} or None)""",
     "O": "{o} ¦ {o} ¦ {c}({I})",
     "A": """{i} ¦ None ¦ {o} ¦ {I} ¦ {X} ¦ {S} ¦ {B} ¦ {L} ¦ {T} ¦ {D} ¦ {M} ¦ {O} ¦ {Q} ¦ {f} ¦ {c} ¦ r0 ¦ R1(1)
         ¦ frozenset(u0)""",
@@ -179,7 +187,9 @@ WITH_HIDDEN = {
     "W": """hidden.bump({L}) ¦ hidden.bump({D}) ¦ hidden.bump({O}) ¦ hidden.bump({c}) ¦ hidden.bump(other)
         ¦ hidden.keep({f}) ¦ hidden.fire() ¦ hidden.fire() ¦ hidden.fail() ¦ hidden.bump(({L}, 1))
         ¦ hidden.call(lambda: {I}) ¦ hidden.call(list, it0) ¦ hidden.same(other).v = {I} ¦ globals()['{i}'] = {I}
-        ¦ exec('{i} = 6', globals()) ¦ with hidden.context():⏎ {W}⏎ {W} ¦ if hidden.yes:⏎ {W} ¦ if hidden.no:⏎ {W}""",
+        ¦ exec('{i} = 6', globals()) ¦ with hidden.context():⏎ {W}⏎ {W} ¦ if hidden.yes:⏎ {W} ¦ if hidden.no:⏎ {W}
+        ¦ setattr({U}, hidden.v, {N}) ¦ info({U}, hidden.v) ¦ hidden.bump({U}) ¦ vars({U})[hidden.v] = 8
+        ¦ {U}.v = 9 ¦ {U}.items.append(2) ¦ importlib.import_module(hidden.plugin)""",
     "V": """@hidden.keep⏎def {f}(p):⏎ {W}⏎ return p ¦ with hidden.context() as {i}:⏎ {V}⏎ {V}
         ¦ if hidden.yes:⏎ {V}⏎else:⏎ {V} ¦ if hidden.no:⏎ {V} ¦ try:⏎ {V}⏎ hidden.fail()⏎ {V}⏎except KeyError:⏎ {V}""",
 }

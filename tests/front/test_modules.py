@@ -1,5 +1,8 @@
 """A module-level value is Python's, or it is unknown."""
 
+import subprocess
+import sys
+
 import pytest
 import random_modules
 from compile_time import evaluate, printed
@@ -353,8 +356,8 @@ def test_kernels_however_they_are_made(tritonc):
             tl.static_print('=', size)
     """
     name = tritonc.source(source)
-    done = tritonc(name, "-o", "k.ir")
-    assert printed(done.stderr) == ["called", "partial"] and "is passed over" in done.stderr
+    done = tritonc(name, "-Dwrap=None", "-Dentry=None", "-o", "k.ir")
+    assert printed(done.stderr) == ["called", "partial"]
     assert printed(tritonc(name, "-n", "inner", "-D", "size=3", "-o", "k.ir").stderr) == ["3"]
     assert "did you mean 'inner'" in tritonc.error(source, "-n", "iner", output="ir")
 
@@ -373,6 +376,25 @@ HELPERS = {
                 for name, value in values.items():
                     setattr(self.target, name, value)
         """,
+    "chain": """
+        from .finder import patch
+        class A:
+            def first(self): patch()
+        class B:
+            def second(self, a): a.first()
+        class C:
+            def third(self, b, a): b.second(a)
+        class D:
+            def fourth(self): C().third(B(), A())
+        """,
+    "table": """
+        import sys
+        class Table:
+            def get(self, name): return sys.modules[name]
+        def same(thing): return thing
+        def info(owner, name): setattr(owner, name, 5)
+        """,
+    "kinds": "from .finder import patch\nclass Base: pass\nclass Own(Base):\n    def go(self): patch()",
     "found/__init__": "",
     "found/extra": "from .. import settings\nsettings.SIZE = 5",
 }
@@ -405,6 +427,20 @@ NAME = "'pkg.' + 'settings'"
         "import nowhere\ndef f():\n    from .starter import start\n    nowhere.wait().then()\n    start()\nf()",
         "import nowhere\nwith nowhere.quiet():\n    from .finder import patch\n    patch()",
         "import nowhere\nfrom .holder import Patcher\nPatcher(nowhere.name).apply(**nowhere.values)",
+        "from .chain import D\nD().fourth()",
+        "from . import chain\ngetattr(chain.D(), 'four' + 'th')()",
+        "from .finder import patch\nSTEPS = {'a': patch}\nSTEPS['a']()",
+        "from .finder import patch\n@lambda f: f()\ndef now():\n    patch()",
+        f"from .table import Table\nsetattr(Table().get({NAME}), 'size'.upper(), 5)",
+        f"import sys\nfrom .table import same\nsetattr(same(sys.modules[{NAME}]), 'size'.upper(), 5)",
+        f"import sys\ndef same(m):\n    return m\nsetattr(same(sys.modules[{NAME}]), 'size'.upper(), 5)",
+        f"import sys\nfrom . import table\ntable.info(sys.modules[{NAME}], 'size'.upper())",
+        f"import sys, functools\nfunctools.partial(setattr, sys.modules[{NAME}])('size'.upper(), 5)",
+        f"import sys\nfind = [lambda: sys.modules[{NAME}]]\nsetattr(find[0](), 'size'.upper(), 5)",
+        f"import sys\nsetattr({'[' * 40}sys.modules[{NAME}]{']' * 40}{'[0]' * 40}, 'size'.upper(), 5)",
+        "import importlib, json\nimportlib.import_module(json.loads('\"pkg.found.extra\"'))",
+        "import importlib\nimportlib.import_module('pkg.' + 'starter').start()",
+        "from . import kinds\nfor kind in kinds.Base.__subclasses__():\n    kind().go()",
         "from unittest import mock\nmock.patch('pkg.settings.SIZE', 5).start()",
         "import importlib\nimportlib.import_module('.found.extra', __package__)",
         "import importlib, pkgutil\nfrom . import found\nfor m in pkgutil.iter_modules(found.__path__):\n"
@@ -412,12 +448,15 @@ NAME = "'pkg.' + 'settings'"
     ],
 )
 def test_a_patch_through_a_computed_name(tritonc, patch, padding):
-    """The value is Python's, or unknown."""
+    """The value is Python's, which is 5, or unknown."""
     own = "\ndef own(name):\n    globals()[name] = 5" if "own" in patch else ""
     files = {"__init__": "", "settings": f"SIZE = 1{own}", "plugin": patch}
     files |= HELPERS | {"large": f"# {'x' * 300_000}\nfrom . import plugin"}
     for name, text in (files | {f"unused{i}": "#" * padding for i in range(3)}).items():
         tritonc.source(text, f"pkg/{name}.py")
+    if "nowhere" not in patch:
+        script = "from pkg import settings, large; assert settings.SIZE == 5"
+        subprocess.run([sys.executable, "-BSc", script], cwd=tritonc.folder, check=True)
     source = "from pkg import settings, large\n@triton.jit\ndef k():\n    tl.static_print('=', settings.SIZE)"
     done = tritonc(tritonc.source(source), "-o", "k.ir", status=None)
     assert printed(done.stderr) == ["5"] if done.returncode == 0 else "SIZE=VALUE" in done.stderr
@@ -427,15 +466,67 @@ def test_a_patch_through_a_computed_name(tritonc, patch, padding):
     "patch, use",
     [
         ("sys.modules['settings'].TABLE['a'] = 2", "len(settings.TABLE)"),
+        ("sys.modules['settings'] = sys\nimport settings", "settings.one()"),
+        ("getattr(sys.modules['settings'], 'gr' + 'ow')()", "len(settings.TABLE)"),
         ("sys.modules['settings'].one = settings.two", "settings.one()"),
         ("setattr(sys.modules['settings'], 'o' + 'ne', settings.two)", "settings.one()"),
     ],
 )
 def test_what_a_module_that_is_looked_up_holds(tritonc, patch, use):
     functions = "".join(f"@triton.jit\ndef {name}():\n    return {n}\n" for n, name in enumerate(["one", "two"]))
-    tritonc.source(f"import triton\nTABLE = {{}}\n{functions}", "settings.py")
+    tritonc.source(f"import triton\nTABLE = {{}}\ndef grow():\n    TABLE[1] = 2\n{functions}", "settings.py")
     source = f"import sys, settings\n{patch}\n@triton.jit\ndef k():\n    tl.static_print({use})"
     assert "cannot be known" in tritonc.error(source, output="ir")
+
+
+@pytest.mark.parametrize("padding", [0, 300_000])
+@pytest.mark.parametrize(
+    "start, use",
+    [("from .ops import settings\nsettings.SIZE = 5", "SIZE"), ("from .ops import k\nk.OWN = 5", "OWN")],
+)
+def test_the_packages_that_hold_a_file_run_first(tritonc, start, use, padding):
+    kernel = "import triton, triton.language as tl\nfrom .settings import SIZE\nOWN = 1\n@triton.jit\ndef k():\n"
+    files = {"__init__": f"# {'x' * padding}\nfrom . import start", "start": start, "ops/__init__": ""}
+    for name, text in (
+        files | {"ops/settings": "SIZE = 1", "ops/k": f"{kernel}    tl.static_print('=', {use})"}
+    ).items():
+        tritonc.source(text, f"pkg/{name}.py")
+    assert printed(tritonc("pkg/ops/k.py", "-o", "k.ir").stderr) == ["5"]
+
+
+@pytest.mark.parametrize(
+    "load", ["importlib.import_module(nowhere.name)", "__import__(nowhere.name)", "runpy.run_path(nowhere.path)"]
+)
+def test_an_import_by_an_unknown_name_may_be_of_any_file(tritonc, load):
+    tritonc.source("SIZE = OTHER = 1", "settings.py")
+    tritonc.source("import settings\nsettings.SIZE = 5", "plugins/extra.py")
+    header = f"import importlib, runpy, nowhere, settings\n{load}\nX = settings."
+    assert value_of(tritonc, header + "OTHER") == "1"
+    assert "cannot be known" in tritonc.error(f"{header}SIZE\n@triton.jit\ndef k():\n X")
+
+
+@pytest.mark.parametrize("padding", [0, 3_000_000])
+@pytest.mark.parametrize(
+    "patch, use",
+    [
+        ("settings.exp = tl.exp2", "exp(1.0)"),
+        ("settings.shim = tl.math", "shim.exp(1.0)"),
+        ("def swap(m):\n    m.one = None\nswap(settings)", "one()"),
+        ("nowhere.swap(settings)", "one()"),
+        ("class P:\n    def go(self):\n        settings.TABLE.append(1)\nP().go()", "TABLE[-1]"),
+    ],
+)
+def test_whatever_a_name_holds_may_be_replaced(tritonc, patch, use, padding):
+    start = "import nowhere, triton, triton.language as tl\n"
+    settings = "from triton.language.extra import libdevice as shim\nexp, TABLE = tl.exp, [0]\n"
+    files = {"__init__": "", "settings": f"{start}{settings}@triton.jit\ndef one():\n    return 1"}
+    files["plugin"] = f"{start}from . import settings\n{patch}"
+    files["large"] = f"# {'x' * 300_000}\nimport nowhere\n@nowhere.call\ndef start():\n    from . import plugin"
+    for name, text in (files | {f"unused{i}": "#" * padding for i in range(3)}).items():
+        tritonc.source(text, f"pkg/{name}.py")
+    assert "cannot be known" in tritonc.error(
+        f"from pkg import settings, large\n@triton.jit\ndef k():\n settings.{use}"
+    )
 
 
 def test_a_value_that_is_only_in_doubt_can_be_vouched_for(tritonc):

@@ -84,10 +84,9 @@ def test_a_given_value_that_a_wrapper_changes(tritonc):
 
 
 @pytest.mark.parametrize("decorator, after", [("@nowhere.wrap(1)", ""), ("", "kernel = nowhere.wrap(kernel, 1)")])
-def test_no_default_is_taken_under_an_unknown_wrapper(tritonc, decorator, after):
-    message = run(tritonc, SAME, decorator, after, status=1)
-    assert "-D SCALE=2" in message and "add -D wrap=None" in message
-    assert run(tritonc, SAME, decorator, after, ["-DSCALE=4"]) == 20
+def test_a_wrapper_that_is_not_found_is_refused(tritonc, decorator, after):
+    message = run(tritonc, SAME, decorator, after, ["-DSCALE=4"], status=1)
+    assert "the module 'nowhere' is not found" in message and "add -D wrap=None" in message
     assert run(tritonc, SAME, decorator, after, ["-Dwrap=None"]) == 10
 
 
@@ -168,6 +167,12 @@ def test_one_that_may_do_more_is_refused(tritonc, part, text):
 def test_configs_do_not_excuse_a_decorator_that_is_not_followed(tritonc):
     decorator = "def tuner(configs):\n    return lambda fn: nowhere.wrap(fn)\n@tuner(configs=[triton.Config({})])"
     assert "it is not known to be a tuner" in run(tritonc, decorator=decorator, status=1)
+
+
+def test_a_tuner_that_is_not_found_is_refused(tritonc):
+    decorator = "@nowhere.tuner(configs=[triton.Config({'SCALE': 4})])"
+    assert "add -D tuner=None" in run(tritonc, decorator=decorator, status=1)
+    assert run(tritonc, decorator=decorator, options=["-Dtuner=None", "-DSCALE=4"]) == 20
 
 
 def test_a_wrapper_that_is_assigned_and_not_followed(tritonc):
