@@ -274,7 +274,9 @@ static Object *resolve(Walk *w, const Visit *visit, const Node *node)
     for (; node->kind == NODE_ATTRIBUTE; node = node->first)
         VEC_PUSH(w->front->arena, &path, node);
     if (node->kind != NODE_NAME) {
-        add_node(w, visit, node, ACCESS_ALIAS);
+        bool reads = node->kind == NODE_CALL && path.count &&
+                     is_among(path.items[path.count - 1]->text, " get keys values items copy ");
+        add_node(w, visit, node, reads ? ACCESS_READ : ACCESS_ALIAS);
         return NULL;
     }
     Frame *home = home_of(w, visit, node->text);

@@ -177,6 +177,7 @@ def test_what_cannot_be_followed_is_unknown(tritonc, header):
     "header, want",
     [
         ("D = {'v': 1}\nnowhere.log(D['v'], len(D))\nX = D['v']", "1"),
+        ("X = 1\nnowhere.call(lambda name: globals().get(name))", "1"),
         ("X = tl.constexpr(5) if nowhere.flag else 5", "5"),
         ("class A:\n v = 1\nnowhere.log(A.v)\nX = A.v", "1"),
         ("import enum\nclass M(enum.Enum):\n A = 1\nnowhere.log(M, M.A)\nX = M.A.value", "1"),
