@@ -149,6 +149,7 @@ bool imports_at_once(Front *f, const Scope *from);
 bool unread_admits(Front *f, const Scope *from, const char *module);
 /* For an import that is put off. */
 void unread_note(Front *f, const Scope *from);
+/* Past LARGE_LIBRARY_BYTES. The search of its text then answers for what any of its functions may set. */
 bool is_in_large_library(Front *f, const Scope *module);
 /* Whether the library that holds a module is small enough to be run whole. */
 bool unread_can_run_all(Front *f, const Scope *module);

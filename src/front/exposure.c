@@ -155,15 +155,6 @@ static void change_bound_names(Walk *w, Frame *frame)
     }
 }
 
-static void add_functions(Walk *w, const Frame *frame)
-{
-    for (int i = 0; i < frame->state.variables.count; i++) {
-        Object *value = frame->state.variables.items[i].object;
-        if (value && (value->kind == OBJECT_FUNCTION || value->kind == OBJECT_CLASS))
-            add_object(w, value, ACCESS_ALIAS);
-    }
-}
-
 /* Code that patches a module which it looks up may set any name of those that there are by now. If it imports
  * them, it may set those of any other too. */
 static void note_finding(Walk *w, const Finding *finding)
@@ -173,7 +164,7 @@ static void note_finding(Walk *w, const Finding *finding)
     if (finding->kind == FINDING_PATCH && finding->imports)
         VEC_PUSH(f->arena, &f->patches, ((Doubted){finding->target, w->why}));
     const char *key = arena_format(f->arena, "%d %s %s", finding->kind, finding->target,
-                                   finding->name ? finding->name : "");
+                                   finding->kind == FINDING_PATCH ? "" : finding->name);
     void **seen = map_slot(f->arena, &w->findings, key, strlen(key));
     if (*seen || finding->kind > FINDING_ATTRIBUTE)
         return;
@@ -187,8 +178,8 @@ static void note_finding(Walk *w, const Finding *finding)
         else if (finding->kind == FINDING_STORE && frame_variable(frame, finding->name))
             change_variable(w, frame, finding->name);
         else if (finding->kind == FINDING_ATTRIBUTE && *finding->name == '*' && is_target &&
-                 !is_in_large_library(f, module))
-            add_functions(w, frame);
+                 !(f->unread && is_in_large_library(f, module)))
+            add_object(w, object_scope(f, OBJECT_MODULE, module), ACCESS_ALIAS);
         else if (finding->kind == FINDING_ATTRIBUTE)
             add_object(w, frame_variable(frame, finding->name), ACCESS_ALIAS);
     }

@@ -27,6 +27,7 @@ typedef struct Held {
     bool imports, is_namespace;
     bool is_guess; /* it comes from a method whose name most objects have, so it is not patched by being given
                     */
+    bool is_any;   /* such a part, whose name is not known */
     bool is_result; /* it is a function that returns one */
     bool is_part;   /* it is an attribute of one, and so perhaps a class or another module */
 } Held;
@@ -39,14 +40,15 @@ typedef struct Edge {
 typedef enum PlaceKind {
     PLACE_PLAIN,
     PLACE_GLOBAL,
-    PLACE_RETURNS,         /* it gives a function that returns what it gets */
-    PLACE_CALLS,           /* it gives what such a function returns */
-    PLACE_GUESSES,         /* it gives what it gets, as a guess */
-    PLACE_CALLS_ANY,       /* what it gets, which may be any function of a module */
+    PLACE_RETURNS, /* it gives a function that returns what it gets */
+    PLACE_CALLS,   /* it gives what such a function returns */
+    PLACE_GUESSES, /* it gives what it gets, as a guess */
+    PLACE_IS_CALLED,
     PLACE_GIVES,           /* to a function */
     PLACE_OPENS,           /* it gives the namespace of what it gets */
     PLACE_TAKES_ITEM,      /* it gives an item, which of a namespace is an attribute */
     PLACE_TAKES_PART,      /* it gives an attribute of what it gets */
+    PLACE_TAKES_ANY,       /* the same, under a computed name */
     PLACE_SETS_ATTRIBUTE,  /* under a computed name */
     PLACE_SETS_ITEM,       /* which matters for a namespace */
     PLACE_STORES,          /* the attribute of its name */
@@ -149,12 +151,13 @@ static bool pass(const Move *m, Held *held)
         (kind == PLACE_RETURNS || kind == PLACE_GIVES || (kind == PLACE_GLOBAL && is_in_function)))
         return false;
     held->is_guess |= kind == PLACE_GUESSES;
-    if (kind == PLACE_CALLS_ANY && (held->is_result || held->is_guess))
-        return false;
     if ((kind == PLACE_CALLS && !held->is_result) || (kind == PLACE_GIVES && held->is_guess))
         return false;
-    if (kind == PLACE_TAKES_PART || (kind == PLACE_TAKES_ITEM && held->is_namespace))
-        *held = (Held){.imports = held->imports, .is_part = true};
+    if (kind == PLACE_TAKES_PART || kind == PLACE_TAKES_ANY ||
+        (kind == PLACE_TAKES_ITEM && held->is_namespace))
+        *held = (Held){.imports = held->imports,
+                       .is_part = true,
+                       .is_any = kind != PLACE_TAKES_PART && !held->is_part && !held->is_guess};
     held->is_namespace |= kind == PLACE_OPENS;
     held->is_result = kind == PLACE_RETURNS || (held->is_result && kind != PLACE_CALLS);
     return true;
@@ -164,6 +167,8 @@ static void arrive(Flows *flows, Move m)
 {
     Place *place = m.edge.to;
     Held held = m.held;
+    if (held.is_any && place->kind != PLACE_PLAIN && place->kind != PLACE_TAKES_ITEM)
+        report(flows, &(Move){{&(Place){.name = "*"}, m.edge.piece}, held}, FINDING_ATTRIBUTE);
     if (!pass(&m, &held))
         return;
     if (place->kind == PLACE_GIVES || place->kind == PLACE_SETS_ATTRIBUTE ||
@@ -174,7 +179,7 @@ static void arrive(Flows *flows, Move m)
         const Held *old = &place->held.items[i];
         if (old->target == held.target && old->imports == held.imports &&
             old->is_namespace == held.is_namespace && old->is_result == held.is_result &&
-            old->is_guess == held.is_guess && old->is_part == held.is_part)
+            old->is_guess == held.is_guess && old->is_part == held.is_part && old->is_any == held.is_any)
             return;
     }
     VEC_PUSH(flows->front->arena, &place->held, held);
@@ -315,6 +320,14 @@ static bool is_of_other_library(const Reader *r, const Node *node)
            !module_may_be_on_disk(f, node->text);
 }
 
+/* The NAME of `getattr(x, "NAME")`; else NULL. */
+static const char *attribute_got(const Reader *r, const Node *call)
+{
+    return call->items.count > 1 && is_spelt(call->first, " getattr ")
+               ? string_literal(r->flows->front, call->items.items[1])
+               : NULL;
+}
+
 static void pour_call(const Reader *r, const Node *call, Place *to)
 {
     const Node *callee = call->first, *first = call->items.count ? call->items.items[0] : NULL;
@@ -327,10 +340,14 @@ static void pour_call(const Reader *r, const Node *call, Place *to)
     bool is_common = callee->kind == NODE_ATTRIBUTE && is_spelt(callee, " get pop load ");
     if (!is_common || !is_of_other_library(r, callee))
         add_source(r, callee, before(r, is_common ? before(r, to, PLACE_GUESSES) : to, PLACE_CALLS));
-    if (is_spelt(callee, " vars "))
-        add_source(r, first, before(r, to, PLACE_OPENS));
+    if (is_spelt(callee, " vars getmembers "))
+        add_source(r, first,
+                   before(r, is_spelt(callee, " vars ") ? to : before(r, to, PLACE_TAKES_ITEM), PLACE_OPENS));
+    const char *name = attribute_got(r, call);
     if (is_spelt(callee, " getattr "))
-        add_source(r, first, before(r, to, PLACE_TAKES_PART));
+        add_source(r, first, before(r, to, name ? PLACE_TAKES_PART : PLACE_TAKES_ANY));
+    if (name && strcmp(name, "modules") == 0)
+        move(r->flows, (Edge){to, r->piece}, (Held){0});
     if (callee->kind == NODE_ATTRIBUTE &&
         is_spelt(callee, " get values items copy pop popitem popleft setdefault __getitem__ "))
         add_source(r, callee->first, before(r, to, PLACE_TAKES_ITEM));
@@ -474,13 +491,11 @@ static void read_call(const Reader *r, const Node *call)
     const Nodes *arguments = &call->items;
     bool is_method = callee->kind == NODE_ATTRIBUTE,
          sets = arguments->count && is_spelt(callee, " setattr delattr object ");
-    const char *read = arguments->count > 1 && is_spelt(callee, " getattr ")
-                           ? string_literal(r->flows->front, arguments->items[1])
-                           : NULL;
+    const char *read = attribute_got(r, call);
     if (read)
         pour_into(r, arguments->items[0], PLACE_READS_ATTRIBUTE, read);
     if (!is_method)
-        pour_into(r, callee, PLACE_CALLS_ANY, "*");
+        pour_into(r, callee, PLACE_IS_CALLED, NULL);
     if (sets) {
         const char *name = string_literal(r->flows->front, arguments->count > 1 ? arguments->items[1] : NULL);
         pour_into(r, arguments->items[0], name ? PLACE_STORES : PLACE_SETS_ATTRIBUTE, name);

@@ -250,6 +250,11 @@ static bool calls_class(Front *f, const Node *node)
     return object && object->kind == OBJECT_CLASS;
 }
 
+static bool calls_partial(const Node *call)
+{
+    return call->first->text && strcmp(call->first->text, "partial") == 0;
+}
+
 static bool run_simple(Run *run, const Node *node)
 {
     Front *f = run->front;
@@ -257,7 +262,8 @@ static bool run_simple(Run *run, const Node *node)
         return false;
     const Node *target = node->kind == NODE_ASSIGN ? node->items.items[0] : node;
     /* A function may get other names so, under which code that is not followed calls it. */
-    if (!run->scope->builtin && node->kind == NODE_ASSIGN && node->second->kind != NODE_CALL)
+    if (!run->scope->builtin && node->kind == NODE_ASSIGN &&
+        (node->second->kind != NODE_CALL || calls_partial(node->second)))
         flows_add(f->flows, node, NULL);
     if (!run->scope->builtin &&
         (target->kind == NODE_NAME || node->kind == NODE_DEF || node->kind == NODE_CLASS)) {

@@ -469,6 +469,11 @@ def test_a_patch_through_a_computed_name(tritonc, patch, padding):
         ("sys.modules['settings'].TABLE['a'] = 2", "len(settings.TABLE)"),
         ("sys.modules['settings'] = sys\nimport settings", "settings.one()"),
         ("getattr(sys.modules['settings'], 'gr' + 'ow')()", "len(settings.TABLE)"),
+        (
+            "def find(name):\n    return getattr(sys.modules['settings'], name)\nfind('TABLE')[1] = 2",
+            "len(settings.TABLE)",
+        ),
+        ("import inspect\nfor _, f in inspect.getmembers(sys.modules['settings']):\n    f()", "len(settings.TABLE)"),
         ("sys.modules['settings'].one = settings.two", "settings.one()"),
         ("setattr(sys.modules['settings'], 'o' + 'ne', settings.two)", "settings.one()"),
     ],
