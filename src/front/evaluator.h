@@ -149,6 +149,9 @@ bool imports_at_once(Front *f, const Scope *from);
 bool unread_admits(Front *f, const Scope *from, const char *module);
 /* For an import that is put off. */
 void unread_note(Front *f, const Scope *from);
+/* Whether it is a file of torch or Triton. The prelude stands in for those, and they change only themselves.
+ */
+bool is_set_aside(Front *f, const Scope *module);
 /* Past LARGE_LIBRARY_BYTES. The search of its text then answers for what any of its functions may set. */
 bool is_in_large_library(Front *f, const Scope *module);
 /* Whether the library that holds a module is small enough to be run whole. */
@@ -407,6 +410,8 @@ const char *suggestion(Front *f, const char *name, const Strings *candidates);
 
 /* Makes unknown whatever this code, run in `frame`, could change. */
 void expose_code(Front *f, Frame *frame, const Node *node);
+/* Has flows.c trace the modules that this code of `module` looks up. */
+void trace_lookups(Front *f, const Scope *module, const Node *code);
 /* Makes unknown whatever a function could change that is given this object. */
 void expose_object(Front *f, Object *object);
 /* Makes unknown whatever could be changed through a name that may hold this object. */

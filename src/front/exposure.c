@@ -146,6 +146,12 @@ static Frame *home_of(Walk *w, const Visit *visit, const char *name)
 
 /* ---- Modules that are looked up ---- */
 
+void trace_lookups(Front *f, const Scope *module, const Node *code)
+{
+    if (!module->builtin && !is_set_aside(f, module))
+        flows_add(f->flows, code, NULL);
+}
+
 static void change_bound_names(Walk *w, Frame *frame)
 {
     for (int i = 0; i < frame->names.count; i++) {
@@ -178,7 +184,7 @@ static void note_finding(Walk *w, const Finding *finding)
         else if (finding->kind == FINDING_STORE && frame_variable(frame, finding->name))
             change_variable(w, frame, finding->name);
         else if (finding->kind == FINDING_ATTRIBUTE && *finding->name == '*' && is_target &&
-                 !(f->unread && is_in_large_library(f, module)))
+                 !is_set_aside(f, module) && !(f->unread && is_in_large_library(f, module)))
             add_object(w, object_scope(f, OBJECT_MODULE, module), ACCESS_ALIAS);
         else if (finding->kind == FINDING_ATTRIBUTE)
             add_object(w, frame_variable(frame, finding->name), ACCESS_ALIAS);
@@ -603,10 +609,8 @@ static void walk_function(Walk *w, Callable *function)
     const Frame *home = function->home;
     if (function->jit || (home->module->builtin && home->owner))
         return;
-    if (!home->module->builtin)
-        flows_add(w->front->flows,
-                  home->owner && home->owner->kind == SCOPE_CLASS ? home->owner->definition : function->node,
-                  NULL);
+    trace_lookups(w->front, home->module,
+                  home->owner && home->owner->kind == SCOPE_CLASS ? home->owner->definition : function->node);
     add_body(w, &(Visit){.frame = function->home}, function->node);
     for (int i = 0; i < function->node->first->items.count; i++) {
         const Node *parameter = function->node->first->items.items[i];
@@ -711,8 +715,7 @@ static void walk_finish(Walk *w)
 void expose_code(Front *f, Frame *frame, const Node *node)
 {
     Walk w = walk_start(f, &node->location);
-    if (!frame->module->builtin)
-        flows_add(f->flows, node, NULL);
+    trace_lookups(f, frame->module, node);
     /* An import that stands alone has been run, and the statements after it use its names in the open. */
     add_node(&w, &(Visit){.frame = frame}, node->kind == NODE_IMPORT ? NULL : node, ACCESS_ALIAS);
     walk_finish(&w);

@@ -145,7 +145,10 @@ static void run_packages(Front *f, const char *folder, const char *library)
 
 void import_main(Front *f)
 {
-    const char *library = f->main->started || f->has_run_parents ? NULL : module_library(f, f->main);
+    const char *extension = strrchr(f->main->path, '.');
+    bool is_python = extension && strcmp(extension, ".py") == 0;
+    const char *library =
+        f->main->started || f->has_run_parents || !is_python ? NULL : module_library(f, f->main);
     f->has_run_parents = true;
     if (library) {
         int epoch = f->epoch;

@@ -3,7 +3,7 @@
  * Statements run in order, as in Python, but one that cannot be followed does not end the run: the names that
  * it binds, and whatever it could change, become unknown. Where it is not known which way a branch or a `try`
  * goes, each way is run in an epoch of its own, and a name keeps a value only if all of them agree. */
-#include "front/flows.h"
+#include "front/evaluator.h"
 
 #include <string.h>
 
@@ -174,13 +174,13 @@ static Object *step_import(Front *f, void *state)
 {
     Step *step = state;
     bool is_star = strcmp(step->alias->text, "*") == 0;
-    if (step->alias->first && !f->frame->module->builtin)
-        flows_add(f->flows, step->node, NULL);
+    if (step->alias->first)
+        trace_lookups(f, f->frame->module, step->node);
     /* Any of the module's code may then hold sys.modules as an unknown value, and still be followed. */
     bool takes_modules =
         step->node->text && strcmp(step->node->text, "sys") == 0 && strcmp(step->alias->text, "modules") == 0;
     for (int i = 0; takes_modules && i < f->frame->module->body->items.count; i++)
-        flows_add(f->flows, f->frame->module->body->items.items[i], NULL);
+        trace_lookups(f, f->frame->module, f->frame->module->body->items.items[i]);
     Object *object = import_alias(f, step->node, step->alias, !is_star);
     if (is_star)
         import_all(f, object);
@@ -201,7 +201,7 @@ static void settle_name(const char *name, void *state)
     if (!cause || cause->kind != OBJECT_UNKNOWN || name_kind(f->frame->declarations, name) >= NAME_GLOBAL)
         return;
     if (step->completed && step->node->kind != NODE_DEF)
-        flows_add(f->flows, step->node, NULL);
+        trace_lookups(f, f->frame->module, step->node);
     if (!step->completed && value)
         expose_alias(f, value);
     f->builder.location = &(step->alias ? step->alias : step->node)->location;
@@ -262,9 +262,8 @@ static bool run_simple(Run *run, const Node *node)
         return false;
     const Node *target = node->kind == NODE_ASSIGN ? node->items.items[0] : node;
     /* A function may get other names so, under which code that is not followed calls it. */
-    if (!run->scope->builtin && node->kind == NODE_ASSIGN &&
-        (node->second->kind != NODE_CALL || calls_partial(node->second)))
-        flows_add(f->flows, node, NULL);
+    if (node->kind == NODE_ASSIGN && (node->second->kind != NODE_CALL || calls_partial(node->second)))
+        trace_lookups(f, f->frame->module, node);
     if (!run->scope->builtin &&
         (target->kind == NODE_NAME || node->kind == NODE_DEF || node->kind == NODE_CLASS)) {
         Object *result = frame_variable(f->frame, target->text);

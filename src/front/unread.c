@@ -19,7 +19,7 @@ typedef struct Library {
     size_t bytes;    /* 0 until it is asked */
     bool is_in_use;  /* it put off an import before the modules were read again */
     bool is_searched;
-    bool imports_others; /* of the user's, whose text is not part of it */
+    bool imports_others; /* of the user's, whose text has not been searched */
     Index index;
 } Library;
 
@@ -49,8 +49,7 @@ bool is_in_large_library(Front *f, const Scope *module)
     return is_large(f, library_of(f, module));
 }
 
-/* The prelude stands in for torch and Triton, which change only themselves. */
-static bool is_set_aside(Front *f, const Scope *module)
+bool is_set_aside(Front *f, const Scope *module)
 {
     const Library *library = module == f->main ? NULL : library_of(f, module);
     return library && library->is_package && is_among(path_name(library->folder), " torch triton ");
@@ -73,24 +72,26 @@ bool imports_at_once(Front *f, const Scope *from)
     return !from->builtin && (from == f->main || f->try_depth || imports_are_affordable(f, from));
 }
 
-/* Whether the text of a module's library has been searched, as that of a large one now is. */
+/* Whether the text of a module's library, and of those that it imports, has been searched by now. */
 static bool search_text(Front *f, const Scope *module)
 {
     Library *library = library_of(f, module);
     if (f->reading == READING_LITTLE)
         return false;
-    size_t reserved = f->arena->reserved;
+    size_t reserved = f->arena->reserved, syntax_bytes = f->syntax_bytes;
     if (!library->is_searched) {
+        library->is_searched = true;
         library->index.is_large = is_large(f, library);
         stores_survey(f, library->folder, library->is_package, &library->index);
         for (int i = 0; i < library->index.others.count; i++) {
             f->steps = 0;
             const Scope *other = module_of_project(f, library->index.others.items[i]);
-            library->imports_others |= other && library_of(f, other) != library;
+            if (other && library_of(f, other) != library)
+                library->imports_others |=
+                    !search_text(f, other) || (!other->path && !library->index.is_large);
         }
     }
-    f->syntax_bytes += f->arena->reserved - reserved;
-    library->is_searched = true;
+    f->syntax_bytes = syntax_bytes + f->arena->reserved - reserved;
     return !library->imports_others;
 }
 
