@@ -277,11 +277,22 @@ static void add_reader(Search *s, const Finding *finding)
     VEC_PUSH(arena, *readers, ((Patch){finding->owner, finding->statement, finding->code}));
 }
 
+static void add_patch(Search *s, const Finding *finding)
+{
+    if (*finding->target)
+        VEC_PUSH(s->front->arena, &s->front->targets_in_text, finding->target);
+    else
+        VEC_PUSH(s->front->arena, &s->patches, ((Patch){finding->owner, finding->statement, finding->code}));
+}
+
 static void follow(Search *s, const Finding *finding)
 {
     File *file = finding->owner;
-    /* An instance may come to a file that does not import its class. */
-    if (!file || (finding->kind == FINDING_USERS && finding->class_name && !s->index->is_large))
+    /* An instance may come to a file that does not import its class, so what it holds counts as given away.
+     */
+    if (file && finding->kind == FINDING_USERS && finding->class_name)
+        add_patch(s, finding);
+    if (!file)
         s->index->has_given_up = true;
     else if (finding->kind == FINDING_STORE)
         note_stored(s->front, finding->name);
@@ -289,10 +300,8 @@ static void follow(Search *s, const Finding *finding)
         add_reader(s, finding);
     else if (finding->kind == FINDING_USERS)
         add_users(s, file, finding->name, finding->class_name ? finding->class_name : finding->name);
-    else if (finding->kind == FINDING_PATCH && *finding->target)
-        VEC_PUSH(s->front->arena, &s->front->targets_in_text, finding->target);
-    else if (finding->kind == FINDING_PATCH)
-        VEC_PUSH(s->front->arena, &s->patches, ((Patch){file, finding->statement, finding->code}));
+    else
+        add_patch(s, finding);
 }
 
 void escapes_finish(Front *f, Index *index)

@@ -364,7 +364,8 @@ def test_kernels_however_they_are_made(tritonc):
 
 
 HELPERS = {
-    "other": "def patch(owner, name):\n    setattr(owner, name, 5)\ndef relay(*given):\n    patch(*given)",
+    "other": "def patch(owner, name):\n    setattr(owner, name, 5)\ndef relay(*given):\n    patch(*given)\n"
+    "def use(holder, name):\n    setattr(holder.target, name, 5)",
     "finder": "import sys\ndef patch():\n    for m in list(sys.modules.values()):\n        setattr(m, 'SI' + 'ZE', 5)",
     "getter": "import sys as s\ndef find(name):\n    found = s.modules.get(name)\n    return found",
     "starter": "from .finder import patch\ndef start():\n    patch()",
@@ -442,6 +443,7 @@ NAME = "'pkg.' + 'settings'"
         "import importlib, json\nimportlib.import_module(json.loads('\"pkg.found.extra\"'))",
         "import importlib\nimportlib.import_module('pkg.' + 'starter').start()",
         "from . import kinds\nfor kind in kinds.Base.__subclasses__():\n    kind().go()",
+        f"from .holder import Patcher\nfrom .other import use\nuse(Patcher({NAME}), 'size'.upper())",
         "from unittest import mock\nmock.patch('pkg.settings.SIZE', 5).start()",
         "import importlib\nimportlib.import_module('.found.extra', __package__)",
         "import importlib, pkgutil\nfrom . import found\nfor m in pkgutil.iter_modules(found.__path__):\n"
