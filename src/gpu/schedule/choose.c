@@ -318,7 +318,7 @@ static int ctas_for_loads(const Survey *s, int warps)
     while (ctas > 1 && 4 * survey_registers(s, warps) > 3 * target_registers(ctas * warps))
         ctas--;
     /* Special functions have latencies of their own, which only other warps hide. */
-    return s->inner.has_special_functions && 2 * ctas * warps < ENOUGH_WARPS ? 1 : ctas;
+    return s->inner.has_special_functions && ctas * warps < ENOUGH_WARPS ? 1 : ctas;
 }
 
 /* Few warps may have registers to spare, and nothing else hides their loads. Under a dependent launch, the
