@@ -97,7 +97,10 @@ static void read_import(const Site *site, const Node *import)
         name = from ? arena_format(t->front->arena, "%s%s%s", from, from[strlen(from) - 1] == '.' ? "" : ".",
                                    name)
                     : name;
-        if (is_within(import_stem(t->front, t->index, site->file, name), t->lead.home->stem))
+        Text stem = {.arena = t->front->arena};
+        text_printf(&stem, "%s", t->index->root);
+        append_stem(&stem, t->index, site->file, (Scan){t->front, name, name + strlen(name)});
+        if (is_within(stem.data, t->lead.home->stem))
             add_site(site);
     }
 }

@@ -107,27 +107,14 @@ static void add_binding(Scanner *s, const char *stem, size_t length, Scan bound,
         note_stored(f, arena_format(f->arena, "%s/", module));
 }
 
-static void append_path(Text *key, Scan dotted)
-{
-    for (Scan part = scan_next_name(&dotted); part.text < part.end; part = scan_next_name(&dotted)) {
-        text_append(key, "/", 1);
-        text_append(key, part.text, (size_t)(part.end - part.text));
-    }
-}
-
 /* Puts the stem of a module in the key. False if it is no part of the library. */
 static bool start_key(Scanner *s, Scan module)
 {
     Front *f = module.front;
     Scan root = scan_next_name(&(Scan){f, module.text, module.end});
     size_t length = (size_t)(root.end - root.text);
-    const char *folder = s->file->path + strlen(s->index->root), *end = folder + strlen(folder);
-    for (const char *dot = module.text; *dot == '.'; dot++)
-        while (end > folder && *--end != '/') {
-        }
     s->key.length = 0;
-    text_append(&s->key, folder, *module.text == '.' ? (size_t)(end - folder) : 0);
-    append_path(&s->key, module);
+    append_stem(&s->key, s->index, s->file, module);
     s->reflects |= is_reflective(root);
     void **seen = map_slot(f->arena, &s->index->asked, root.text, length);
     if (!*seen && *module.text != '.' && length) {

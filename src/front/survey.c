@@ -184,16 +184,17 @@ Nodes statements_with(Front *f, Index *index, File *file, const char *word)
     return found;
 }
 
-const char *import_stem(Front *f, const Index *index, const File *file, const char *name)
+void append_stem(Text *text, const Index *index, const File *file, Scan name)
 {
-    const char *folder = *name == '.' ? file->path : index->root, *end = folder + strlen(folder);
-    for (; *name == '.'; name++)
+    const char *folder = file->path + strlen(index->root), *end = folder + strlen(folder);
+    for (const char *dot = name.text; *dot == '.'; dot++)
         while (end > folder && *--end != '/') {
         }
-    char *stem = arena_format(f->arena, "%.*s%s%s", (int)(end - folder), folder, *name ? "/" : "", name);
-    for (char *dot = stem + (end - folder); (dot = strchr(dot, '.'));)
-        *dot = '/';
-    return stem;
+    text_append(text, folder, *name.text == '.' ? (size_t)(end - folder) : 0);
+    for (Scan part = scan_next_name(&name); part.text < part.end; part = scan_next_name(&name)) {
+        text_append(text, "/", 1);
+        text_append(text, part.text, (size_t)(part.end - part.text));
+    }
 }
 
 Bindings bindings_of_module(const Index *index, const char *stem)

@@ -78,8 +78,8 @@ bool holds_word(const char *text, const char *end, const char *word);
 bool is_never_true(const char *condition);
 /* The statements of a file's top level that hold this word; or with none, those that may look modules up. */
 Nodes statements_with(Front *f, Index *index, File *file, const char *word);
-/* The stem of the module that a file would import under this name. */
-const char *import_stem(Front *f, const Index *index, const File *file, const char *name);
+/* The stem of the module that a file would import under this name, from the index's root on. */
+void append_stem(Text *text, const Index *index, const File *file, Scan name);
 void note_in(Front *f, Map *map, const char *key);
 void note_stored(Front *f, const char *key);
 /* The imports of a name, which may be "*" or a submodule's, from the module with this stem. */
