@@ -123,9 +123,9 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
     bool has_dots = spec->has_dots = region_find(f->body, OP_DOT);
     gpu_choose_programs(spec, f, advice);
     f = gpu_merge_programs(spec, f);
-    spec->may_require = spec->variant && advice->request.iterations != 1;
-    f = has_dots ? gpu_compact_loads(context, spec->may_require ? gpu_show_groups(spec, f) : f) : f;
-    f = has_dots && spec->may_require ? gpu_share_loads(spec, f) : f;
+    spec->may_speculate = spec->variant && advice->request.speculative != SPECULATE_NEVER;
+    f = has_dots ? gpu_compact_loads(context, spec->may_speculate ? gpu_show_groups(spec, f) : f) : f;
+    f = has_dots && spec->may_speculate ? gpu_share_loads(spec, f) : f;
     gpu_choose_tiling(spec, f, advice);
     f = has_dots ? gpu_swap_operands(spec, gpu_split_iterations(spec, gpu_merge_iterations(spec, f)))
                  : gpu_peel_rows(spec, gpu_realign_rows(spec, f));
@@ -137,6 +137,8 @@ static bool run_passes(const Job *job, Specialisation *spec, const Advice *advic
              ((Partition){ROLE_COMPUTE, spec->schedule.warps, has_dots ? f : walk_rows(spec, f)}));
     if (plan ? !gpu_specialise_warps(spec, plan) : needs_tensor_memory(spec->target, f->body))
         return false;
+    if (spec->speculates && !spec->schedule.speculative)
+        spec->schedule.speculative = SPECULATE_SHAPES;
     explain_at(context, f->location, "schedule", "schedule: %s", schedule_print(context, &spec->schedule));
     if (spec->schedule.thin_ctas)
         require_full_grid(spec);
@@ -327,8 +329,8 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
 /* For the launches that an entry's schedule turns away. */
 static void add_companions(Job *job, const Specialisation *spec, Schedule request, GridSize grid)
 {
-    if (spec->schedule.speculative && grid != GRID_THIN) {
-        request.speculative = 0;
+    if (spec->schedule.speculative == SPECULATE_TMA && grid != GRID_THIN) {
+        request.speculative = SPECULATE_SHAPES;
         add_entry(job, &spec->assumptions, 1, true, request, NULL);
         return;
     }
@@ -339,8 +341,9 @@ static void add_companions(Job *job, const Specialisation *spec, Schedule reques
     }
     if (spec->schedule.thin_ctas)
         add_entry(job, &spec->assumptions, 1, true, request, spec);
+    request.speculative = SPECULATE_NEVER;
     request.iterations = 1;
-    if (spec->needs_literal && grid != GRID_THIN && spec->schedule.programs == 1)
+    if (spec->speculates && grid != GRID_THIN && spec->schedule.programs == 1)
         add_entry(job, &spec->assumptions, 1, true, request, NULL);
 }
 
@@ -383,7 +386,7 @@ static void add_entry(Job *job, const Assumptions *versions, int count, bool lau
         /* After the assumptions, only the copy engine and packing are worth one more entry. */
         bool helped = variant.plan.map_count || is_packed || specs[0]->schedule.iterations > 1 ||
                       specs[0]->schedule.persistent || specs[0]->schedule.thin_ctas ||
-                      specs[0]->schedule.programs > 1 || specs[0]->needs_literal || grid == GRID_THIN ||
+                      specs[0]->schedule.programs > 1 || specs[0]->speculates || grid == GRID_THIN ||
                       ((variant.plan.extra_count || specs[0]->bounds_offsets) && !kernel->variants.count);
         if (launched && ((!assumes_anything(versions) && !helped) || !suits_example(job, &variant))) {
             context->diagnostics.count = remarks;

@@ -342,6 +342,7 @@ FAMILIES += [carried] * 2 + [stream, row_totals]
 
 SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3, 4), ctas=(1, 2, 3), persistent=(0, 1))
 SCHEDULES |= dict(band=(2, 8), iterations=(1, 2, 2, 4), multicast=(0, 2, 2), turns=(0, 1), warps=(1, 2, 4, 8))
+SCHEDULES |= dict(speculative=(0, 1))
 
 
 def options(w):

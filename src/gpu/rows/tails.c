@@ -139,7 +139,7 @@ static bool shorten(Rewriter *r, const Op *op)
 static Function *shorten_carried_rows(Specialisation *spec, const Function *function, int length)
 {
     Context *context = spec->context;
-    if (!spec->may_require || spec->schedule.programs > 1)
+    if (!spec->may_speculate || spec->schedule.programs > 1)
         return (Function *)function;
     Shortener s = {spec, contiguity_analyse(context, function), .length = length};
     region_walk(function->body, survey_rows, &s);
@@ -147,7 +147,7 @@ static Function *shorten_carried_rows(Specialisation *spec, const Function *func
         return (Function *)function;
     launcher_require(
         spec, step_with(spec->host, STEP_LT, step_of_scalar(spec->host, s.limit), short_length(&s) + 1));
-    spec->needs_literal = true;
+    spec->speculates = true;
     explain_at(context, function->location, "short-rows", "this entry is for rows of at most %d elements",
                short_length(&s));
     return ir_pass_done(context, "skip-tails", rewrite_function(context, function, shorten, &s));

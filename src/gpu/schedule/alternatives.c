@@ -33,7 +33,7 @@ Strings list_alternatives(const Survey *s, const Schedule *chosen, bool could_sp
           chosen->stages == 2 ? 3 : 2);
     offer(&l, s->dots && warps <= GROUP_WARPS, "ctas", chosen->specialised ? chosen->ctas + 1 : 12 / warps);
     offer(&l, !s->dots && warps >= 8 && warps < MOST_WARPS && chosen->ctas == 1, "ctas", MOST_WARPS / warps);
-    offer(&l, chosen->speculative, "speculative", 0);
+    offer(&l, chosen->speculative == SPECULATE_TMA, "speculative", SPECULATE_SHAPES);
     offer(&l, chosen->tma == TMA_LOADS, "tma", TMA_LOADS_AND_STORES);
     offer(&l, chosen->persistent && chosen->ctas == 1 && s->dots > 1 && warps <= GROUP_WARPS, "persistent",
           0);

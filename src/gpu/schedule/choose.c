@@ -210,7 +210,8 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
         return NULL;
     PartitionNeeds needs;
     /* A buffer may change a tile's layout, and the entry without it must give the same bits. */
-    bool speculates = s->spec->variant && !s->has_ordered_sums && request->speculative != 0 &&
+    bool speculates = s->spec->variant && !s->has_ordered_sums &&
+                      requested(request->speculative, SPECULATE_TMA) == SPECULATE_TMA &&
                       target_has(s->spec->target, HAS_WGMMA);
     PartitionPlan *plan =
         gpu_plan_partitions(s->spec, s->function, (TmaUse)requested(request->tma, TMA_LOADS),
@@ -219,7 +220,7 @@ static PartitionPlan *choose_partitions(const Survey *s, Schedule *schedule, boo
         return NULL;
     Schedule specialised = *schedule;
     specialised.specialised = true;
-    specialised.speculative = needs.speculates;
+    specialised.speculative = needs.speculates ? SPECULATE_TMA : SPECULATE_NEVER;
     const char *why = NULL;
     if (schedule->warps + GROUP_WARPS > MOST_WARPS || !choose_channels(s, &specialised, &needs))
         why = "the CTA has no room for it";

@@ -83,7 +83,7 @@ static bool require_from(Specialisation *spec, Value *offset, int64_t least, boo
     if (!footprint_fits(&measurer, offset, least) || !can_evaluate(spec, &scratch, PLAN_MAX_STEPS / 4) ||
         value_equals(measurer.valid, 0) || (measurer.is_doubtful && !changes_tiling))
         return false;
-    spec->needs_literal |= measurer.is_doubtful;
+    spec->speculates |= measurer.is_doubtful;
     launcher_require(spec, step_of_scalar(spec->host, measurer.valid));
     return true;
 }

@@ -15,14 +15,21 @@ typedef struct Field {
 
 #define FIELD(name) #name, offsetof(Schedule, name)
 static const Field fields[] = {
-    {FIELD(warps), 1, 32, true},        {FIELD(packed), 1, 16, true},
-    {FIELD(programs), 1, 8, true},      {FIELD(iterations), 1, 8, true},
-    {FIELD(specialised), 0, 1, false},  {FIELD(tma), 0, 2, false},
-    {FIELD(stages), 1, 8, false},       {FIELD(ctas), 1, 16, false},
-    {FIELD(registers), 24, 255, false}, {FIELD(persistent), 0, 1, false},
-    {FIELD(band), 1, 64, false},        {FIELD(multicast), 0, 2, false},
-    {FIELD(turns), 0, 1, false},        {FIELD(frugal), 0, FRUGAL_WARPS, false},
-    {FIELD(speculative), 0, 1, false},
+    {FIELD(warps), 1, 32, true},
+    {FIELD(packed), 1, 16, true},
+    {FIELD(programs), 1, 8, true},
+    {FIELD(iterations), 1, 8, true},
+    {FIELD(specialised), 0, 1, false},
+    {FIELD(tma), 0, 2, false},
+    {FIELD(stages), 1, 8, false},
+    {FIELD(ctas), 1, 16, false},
+    {FIELD(registers), 24, 255, false},
+    {FIELD(persistent), 0, 1, false},
+    {FIELD(band), 1, 64, false},
+    {FIELD(multicast), 0, 2, false},
+    {FIELD(turns), 0, 1, false},
+    {FIELD(frugal), 0, FRUGAL_WARPS, false},
+    {FIELD(speculative), 0, SPECULATE_TMA, false},
 };
 
 const char *schedule_print(Context *context, const Schedule *schedule)

@@ -16,6 +16,13 @@ typedef enum Frugality {
     FRUGAL_WARPS,     /* as the last, with twice the warps if that changes no result */
 } Frugality;
 
+/* What an entry may require that some usual launches fail. Another entry takes those. */
+typedef enum Speculation {
+    SPECULATE_NEVER,
+    SPECULATE_SHAPES, /* sizes and strides that let it change its tiling */
+    SPECULATE_TMA,    /* and tiles that suit TMA only in most launches */
+} Speculation;
+
 /* In a request, a field that is left to the compiler. */
 enum { UNSET = -1 };
 
@@ -26,7 +33,7 @@ typedef struct Schedule {
     int iterations;  /* of the source, that a loop of products does in one */
     int specialised; /* whether other warps load and store for those */
     int tma;         /* a TmaUse */
-    int speculative; /* whether it has tensor maps that some usual launches rule out */
+    int speculative; /* a Speculation */
     int stages;      /* of each pipeline, at most */
     int ctas;        /* for which an SM must have room */
     int registers;   /* that a computing thread may have */

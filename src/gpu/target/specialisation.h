@@ -57,8 +57,8 @@ typedef struct Specialisation {
     StepBuilder *host; /* of its steps */
     bool dependent_launch;
     GridOrder order;
-    bool may_require;  /* what usual arguments may fail, since another entry will take those */
-    bool shares_entry; /* with other specialisations, which must all have the same warps */
+    bool may_speculate; /* see SPECULATE_SHAPES */
+    bool shares_entry;  /* with other specialisations, which must all have the same warps */
     GridUse grid;
     Schedule schedule;
     Strings alternatives;  /* requests for other schedules that are worth timing */
@@ -72,8 +72,8 @@ typedef struct Specialisation {
     int streams[PLAN_MAX_MAPS]; /* by map: one more than the extra argument that says if it is streamed; or 0
                                  */
     bool has_dots, uses_counter, has_peeled_rows, bounds_offsets;
-    bool needs_literal; /* usual arguments may fail the conditions under which its tiling is changed */
-    bool could_merge;   /* more programs, which would then share something */
+    bool speculates;  /* usual arguments may fail the conditions under which its tiling is changed */
+    bool could_merge; /* more programs, which would then share something */
 } Specialisation;
 
 static inline int spec_thread_bits(const Specialisation *spec)

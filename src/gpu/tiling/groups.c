@@ -102,6 +102,6 @@ Function *gpu_show_groups(Specialisation *spec, const Function *function)
                  NEW_ARRAY(&context->arena, const Op *, function->value_count), false};
     region_walk(function->body, find_addresses, (void *)g.loops);
     Function *shown = rewrite_function(context, function, show_groups, &g);
-    spec->needs_literal |= g.changed;
+    spec->speculates |= g.changed;
     return g.changed ? ir_pass_done(context, "show-groups", shown) : (Function *)function;
 }

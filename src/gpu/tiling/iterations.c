@@ -150,7 +150,7 @@ static void require_whole(const Widener *w, const Op *loop)
     StepId divides =
         step_with(spec->host, STEP_EQ, step_with(spec->host, STEP_AND, w->instances, w->factor - 1), 0);
     launcher_require(spec, pads ? holds : divides);
-    spec->needs_literal |= !pads && divides != step_constant(spec->host, 1);
+    spec->speculates |= !pads && divides != step_constant(spec->host, 1);
 }
 
 /* ---- The new loop ---- */

@@ -125,7 +125,7 @@ static bool share(Rewriter *r, const Op *load)
         launcher_require(s->spec,
                          step_make(host, STEP_EQ, step_leaf(host, STEP_PARAMETER, s->equal.items[i]->index),
                                    step_leaf(host, STEP_PARAMETER, s->equal.items[i + 1]->index)));
-    s->spec->needs_literal |= s->equal.count > 0;
+    s->spec->speculates |= s->equal.count > 0;
     explain_at(r->builder.context, load->location, "shared-load", "it reads what line %d has loaded",
                found->location->line);
     rewrite_as(r, load->results[0],
