@@ -62,3 +62,17 @@ def test_a_transposed_operand_that_is_also_summed_is_read_in_vectors(tritonc):
     np.testing.assert_array_equal(done["c"], a.astype("f") @ b.T)
     assert done["sums"] == (b.astype(int) ** 2).sum()
     assert total(done, "bank_conflicts") == 0
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_a_transposition_of_16_bits_moves_whole_matrices(tritonc, target):
+    source = """
+        @triton.jit
+        def k(x, out):
+            i = tl.arange(0, 64)
+            tl.store(out + i[:, None] + i[None, :] * 64, tl.load(x + i[:, None] * 64 + i[None, :]))
+    """
+    x = np.arange(4096, dtype=np.int16).reshape(64, 64)
+    done = tritonc.run(source, dict(x=x, out=np.zeros_like(x)), 1, f"sim-{target}", ["--dump", "ptx"])
+    np.testing.assert_array_equal(done["out"], x.T)
+    assert ".trans" in done.stdout and "st.shared.b16" not in done.stdout

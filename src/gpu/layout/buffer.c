@@ -163,16 +163,29 @@ static Offsets with_chunk(const Layout *sides[2], uint32_t bits, int size, bool 
     return offsets;
 }
 
+/* The chunk with which a side can move transposed matrices. */
+static Bits matrix_columns(const Layout *layout)
+{
+    Bits chunk = {0};
+    for (int t = 2; t < LANE_BITS; t++)
+        bits_append_mask(&chunk, layout_mask(layout, t, t + 1));
+    return chunk;
+}
+
 Offsets offsets_between(const Layout *from, const Layout *to, uint32_t bits, int element_bytes,
                         bool has_stmatrix)
 {
+    enum { PLAIN_CANDIDATES = 3 };
     const Layout *sides[] = {from, to};
     Bits common = {0};
     bits_append_mask(&common, bits & ~layout_mask(from, 0, LAYOUT_BITS) & ~layout_mask(to, 0, LAYOUT_BITS));
-    Bits candidates[] = {register_order(to, bits), register_order(from, bits), common};
+    Bits candidates[] = {register_order(to, bits), register_order(from, bits), common, matrix_columns(to),
+                         matrix_columns(from)};
     Offsets best = {0};
     for (int i = 0, least = 0, cost; i < COUNT_OF(candidates); i++) {
         Offsets offsets = with_chunk(sides, bits, element_bytes, has_stmatrix, candidates[i], &cost);
+        /* Transposed matrices must be packed and unpacked. */
+        cost *= i < PLAIN_CANDIDATES ? 1 : 2;
         if (i == 0 || cost < least) {
             best = offsets;
             least = cost;

@@ -121,7 +121,8 @@ int64_t access_cost(const Coalescer *c, const Op *access, const Layout *layout)
     /* A store to part of a sector costs the cache as much as a whole one, and more if it must merge them. */
     int bytes = (WARP * scalar_bytes(pointer->type->pointee))
                 << contiguity_vector(c->facts, access, registers).count;
-    return instructions * max_int(2, each) * (access->code == OP_STORE && bytes < 32 * each ? 2 : 1);
+    bool writes = access->code == OP_STORE || access->code == OP_ATOMIC;
+    return instructions * max_int(2, each) * (writes && bytes < 32 * each ? 2 : 1);
 }
 
 /* ---- Reductions, scans and shuffles ---- */
