@@ -166,3 +166,16 @@ def test_a_parked_row_meets_one_with_another_bound(tritonc, gpu_device, short, l
     row = np.pad(x, (0, 32768 - short), constant_values=other)
     assert "[cached-chunks]" in done.stderr
     np.testing.assert_array_equal(done["out"], row * row.max() + np.pad(y, (0, 32768 - long)))
+
+
+def test_aligned_rows_are_not_realigned_for_the_sake_of_one_that_is_not(tritonc):
+    source = """
+        @triton.jit
+        def k(x: "*i16:16", y: "*i16:16", out: "*i16:16"):
+            i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+            tl.store(out + i, tl.load(x + i + 1) - tl.load(y + i))
+    """
+    x, y = np.arange(2064, dtype=np.int16) * 3, np.arange(2048, dtype=np.int16)
+    done = tritonc.run(source, dict(x=x, y=y, out=np.zeros_like(y)), 2, "sim-sm_90a", ["--explain"])
+    np.testing.assert_array_equal(done["out"], x[1:2049] - y)
+    assert "[realigned]" not in done.stderr and "stores 16 bytes at a time" in done.stderr

@@ -5,6 +5,7 @@
  * In a block of several rows each has its own rotation, so whatever is computed from that index gets the
  * whole block's shape. */
 #include "gpu/layout/contiguity.h"
+#include "gpu/layout/queries.h"
 #include "gpu/rows/fusion.h"
 #include "gpu/rows/rows.h"
 #include "ir/passes.h"
@@ -286,11 +287,35 @@ static Value *build_shift(Rewriter *r)
     return w->has_rows ? build_broadcast(b, start, w->shape) : start;
 }
 
+typedef struct Balance {
+    const Realigner *w;
+    int bytes; /* of an element of each access that lacks whole vectors, less those of each that has them */
+} Balance;
+
+/* Weights and the like do not count, since they stay in the cache. */
+static void weigh_access(Op *op, void *state)
+{
+    Balance *balance = state;
+    const Realigner *w = balance->w;
+    int axis;
+    const Value *pointer = rows_of(w, op, &axis) ? op->operands[ACCESS_POINTER] : NULL;
+    if (!pointer || !shape_equal(&pointer->type->shape, w->shape) || !gpu_depends_on(pointer, OP_PROGRAM_ID))
+        return;
+    int size = element_bytes(op);
+    balance->bytes +=
+        size << contiguity_vector(w->facts, op, index_mask(pointer)).count < VECTOR_BYTES ? size : -size;
+}
+
 static Realigner survey(Context *context, const Function *function)
 {
     Realigner w = {context, function, affine_analyse(context, function),
                    .facts = contiguity_analyse(context, function)};
     region_walk(function->body, consider_anchor, &w);
+    /* What is aligned already would no longer be. */
+    Balance balance = {&w, 0};
+    if (w.anchor)
+        region_walk(function->body, weigh_access, &balance);
+    w.anchor = balance.bytes < 0 ? NULL : w.anchor;
     if (w.anchor)
         region_walk(function->body, check_order, &w);
     return w;
