@@ -44,6 +44,7 @@ static void find_truncating_fp8(Op *op, void *state)
 
 static Function *prepare(Context *context, const GpuTarget *target, const Function *function)
 {
+    function = gpu_reuse_loads(context, gpu_count_loops(context, gpu_canonicalise(context, function)));
     function = ir_find_word_dots(context, function, WORD_DOT_SIGNED | WORD_DOT_UNSIGNED | WORD_DOT_EITHER);
     Function *f =
         gpu_join_interleaved(context, gpu_merge_branched_loads(context, gpu_pad(context, function)));
@@ -51,7 +52,8 @@ static Function *prepare(Context *context, const GpuTarget *target, const Functi
     if (region_find(f->body, OP_GATHER))
         f = gpu_find_static_shuffles(context, f);
     if (region_find(f->body, OP_DOT) || region_find(f->body, OP_DOT_SCALED))
-        f = gpu_narrow_products(context, gpu_legalise_dots(context, target, f));
+        f = gpu_legalise_dots(context, target, f);
+    f = gpu_narrow_products(context, f);
     unsigned soft = SOFT_TOWARD_ZERO | (target_has(target, HAS_FP8) ? 0 : SOFT_FP8 | SOFT_FP8_BY_FP16);
     region_walk(f->body, find_truncating_fp8, &soft);
     return ir_remove_dead(context, gpu_keep_control_uniform(context, ir_soften_floats(context, f, soft)));

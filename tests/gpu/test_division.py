@@ -107,3 +107,19 @@ def test_floats_that_share_a_divisor_of_any_size(tritonc, gpu_device, divisor):
     done = tritonc.run(source, dict(x=x, y=y, out=np.zeros_like(x)), 1, gpu_device, ["-w", 1])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(done["out"], x / y, rtol=2**-22, atol=2**-148)
+
+
+@pytest.mark.parametrize("period", [4096, -4096])
+def test_an_index_that_is_taken_apart_by_subtraction_keeps_its_vectors(tritonc, period):
+    source = """
+        @triton.jit
+        def k(x, out, period, width):
+            i = tl.program_id(0).to(tl.int64) * 1024 + tl.arange(0, 1024)
+            rest = i - i // period * period
+            tl.store(out + i, tl.load(x + rest, rest // width > 1, 0.0))
+    """
+    x, i = np.arange(4096, dtype=np.float32), np.arange(6144)
+    arguments = dict(x=x, out=np.ones(6144, np.float32), period=period, width=48)
+    done = tritonc.run(source, arguments, 6, "sim-sm_90a", ["--explain"])
+    np.testing.assert_array_equal(done["out"], np.where(i % 4096 // 48 > 1, i % 4096, 0))
+    assert "loads 16 bytes at a time [" in done.stderr

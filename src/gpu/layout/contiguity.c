@@ -72,6 +72,14 @@ Bits contiguity_line(const Contiguity *all, const Value *pointer)
                             LINE_BYTES);
 }
 
+bool contiguity_is_ragged(const Contiguity *all, const Op *access)
+{
+    const Value *pointer = access->operands[ACCESS_POINTER];
+    Bits vector = contiguity_vector(all, access, index_mask(pointer));
+    uint32_t plain = contiguity_constant(&all[access->operands[ACCESS_MASK]->id]) & ~all[pointer->id].tested;
+    return bits_mask(&vector, vector.count) & ~plain;
+}
+
 bool contiguity_is_narrow(const Contiguity *all, const Op *access)
 {
     const Value *pointer = access->operands[ACCESS_POINTER];
@@ -347,6 +355,8 @@ static Contiguity of_quotient_or_remainder(const Op *op, const Contiguity *x, co
     Contiguity facts = of_division(op, x, y, exactly ? trailing_zeros(y->low) : contiguity_alignment(y, 0),
                                    exactly, quotient);
     Scalar scalar = op->results[0]->type->scalar;
+    if (!quotient && x->low >= 0)
+        set_range(&facts, scalar, 0, x->high);
     if (y->low <= 0 || (scalar == SCALAR_U64 && x->low < 0))
         return facts;
     if (quotient)

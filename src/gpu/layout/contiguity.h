@@ -40,6 +40,8 @@ bool contiguity_needs_test(const Contiguity *all, const Op *op);
 
 /* The bits, among `allowed`, that step through one vector of an access, lowest address first. */
 Bits contiguity_vector(const Contiguity *all, const Op *access, uint32_t allowed);
+/* Its mask may end, or its index wrap, inside a vector, so each is tested. */
+bool contiguity_is_ragged(const Contiguity *all, const Op *access);
 /* Its vectors are under the 4 bytes that cp.async needs. */
 bool contiguity_is_narrow(const Contiguity *all, const Op *access);
 /* The bits of the index along which elements follow each other, for up to a cache line. */

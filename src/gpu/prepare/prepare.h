@@ -8,6 +8,12 @@
 Function *gpu_pad(Context *context, const Function *function);
 /* Drops the bounds that always hold. */
 Function *gpu_decide_masks(Context *context, const Function *function);
+/* Writes some expressions in the forms that the analyses know. */
+const Function *gpu_canonicalise(Context *context, const Function *function);
+/* Gives a count to each `while` loop that steps an index up to a bound. */
+const Function *gpu_count_loops(Context *context, const Function *function);
+/* Makes one load of several that must give the same value, in a row or in a loop. */
+const Function *gpu_reuse_loads(Context *context, const Function *function);
 /* Makes one load of two that a branch chooses between, if they differ only in their masks. */
 Function *gpu_merge_branched_loads(Context *context, const Function *function);
 /* Joins accesses to `p`, `p + 1` and so on, where `p` steps over them all. */
