@@ -289,7 +289,8 @@ static Value *test_groups(Tester *t, Group *a, Group *b)
         (motion == MOTION_UNSYNCHRONISED && (same_array || (x->code == OP_ATOMIC && y->code == OP_ATOMIC))))
         return build_bool(t->b, true);
     if (same_array)
-        return motion == MOTION_INTERLEAVED && share_one_pointer(a, b) && measure_group(t, a).begin
+        return (motion == MOTION_INTERLEAVED || t->reordering->in_place) && share_one_pointer(a, b) &&
+                       measure_group(t, a).begin
                    ? keep_their_order(t, a, b)
                    : NULL;
     Value *disjoint = are_disjoint(t, a, b), *ordered = disjoint ? keep_their_order(t, a, b) : NULL;

@@ -38,6 +38,7 @@ typedef struct Reordering {
     Accesses moved, passed;
     const Op *at; /* as in Measurer */
     bool over_grid;
+    bool in_place; /* under MOTION_AHEAD, a load may pass the stores through its own pointer too */
 } Reordering;
 
 typedef enum Verdict { INDEPENDENT, TESTABLE, DEPENDENT } Verdict;

@@ -362,6 +362,11 @@ static void spread_backward(Assigner *c, const Edge *edge)
         return;
     /* The whole of which a slice has copies would have them too, and a chain of such steps doubles them. */
     Layout layout = layout_mapped(&edge->user->layout, &edge->from_user);
+    /* Nor should a loop do its arithmetic several times over, for the sake of a use after it. */
+    if (op_is_loop(owner->op) && edge->value->op && scalar_is_float(edge->value->type->scalar) &&
+        layout_copies(&layout, c->thread_bits) && layout_registers(&layout, edge->value) &&
+        !c->result.holding[edge->value->id].reloaded)
+        return;
     if (count_of(edge->value) <= count_of(edge->user->block) || !layout_copies(&layout, c->thread_bits) ||
         count_ones(layout_registers(&layout, edge->value)) <= MOST_COPIED_BITS)
         offer(c, owner, layout);

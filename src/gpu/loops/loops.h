@@ -1,14 +1,16 @@
 /* Passes on loops, in the order in which they run. */
 #pragma once
 
+#include "gpu/layout/contiguity.h"
 #include "gpu/target/specialisation.h"
+#include "ir/dependence.h"
 
 typedef struct Unrolling {
     bool for_any_grid, further_for_thin;
 } Unrolling;
 
 /* For a thin grid, unrolls the loops that carry a value, store, and read a few bytes for each thread. */
-Function *gpu_unroll_recurrences(const Specialisation *spec, const Function *function);
+Function *gpu_unroll_recurrences(Specialisation *spec, const Function *function);
 /* Tests, ahead of each loop that writes, whether its parameters overlap. Where they do not, it skips the
  * barriers that would keep their accesses in order. */
 Function *gpu_test_independence(Specialisation *spec, const Function *function);
@@ -20,9 +22,10 @@ Function *gpu_sink_reductions(const Specialisation *spec, const Function *functi
 bool gpu_is_fraction(Value *x);
 /* In frugal code with no dot, keeps fewer blocks in registers across a loop's reductions. */
 Function *gpu_lighten_reductions(const Specialisation *spec, const Function *function);
-/* Unrolls the loops that only read a few bytes for each thread, by this factor. */
-Function *gpu_unroll_streams(const Specialisation *spec, const Function *function);
-int gpu_unroll_factor(const Specialisation *spec, const Op *loop);
+/* Unrolls the loops that carry no recurrence and read a few bytes for each thread, by this factor. */
+Function *gpu_unroll_streams(Specialisation *spec, const Function *function);
+int gpu_unroll_factor(const Specialisation *spec, const Contiguity *facts, const Dependences *dependences,
+                      const Op *loop);
 /* Whether any loop would be unrolled with this many warps. */
 Unrolling gpu_foresee_unrolling(const Specialisation *spec, const Function *function, int warps);
 /* Software pipelining again: delays the wgmmas that only accumulate by one iteration, so that they run beside

@@ -51,7 +51,8 @@ typedef struct Assignment {
 static bool can_start_early(const Pipeliner *p, Assignment *a, const Op *load)
 {
     Context *context = p->spec->context;
-    Reordering own = {MOTION_AHEAD, .passed = a->reordering.passed, .at = a->loop};
+    Reordering own = a->reordering;
+    own.moved = (Accesses){0};
     const char *why = expand_obstacle(context, p->dependences.function, a->loop, load, &own.moved);
     if (!why && dependence_judge(&p->dependences, &own) == DEPENDENT)
         why = "the loop may write what it reads";
@@ -73,13 +74,9 @@ static bool only_streams(const Pipeliner *p, const Region *body)
         if (op->code != OP_LOAD)
             continue;
         const Value *pointer = op->operands[ACCESS_POINTER];
-        Bits vector = contiguity_vector(p->facts, op, index_mask(pointer));
-        uint32_t plain =
-            contiguity_constant(&p->facts[op->operands[ACCESS_MASK]->id]) & ~p->facts[pointer->id].tested;
-        if (bits_mask(&vector, vector.count) & ~plain ||
-            op->attr.flags & (FLAG_EVICT_FIRST | FLAG_EVICT_LAST))
+        if (contiguity_is_ragged(p->facts, op) || op->attr.flags & (FLAG_EVICT_FIRST | FLAG_EVICT_LAST))
             return false;
-        loaded = vector.count ? max64(loaded, count) : loaded;
+        loaded = contiguity_vector(p->facts, op, index_mask(pointer)).count ? max64(loaded, count) : loaded;
     }
     return loaded > 1 && largest == loaded;
 }
@@ -91,7 +88,8 @@ static bool wants_prefetches(const Pipeliner *p, const Op *loop)
 {
     const Region *body = loop->regions[0];
     int carried_blocks = 0;
-    if (gpu_unroll_factor(p->spec, loop) > 1 || p->facts[loop->operands[0]->id].high <= 1)
+    if (gpu_unroll_factor(p->spec, p->facts, &p->dependences, loop) > 1 ||
+        p->facts[loop->operands[0]->id].high <= 1)
         return false;
     for (int i = 0; i < loop->result_count; i++)
         carried_blocks += loop->results[i]->type->shape.rank > 0;
@@ -195,6 +193,18 @@ static void assign_prefetches(Pipeliner *p, Assignment *a, const Accesses *loads
             VEC_PUSH(&p->spec->context->arena, &a->prefetched, wanted.items[i]);
 }
 
+/* Beside others as large, a load that works in place is not worth its registers. */
+static bool has_one_largest(const Accesses *loads)
+{
+    int largest = 0, count = 0;
+    for (int i = 0; i < loads->count; i++) {
+        int bits = shape_bits(&loads->items[i]->results[0]->type->shape);
+        count = bits > largest ? 1 : count + (bits == largest);
+        largest = max_int(largest, bits);
+    }
+    return count == 1;
+}
+
 static Assignment assign(Pipeliner *p, const Op *loop)
 {
     Context *context = p->spec->context;
@@ -205,6 +215,7 @@ static Assignment assign(Pipeliner *p, const Op *loop)
     for (int i = 0; i < all.count; i++)
         if (all.items[i]->code == OP_LOAD)
             VEC_PUSH(&context->arena, &loads, all.items[i]);
+    a.reordering.in_place = !p->spec->has_dots && has_one_largest(&loads);
     bool has_dot = region_find(body, OP_DOT), only_loads = p->role == ROLE_LOAD;
     if (!loads.count ||
         (only_loads ? region_find(body, OP_CHANNEL_WAIT) != NULL : !has_dot && !wants_prefetches(p, loop)))
