@@ -332,6 +332,20 @@ static bool gains_on_thin_grids(const Survey *s, const Schedule *schedule, int w
            survey_registers(s, warps) + MORE_REGISTERS <= target_registers(warps);
 }
 
+/* A scheduler's registers hold three warps, or two. ptxas seldom makes the effort for the third, where a loop
+ * needs about as many as that leaves. */
+static int most_registers(const Survey *s, const Schedule *schedule, int warps)
+{
+    enum { THREE_EACH = 12, LEAST_NEEDED = 160, MOST_NEEDED = 192 };
+    if (!target_has(s->spec->target, HAS_WGMMA) || !s->has_loop || s->wgmma_rows || warps > GROUP_WARPS ||
+        schedule->is_thin || s->spec->shares_entry || s->advice->request.ctas != UNSET)
+        return MOST_REGISTERS;
+    int needed = survey_registers(s, warps);
+    return needed >= LEAST_NEEDED && needed <= MOST_NEEDED + (warps < GROUP_WARPS) * REGISTER_UNIT
+               ? target_registers(THREE_EACH)
+               : MOST_REGISTERS;
+}
+
 static void choose_plain(const Survey *s, Schedule *schedule)
 {
     const Schedule *request = &s->advice->request;
@@ -346,8 +360,8 @@ static void choose_plain(const Survey *s, Schedule *schedule)
         schedule->is_thin = !leave_thin_grids(s, schedule, ENOUGH_WARPS / warps) && !s->advice->keeps_loops;
     schedule->stages = requested(request->stages, schedule->stages);
     schedule->ctas = fitting_ctas(s, warps, requested(request->ctas, schedule->ctas), schedule->warps);
-    schedule->registers =
-        min_int(requested(request->registers, MOST_REGISTERS), target_registers(schedule->ctas * warps));
+    schedule->registers = min_int(requested(request->registers, most_registers(s, schedule, warps)),
+                                  target_registers(schedule->ctas * warps));
     if (!schedule->chunk)
         schedule->buffer_bytes = buffer_bytes_for(s, warps, schedule->ctas) +
                                  (s->dots && schedule->ctas == 1 ? s->advice->spare_bytes : 0);

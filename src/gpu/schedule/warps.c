@@ -23,10 +23,14 @@ static int for_wgmma(const Survey *s, int warps)
                                           2 * s->inner.alu_cycles <= s->inner.mma_cycles ||
                                           pressure_of(s->accumulator, GROUP_WARPS) >= MOST_ACCUMULATOR);
     bool by_columns = warps > GROUP_WARPS && s->wgmma_columns >= 128;
-    /* The estimate errs on the high side, which matters where it would overrule the source. */
-    bool fits = fits_in_registers(s, GROUP_WARPS) ||
-                (s->advice->num_warps == GROUP_WARPS && s->wgmma_rows > 64 &&
-                 survey_registers(s, GROUP_WARPS) <= MOST_REGISTERS + 2 * RESERVED_REGISTERS);
+    /* The estimate errs on the high side, which matters where it would overrule the source. And two that
+     * split 64 rows by 64 columns both hold each first operand, so they save too little to repay their
+     * exchanges. */
+    bool fits =
+        fits_in_registers(s, GROUP_WARPS) ||
+        (s->advice->num_warps == GROUP_WARPS &&
+         (s->wgmma_rows > 64 ? survey_registers(s, GROUP_WARPS) <= MOST_REGISTERS + 2 * RESERVED_REGISTERS
+                             : s->wgmma_columns <= 64));
     return GROUP_WARPS * (is_tall || by_columns || !fits ? 2 : 1);
 }
 
@@ -46,7 +50,10 @@ static int fewest_for_streams(const Survey *s, int warps)
     const Work *hot = s->has_loop ? &s->inner : &s->outer;
     if (s->transposes || s->function->op_count > MOST_OPERATIONS || s->spec->shares_entry)
         return warps;
-    if (s->inner.combines && s->inner.scattered <= WARP && survey_registers(s, 1) <= FEW_REGISTERS)
+    /* One warp has no barriers, but too few loads in flight to walk along a long row. */
+    bool walks_rows = s->inner.largest > ELEMENTS * WARP && s->inner.loaded_bytes >= s->inner.largest;
+    if (s->inner.combines && s->inner.scattered <= WARP && !walks_rows &&
+        survey_registers(s, 1) <= FEW_REGISTERS)
         return 1;
     /* It only moves data, and each thread has enough of that in flight. */
     if (!s->has_loop && !hot->combines && s->function->op_count < FEW_OPERATIONS &&
