@@ -50,6 +50,8 @@ def stray_position(w, axis, text):
     return w.pick(
         f"({text} // {divisor})",
         f"({text} % {divisor})",
+        f"({text} + {shift} - ({text} + {shift}) // {divisor} * {divisor})",
+        f"({text} % {w.number('G', w.pick(48, -48, 37))} // {divisor})",
         f"({text} // {divisor} * {w.number('s', w.pick(32, 48, 37))} + {text} % {divisor})",
         f"(({text} + {shift}) {w.pick('%', '//')} {divisor})",
         f"({text} + {shift})",
@@ -271,6 +273,22 @@ def overwrite(w, value):
             w.line(f"tl.store({array}{place.offsets}, {old.name}{masked(place.mask)})")
         array = w.parameter("x", f"@{array}")
     return w.line(f"tl.store({array}{place.offsets}, {value.name}{masked(place.mask)})")
+
+
+def reload(w, value):
+    """Reads again what was loaded, and may have been written since."""
+    around = w.scope.around(value.axes)
+    loaded = [v for v in w.scope.values if v.home and v.home[1].scope == around and v.axes == value.axes]
+    loaded = [v for v in loaded if v.dtype == value.dtype != BOOL]
+    if not loaded:
+        return value
+    old = w.pick(*loaded)
+    array, place = old.home
+    again = f"tl.load({array}{place.offsets}{masked(place.mask)}{', other=0.0' * bool(place.mask)})"
+    if w.chance(0.5):
+        value = w.define(f"{value.name} + {again}", value.dtype, value.axes, value, old)
+        overwrite(w, value)
+    return w.define(f"{value.name} - {again} + {again}", value.dtype, value.axes, value, old)
 
 
 def exchange(w, value):

@@ -76,6 +76,7 @@ def walking(w, axis, trips):
     loop = w.pick("range(", "range(", "tl.range(")
     options = f", num_stages={w.pick(1, 2, 3, 4)})" if loop == "tl.range(" and w.chance(0.5) else ")"
     style = w.pick("trips", "starts", "starts") if not w.wild() else w.pick("late", "down", "while", "wide")
+    style = "stepped" if w.chance(0.06) else style
     if style == "trips":
         header, start, trip = f"for {name} in {loop}tl.cdiv({end}, {size}){options}:", f"{name} * {size}", name
     elif style == "down":
@@ -84,6 +85,9 @@ def walking(w, axis, trips):
     elif style == "while":
         w.line(f"{name} = -{size}")
         header = f"while {name} + {size} < {end}:"
+    elif style == "stepped":
+        w.line(f"{name} = 0")
+        header = f"while {name} < {end}:"
     else:
         first = w.number("L", w.pick(axis.length, 3, 16)) if style == "late" else "0"
         end = w.let("e", end) + ".to(tl.int64)" if style == "wide" else end
@@ -96,9 +100,10 @@ def walking(w, axis, trips):
         w.scope.walk = walk
         w.scope.counters.append(counter)
         w.scope.indices[axis] = w.index(axis, start, trips + (style == "late"), extent, limit, counter)
-        maybe_leave(w)
+        if style != "stepped":
+            maybe_leave(w)
         yield
-        for move in walk.moves:
+        for move in walk.moves + [f"{name} += {size}"] * (style == "stepped"):
             w.line(move)
         maybe_leave(w)
 

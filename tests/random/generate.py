@@ -5,7 +5,19 @@ import itertools
 import random
 
 import statements
-from accesses import address, exchange, filled, load, masked, overwrite, scalar_condition, wrapped_zero
+from accesses import (
+    address,
+    exchange,
+    filled,
+    load,
+    masked,
+    overwrite,
+    reload,
+    scalar_condition,
+    store,
+    update,
+    wrapped_zero,
+)
 from blocks import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, I64, U8, U64, Undefined
 from control import tiled, walking
 from overlap import overlapped
@@ -86,6 +98,25 @@ def stream(w):
                 w.define(f"{total.name} + {x.name}", F32, axes)
                 finish(w, first)
         statements.revive([total])
+        finish(w, 0)
+
+
+def passes(w):
+    """A few long rows, which one loop sums up and the next rewrites, perhaps in place."""
+    w.is_aligned, w.wildness, w.sharing = w.chance(0.9), w.wildness / 4, w.pick(0.3, 0.9)
+    axis, dtype = w.axis(32, 128, 256, 512, 1024), w.pick(F32, F32, F16, I32)
+    with tiled(w, [], [w.pick(1, 2, 3)]):
+        total = w.define("0.0", F32, ())
+        with walking(w, axis, w.pick(0, 3, 5, 7, 11, 19)):
+            x = statements.cast(w, load(w, [axis], dtype), F32)
+            t, x.is_used = total.name, True
+            w.line(f"{t} = {w.pick(f'{t} + tl.sum({x.name})', f'tl.max(tl.maximum({x.name}, {t}))')}")
+        with walking(w, axis, w.pick(1, 3, 8, 9, 18)):
+            first = len(w.scope.values)
+            x = chain(w, load(w, [axis], dtype), w.pick(0, 0, 1), [*LOCAL, reload])
+            total = statements.cast(w, total, x.dtype)
+            w.pick(store, update, overwrite)(w, w.define(f"{x.name} + {total.name}", x.dtype, x.axes, x, total))
+            finish(w, first)
         finish(w, 0)
 
 
@@ -337,12 +368,12 @@ def attention(w):
 
 
 FAMILIES = [blocks] * 7 + [rows] * 2 + [long_rows] * 3 + [matmul] * 4 + [large_tiles] + [thin] + [attention] * 2
-FAMILIES += [carried] * 2 + [stream, row_totals]
+FAMILIES += [carried] * 2 + [stream, row_totals, passes, passes]
 
 
 SCHEDULES = dict(specialised=(0, 0, 1), tma=(0, 2, 2, 2), stages=(1, 2, 3, 4), ctas=(1, 2, 3), persistent=(0, 1))
-SCHEDULES |= dict(band=(2, 8), iterations=(1, 2, 2, 4), multicast=(0, 2, 2), turns=(0, 1), warps=(1, 2, 4, 8))
-SCHEDULES |= dict(speculative=(0, 1))
+SCHEDULES |= dict(band=(2, 8), iterations=(1, 2, 2, 4), multicast=(0, 2, 2), turns=(0, 1))
+SCHEDULES |= dict(warps=(1, 2, 4, 8), speculative=(0, 1))
 
 
 def options(w):

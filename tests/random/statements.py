@@ -2,7 +2,18 @@
 
 import math
 
-from accesses import accumulate, exchange, filled, load, overwrite, pass_through_memory, scalar_condition, store, update
+from accesses import (
+    accumulate,
+    exchange,
+    filled,
+    load,
+    overwrite,
+    pass_through_memory,
+    reload,
+    scalar_condition,
+    store,
+    update,
+)
 from blocks import BF16, BOOL, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, promote
 from control import walking
 from writer import Axis, shape, spread
@@ -458,7 +469,7 @@ ANY = [
     multiply,
     multiply,
 ]
-ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange, replace]
+ANY += [loop, loop, branch, pass_through_memory, flags, call, recur, march, exchange, replace, reload]
 
 
 def chain(w, x, count, makers=ANY):
