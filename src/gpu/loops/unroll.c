@@ -296,7 +296,7 @@ static const Op *build_parts(Rewriter *r, const Op *loop, Value *all, LoopKind k
                        is_short ? last - 1 : lengths[i], kind == LOOP_STREAM};
         made = build_part(r, loop, group, is_short ? build_with_constant(b, OP_MIN, rest, 1) : iterations,
                           build_integer(b, all->type, group.copies), is_short ? all : NULL,
-                          i ? made->results : rewritten_initial(r, loop).items);
+                          made ? made->results : rewritten_initial(r, loop).items);
         last = lengths[i];
         rest = build_with_constant(b, OP_AND, all, last - 1);
     }

@@ -331,7 +331,7 @@ Function *gpu_realign_rows(const Specialisation *spec, const Function *function)
 {
     Context *context = spec->context;
     Realigner w = survey(context, function);
-    if (w.obstacle)
+    if (w.anchor && w.obstacle)
         explain_at(context, w.anchor->location, "no-realignment",
                    "not realigned, since a %s depends on the elements' order", op_name(w.obstacle->code));
     if (!w.anchor || w.obstacle)
