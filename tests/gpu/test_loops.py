@@ -138,3 +138,17 @@ def test_a_loop_does_not_repeat_its_work_for_a_wider_use_after_it(tritonc):
     ]
     np.testing.assert_array_equal(runs[1]["out"], np.tensordot(0.5 ** np.arange(8)[::-1], x, 1) + y @ x[0])
     assert total(runs[1], "instructions") - total(runs[0], "instructions") <= 4 * 8 * 30
+
+
+def test_a_product_of_a_repeated_load_is_rounded_once(hopper):
+    source = """
+        @triton.jit
+        def k(x, out, scale):
+            i = tl.arange(0, 256)
+            top = tl.max(tl.load(x + i) * scale)
+            tl.store(out + i, tl.load(x + i) * scale - top)
+    """
+    x = np.random.default_rng(0).random(256, np.float32) * np.float32(1e12)
+    done = hopper(source, dict(x=x, out=np.ones(256, np.float32), scale=0.3), 1)
+    assert has(done, "reused-load")
+    np.testing.assert_array_equal(done["out"], x * np.float32(0.3) - (x * np.float32(0.3)).max())

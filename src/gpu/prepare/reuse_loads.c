@@ -84,7 +84,9 @@ const Function *gpu_reuse_loads(Context *context, const Function *function)
         Function *f = rewrite_function(context, function, reuse, &u);
         if (!u.changed)
             break;
-        function = ir_pass_done(context, "reuse-loads", ir_simplify(context, f));
+        /* Products of the same load may now be one, with two uses. */
+        function =
+            ir_pass_done(context, "reuse-loads", ir_round_products(context, ir_simplify(context, f), false));
     }
     return function;
 }
